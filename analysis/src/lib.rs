@@ -1,0 +1,1 @@
+//! The `hpprof` command.

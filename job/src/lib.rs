@@ -1,0 +1,1 @@
+//! What the launcher tells the runtime, and which rank a process is.

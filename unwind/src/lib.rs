@@ -1,0 +1,1 @@
+//! Registers in, frames and the reason for stopping out.
