@@ -1,0 +1,14 @@
+//! End-to-end tests: one module for each topic, with its programs in `tests/programs/TOPIC`.
+
+// `inventory::submit!` names a `target_os` that some compilers do not know.
+#![allow(unexpected_cfgs)]
+
+#[macro_use]
+#[allow(dead_code, unused_imports)]
+mod support;
+
+mod harness;
+
+fn main() -> std::process::ExitCode {
+    support::run_tests()
+}

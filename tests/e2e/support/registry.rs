@@ -1,0 +1,67 @@
+//! Collects and runs the tests. Unlike Rust's own harness, this one lets a test find out that the
+//! machine cannot run it, and reports that as "ignored" with the reason.
+
+use std::cell::RefCell;
+use std::panic::{self, AssertUnwindSafe};
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Completion, Trial};
+
+/// A source of tests. A table of cases submits one with `inventory::submit!`.
+pub struct Registration(pub fn() -> Vec<Trial>);
+
+inventory::collect!(Registration);
+
+/// Registers functions as tests. One that is left out is dead code, which the compiler reports.
+macro_rules! tests {
+    ($($test:ident),+ $(,)?) => {
+        inventory::submit!($crate::support::Registration(|| {
+            vec![$($crate::support::trial(module_path!(), stringify!($test), $test)),+]
+        }));
+    };
+}
+
+struct Skipped(String);
+
+thread_local! {
+    /// On a thread that runs tests, the message and place of the latest panic.
+    static LAST_PANIC: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
+/// Ends the current test because this machine cannot run it.
+pub fn skip(reason: impl Into<String>) -> ! {
+    panic::resume_unwind(Box::new(Skipped(reason.into())))
+}
+
+/// The test `name` of `module`, which fails by panicking.
+pub fn trial(module: &str, name: &str, test: impl FnOnce() + Send + 'static) -> Trial {
+    let name = format!("{}::{name}", module.trim_start_matches("e2e::"));
+    Trial::ignorable_test(name, || {
+        LAST_PANIC.set(Some(String::new()));
+        let Err(payload) = panic::catch_unwind(AssertUnwindSafe(test)) else {
+            return Ok(Completion::Completed);
+        };
+        match payload.downcast::<Skipped>() {
+            Ok(skipped) => Ok(Completion::ignored_with(skipped.0)),
+            Err(_) => Err(LAST_PANIC.take().unwrap_or_default().into()),
+        }
+    })
+}
+
+pub fn run_tests() -> ExitCode {
+    // Another user must be able to read what the tests make.
+    // SAFETY: umask takes no pointer and cannot fail.
+    unsafe { libc::umask(0o022) };
+    panic::set_hook(Box::new(|panic| {
+        LAST_PANIC.with_borrow_mut(|last| match last {
+            Some(message) => *message = panic.to_string(),
+            None => eprintln!("{panic}"),
+        });
+    }));
+
+    let mut trials: Vec<Trial> = inventory::iter::<Registration>()
+        .flat_map(|registration| registration.0())
+        .collect();
+    trials.sort_by(|a, b| a.name().cmp(b.name()));
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
