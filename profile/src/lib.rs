@@ -1,1 +1,42 @@
-//! The on-disk format of a profile.
+//! The on-disk format of a profile: one file for each process. `FORMAT.md` specifies it.
+//!
+//! The writer runs inside a signal handler, so it never allocates and makes only raw system calls.
+//! The reader, behind the `std` feature, trusts nothing in the file.
+
+#![cfg_attr(not(feature = "std"), no_std)]
+
+mod identity;
+mod layout;
+#[cfg(feature = "std")]
+mod read;
+mod trace;
+mod vocabulary;
+mod write;
+
+pub use identity::Identity;
+pub use layout::{Header, MetricRecord, ThreadRecord};
+#[cfg(feature = "std")]
+pub use read::{Image, Liveness, Metric, Module, Node, Note, Process, ReadError, Thread};
+pub use trace::TraceRecord;
+pub use vocabulary::{
+    Break, Location, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity, Rank, Rate,
+};
+pub use write::{
+    ImageId, NewImage, NewMetric, NewModule, NewProcess, NodeRef, ProfileFile, Storage,
+    ThreadWriter, WriteError,
+};
+
+/// The version that this crate writes, and the newest that it reads.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Every profile's name ends in a dot and this.
+pub const FILE_EXTENSION: &str = "hprun";
+
+/// The most values that a node holds.
+pub const MAX_METRICS: usize = 16;
+
+/// The wall clock, in nanoseconds since 1970: the axis of every time in a profile.
+pub fn wall_clock_ns() -> u64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}

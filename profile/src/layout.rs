@@ -1,0 +1,249 @@
+//! The file's records, exactly as they lie on disk. A field that changes while others may be
+//! reading is atomic. Change `FORMAT.md` with this file.
+
+use crate::vocabulary::stored_enum;
+use crate::{Identity, MetricFlags, Phase, Rank};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
+
+pub const MAGIC: [u8; 8] = *b"\x89HPRUN\r\n";
+
+/// Chunks start on cache lines, so that no two threads write to one.
+pub const CHUNK_ALIGNMENT: usize = 64;
+
+/// The unit of `NodeRecord::entered`.
+pub const ENTERED_UNIT_NS: u64 = 10_000_000;
+
+/// Stands for a rank, size or local rank that is not known.
+const UNKNOWN: u32 = u32::MAX;
+
+/// A record that may be read from any bytes.
+///
+/// # Safety
+/// The type is `repr(C)` and made of integers alone, with no padding.
+pub unsafe trait Record: Sized {
+    /// Copies the record from the start of `bytes`, and returns what follows it.
+    fn split_from(bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let (record, rest) = bytes.split_at_checked(size_of::<Self>())?;
+        // SAFETY: `record` is as long as `Self`, for which every bit pattern is valid.
+        let record = unsafe { record.as_ptr().cast::<Self>().read_unaligned() };
+        Some((record, rest))
+    }
+}
+
+macro_rules! records {
+    ($($record:ty: $size:literal,)*) => {$(
+        const _: () = assert!(size_of::<$record>() == $size);
+        // SAFETY: each is declared in this file as `repr(C)` integers that add up to its size.
+        unsafe impl Record for $record {}
+    )*};
+}
+
+records! {
+    Header: 256,
+    ChunkHeader: 16,
+    ImageRecord: 16,
+    MetricRecord: 24,
+    ModuleRecord: 48,
+    NoteRecord: 16,
+    ThreadRecord: 176,
+    NodeRecord: 24,
+    TraceStart: 8,
+}
+
+/// The start of the file: what belongs to the process whichever program it runs.
+#[repr(C)]
+pub struct Header {
+    pub(crate) magic: [u8; 8],
+    pub(crate) version: u32,
+    pub(crate) phase: AtomicU32,
+    pub(crate) length: AtomicU64,
+    pub(crate) identity: Identity,
+    pub(crate) parent_pid: u32,
+    pub(crate) exit_status: AtomicI32,
+    pub(crate) experiment: [u8; 16],
+    pub(crate) started_ns: u64,
+    pub(crate) ended_ns: AtomicU64,
+    pub(crate) written_ns: AtomicU64,
+    pub(crate) write_interval_ms: AtomicU32,
+    pub(crate) reserved: u32,
+    pub(crate) rank: AtomicU32,
+    pub(crate) size: AtomicU32,
+    pub(crate) local_rank: AtomicU32,
+    pub(crate) world: AtomicU32,
+    pub(crate) host: [u8; 64],
+    /// Threads that the runtime followed, including those too short to get a record.
+    pub threads_started: AtomicU64,
+    /// Samples of threads for whose record there was no room.
+    pub lost_samples: AtomicU64,
+    pub(crate) spare: [u64; 6],
+}
+
+impl Header {
+    pub fn phase(&self) -> Option<Phase> {
+        Phase::from_code(self.phase.load(Acquire))
+    }
+
+    pub fn set_phase(&self, phase: Phase) {
+        self.phase.store(phase as u32, Release);
+    }
+
+    pub fn set_exited(&self, status: i32, now_ns: u64) {
+        self.exit_status.store(status & 0xff, Relaxed);
+        self.ended_ns.store(now_ns, Relaxed);
+        self.set_phase(Phase::Exited);
+    }
+
+    pub fn rank(&self) -> Option<Rank> {
+        let known = |field: &AtomicU32| Some(field.load(Acquire)).filter(|&n| n != UNKNOWN);
+        Some(Rank {
+            rank: known(&self.rank)?,
+            size: known(&self.size),
+            local_rank: known(&self.local_rank),
+            world: self.world.load(Relaxed),
+        })
+    }
+
+    pub fn set_rank(&self, rank: Option<Rank>) {
+        let store = |field: &AtomicU32, value: Option<u32>| {
+            field.store(value.unwrap_or(UNKNOWN), Release);
+        };
+        self.world.store(rank.map_or(0, |r| r.world), Relaxed);
+        store(&self.size, rank.and_then(|r| r.size));
+        store(&self.local_rank, rank.and_then(|r| r.local_rank));
+        store(&self.rank, rank.map(|r| r.rank));
+    }
+}
+
+stored_enum! {
+    /// Zero, which is none of these, ends the list of chunks.
+    ChunkKind {
+        Image = 1,
+        Metric = 2,
+        Module = 3,
+        Note = 4,
+        Thread = 5,
+        Nodes = 6,
+        Trace = 7,
+    }
+}
+
+#[repr(C)]
+pub struct ChunkHeader {
+    /// Stored last, which publishes the chunk.
+    pub kind: AtomicU32,
+    /// In bytes, with this header.
+    pub length: u32,
+    /// The id of the image or thread that it belongs to. An id is a chunk's offset over 64.
+    pub owner: u32,
+    /// How many nodes, or bytes of trace, are published. The top bits are `SEALED` and `RETIRED`.
+    pub filled: AtomicU32,
+}
+
+/// The chunk will never change again.
+pub const SEALED: u32 = 1 << 31;
+/// The sealed chunk is in the file, and the writer has given its memory back.
+pub const RETIRED: u32 = 1 << 30;
+
+/// Followed by the executable's path, the working directory, the arguments and the settings.
+#[repr(C)]
+pub struct ImageRecord {
+    pub started_ns: u64,
+    pub argument_count: u32,
+    pub flags: u32,
+}
+
+pub const IMAGE_FROM_LAUNCHER: u32 = 1;
+pub const IMAGE_TRACED: u32 = 2;
+
+/// Followed by the event's name and the name that was asked for.
+#[repr(C)]
+pub struct MetricRecord {
+    pub(crate) period: u64,
+    pub(crate) frequency: u64,
+    pub(crate) quantity: u32,
+    pub(crate) flags: AtomicU32,
+}
+
+impl MetricRecord {
+    pub fn add_flags(&self, flags: MetricFlags) {
+        // Every thread comes here, so write only when there is news.
+        if self.flags.load(Relaxed) & flags.bits() != flags.bits() {
+            self.flags.fetch_or(flags.bits(), Relaxed);
+        }
+    }
+
+    pub fn remove_flags(&self, flags: MetricFlags) {
+        self.flags.fetch_and(!flags.bits(), Relaxed);
+    }
+}
+
+/// Followed by the path and the build id.
+#[repr(C)]
+pub struct ModuleRecord {
+    pub load_bias: u64,
+    pub start: u64,
+    pub end: u64,
+    pub file_size: u64,
+    pub modified_ns: u64,
+    pub flags: u32,
+    pub reserved: u32,
+}
+
+/// Followed by the text.
+#[repr(C)]
+pub struct NoteRecord {
+    pub time_ns: u64,
+    pub kind: u32,
+    pub reserved: u32,
+}
+
+/// One thread's counters. `Thread`, which the reader makes of it, describes each.
+#[derive(Default)]
+#[repr(C)]
+pub struct ThreadRecord {
+    pub samples: AtomicU64,
+    pub handler_ns: AtomicU64,
+    pub longest_handler_ns: AtomicU64,
+    pub in_handler_since_ns: AtomicU64,
+    pub latest_ns: AtomicU64,
+    pub(crate) latest_node: AtomicU32,
+    pub(crate) tid: u32,
+    pub cpu_ns: AtomicU64,
+    pub signals: AtomicU64,
+    pub waiting_since_ns: AtomicU64,
+    pub partial: AtomicU64,
+    pub guessed: AtomicU64,
+    pub skipped: AtomicU64,
+    pub lost: AtomicU64,
+    pub(crate) started_ns: u64,
+    pub ended_ns: AtomicU64,
+    pub(crate) name: [AtomicU64; 2],
+    pub(crate) spare: [u64; 5],
+}
+
+impl ThreadRecord {
+    /// Takes the kernel's form of a name: at most 15 bytes, padded with zeros.
+    pub fn set_name(&self, name: [u8; 16]) {
+        let name = u128::from_le_bytes(name);
+        self.name[0].store(name as u64, Relaxed);
+        self.name[1].store((name >> 64) as u64, Relaxed);
+    }
+}
+
+/// Followed by a `u64` for each of the image's metrics.
+#[repr(C)]
+pub struct NodeRecord {
+    pub address: u64,
+    pub module: u32,
+    pub parent: u32,
+    pub samples: AtomicU32,
+    /// When it last joined the thread's current path, counted from the thread's start.
+    pub entered: AtomicU32,
+}
+
+/// Followed by encoded trace records.
+#[repr(C)]
+pub struct TraceStart {
+    pub time_us: u64,
+}

@@ -1,0 +1,68 @@
+//! Reads a profile, which may be cut short, damaged or still growing. What is whole is kept, and
+//! nothing is allocated beyond a small multiple of the file's size.
+
+mod model;
+mod parse;
+
+pub use model::{Image, Liveness, Metric, Module, Node, Note, Process, Thread};
+
+use crate::FORMAT_VERSION;
+use crate::layout::Header;
+use std::io::Read;
+use std::path::Path;
+use std::{fmt, fs, io};
+
+#[derive(Debug)]
+pub enum ReadError {
+    Io(io::Error),
+    /// Shorter than a header, as a profile is for an instant after it is created.
+    TooShort,
+    NotAProfile,
+    NewerVersion(u32),
+}
+
+impl fmt::Display for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Io(error) => error.fmt(f),
+            Self::TooShort => f.write_str("it is cut short inside its header"),
+            Self::NotAProfile => f.write_str("it is not an hprun profile, or its start is damaged"),
+            Self::NewerVersion(version) => write!(
+                f,
+                "it has format version {version}, and this hpprof reads versions up to \
+                 {FORMAT_VERSION}; use the hpprof that came with the hprun that wrote it"
+            ),
+        }
+    }
+}
+
+impl std::error::Error for ReadError {}
+
+impl From<io::Error> for ReadError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl Process {
+    pub fn read(path: &Path) -> Result<Self, ReadError> {
+        // Opening a pipe would hang.
+        if !fs::metadata(path)?.is_file() {
+            return Err(ReadError::NotAProfile);
+        }
+        let mut file = fs::File::open(path)?;
+        let mut bytes = Vec::with_capacity(size_of::<Header>());
+        let mut header = file.by_ref().take(size_of::<Header>() as u64);
+        header.read_to_end(&mut bytes)?;
+        let length = parse::header(&bytes)?.length.into_inner();
+        // A running process may add chunks while we read, and earlier ones may refer to them.
+        let most = length.saturating_add(1 << 20);
+        bytes.reserve(file.metadata()?.len().min(most).min(1 << 26) as usize);
+        file.take(most).read_to_end(&mut bytes)?;
+        Self::parse(&bytes)
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self, ReadError> {
+        parse::process(bytes)
+    }
+}

@@ -1,0 +1,140 @@
+//! The stretches of memory that stand for the file: shared mappings of it, or private buffers.
+//! They never move, so references into them last as long as the file is open.
+
+use super::WriteError;
+use crate::layout::{CHUNK_ALIGNMENT, ChunkHeader, RETIRED, SEALED};
+use core::ptr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
+use rustix::fd::BorrowedFd;
+use rustix::io::{Errno, IoSlice};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
+
+const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+
+/// Stands for the file's bytes from `start` to `end`.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    /// Where the page that holds `start` is mapped.
+    base: *mut u8,
+    pub start: u64,
+    pub end: u64,
+}
+
+impl Extent {
+    pub const EMPTY: Self = Self {
+        base: ptr::null_mut(),
+        start: 0,
+        end: 0,
+    };
+
+    /// Maps a stretch of the file whose blocks are reserved already.
+    pub fn shared(file: BorrowedFd, start: u64, end: u64) -> Result<Self, Errno> {
+        let offset = page_floor(start);
+        let length = (end - offset) as usize;
+        let anywhere = ptr::null_mut();
+        // SAFETY: the kernel picks an unused address.
+        let base =
+            unsafe { mm::mmap(anywhere, length, READ_WRITE, MapFlags::SHARED, file, offset)? };
+        let base = base.cast();
+        Ok(Self { base, start, end })
+    }
+
+    pub fn private(start: u64, end: u64) -> Result<Self, Errno> {
+        let length = (end - page_floor(start)) as usize;
+        // SAFETY: the kernel picks an unused address.
+        let base =
+            unsafe { mm::mmap_anonymous(ptr::null_mut(), length, READ_WRITE, MapFlags::PRIVATE)? };
+        let base = base.cast();
+        Ok(Self { base, start, end })
+    }
+
+    /// The memory for an offset between `start` and `end`.
+    pub fn at(&self, offset: u64) -> *mut u8 {
+        self.base
+            .wrapping_add((offset - page_floor(self.start)) as usize)
+    }
+
+    /// # Safety
+    /// Nothing may use the extent's memory afterwards.
+    pub unsafe fn unmap(self) {
+        let length = (self.end - page_floor(self.start)) as usize;
+        // SAFETY: this is the whole mapping, and the caller has finished with it.
+        let _ = unsafe { mm::munmap(self.base.cast(), length) };
+    }
+
+    /// Copies the chunks between two offsets to the file, but for those that are retired.
+    pub fn write_chunks(&self, file: BorrowedFd, from: u64, to: u64) -> Result<(), WriteError> {
+        let mut unwritten = from;
+        let mut offset = from;
+        while offset < to {
+            // SAFETY: published chunks lie end to end, so one starts here.
+            let chunk = unsafe { &*self.at(offset).cast::<ChunkHeader>() };
+            let end = offset + u64::from(chunk.length).max(CHUNK_ALIGNMENT as u64);
+            let state = chunk.filled.load(Acquire);
+            if state & RETIRED != 0 {
+                self.write(file, unwritten, offset)?;
+                unwritten = end;
+            } else if state & SEALED != 0 {
+                self.write(file, unwritten, end)?;
+                unwritten = end;
+                chunk.filled.store(state | RETIRED, Relaxed);
+                // SAFETY: the chunk is sealed, and its bytes are in the file.
+                unsafe { release_payload(chunk) };
+            }
+            offset = end;
+        }
+        self.write(file, unwritten, to)
+    }
+
+    pub fn write(&self, file: BorrowedFd, mut from: u64, to: u64) -> Result<(), WriteError> {
+        while from < to {
+            // SAFETY: the range is inside the extent. Other threads may be storing whole words
+            // into it, but the slice goes only to the kernel, and the format allows either value.
+            let bytes = unsafe { core::slice::from_raw_parts(self.at(from), (to - from) as usize) };
+            from += rustix::io::pwrite(file, bytes, from)? as u64;
+        }
+        Ok(())
+    }
+}
+
+/// Gives back the whole pages of a chunk that lie beyond its header.
+///
+/// # Safety
+/// `chunk` heads a chunk in an extent, and this process will not read or write its payload again.
+pub unsafe fn release_payload(chunk: *const ChunkHeader) {
+    let first = page_ceiling(chunk.addr() as u64 + CHUNK_ALIGNMENT as u64);
+    // SAFETY: the caller passes a live header.
+    let last = page_floor(chunk.addr() as u64 + u64::from(unsafe { (*chunk).length }));
+    if first < last {
+        let pages = chunk.cast_mut().with_addr(first as usize).cast();
+        // SAFETY: the pages are wholly inside the payload, which the caller has finished with.
+        let _ = unsafe { mm::madvise(pages, (last - first) as usize, Advice::LinuxDontNeed) };
+    }
+}
+
+/// Writing past this offset would raise SIGXFSZ, which kills.
+pub fn file_size_limit() -> u64 {
+    getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)
+}
+
+/// Takes disk blocks now, because touching a hole of a mapping on a full disk raises SIGBUS.
+/// Writing zeros does that on every file system, which `fallocate` does not.
+pub fn reserve(file: BorrowedFd, mut from: u64, to: u64) -> Result<(), WriteError> {
+    static ZEROS: [u8; 1024] = [0; 1024];
+    while from < to {
+        let left = (to - from) as usize;
+        let slices = [IoSlice::new(&ZEROS[..left.min(ZEROS.len())]); 64];
+        let count = (left / ZEROS.len()).clamp(1, slices.len());
+        from += rustix::io::pwritev(file, &slices[..count], from)? as u64;
+    }
+    Ok(())
+}
+
+fn page_floor(offset: u64) -> u64 {
+    offset & !(rustix::param::page_size() as u64 - 1)
+}
+
+pub fn page_ceiling(offset: u64) -> u64 {
+    page_floor(offset + rustix::param::page_size() as u64 - 1)
+}

@@ -1,0 +1,221 @@
+//! One thread's part of the file: its counters, its tree and its trace. Only that thread writes
+//! here, so an update is a plain load and store.
+
+use super::extents::release_payload;
+use super::file::Chunk;
+use super::{ImageId, ProfileFile, WriteError};
+use crate::layout::{
+    ChunkHeader, ChunkKind, ENTERED_UNIT_NS, NodeRecord, SEALED, ThreadRecord, TraceStart,
+};
+use crate::trace::{Codec, LONGEST_RECORD};
+use crate::{Location, TraceRecord};
+use core::marker::PhantomData;
+use core::ptr::NonNull;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Relaxed, Release};
+
+/// Chunks grow with what a thread has written, so that a short thread takes little room.
+const FIRST_CHUNK_BYTES: usize = 384;
+const LARGEST_NODE_CHUNK_BYTES: usize = 32 << 10;
+const LARGEST_TRACE_CHUNK_BYTES: usize = 128 << 10;
+
+/// A node of the tree that one `ThreadWriter` is writing.
+#[derive(Clone, Copy)]
+pub struct NodeRef<'file> {
+    record: NonNull<NodeRecord>,
+    index: u32,
+    metric_count: u32,
+    file: PhantomData<&'file ProfileFile>,
+}
+
+impl NodeRef<'_> {
+    pub fn index(self) -> u32 {
+        self.index
+    }
+
+    fn record(&self) -> &NodeRecord {
+        // SAFETY: nodes stay mapped while the file is borrowed.
+        unsafe { self.record.as_ref() }
+    }
+
+    pub fn add(self, metric: usize, value: u64) {
+        if metric < self.metric_count as usize {
+            // SAFETY: that many aligned values follow the record, in the same chunk.
+            let total = unsafe { self.record.add(1).cast::<AtomicU64>().add(metric).as_ref() };
+            total.store(total.load(Relaxed).saturating_add(value), Relaxed);
+        }
+    }
+
+    pub fn count_sample(self) {
+        let samples = &self.record().samples;
+        samples.store(samples.load(Relaxed).saturating_add(1), Relaxed);
+    }
+}
+
+pub struct ThreadWriter<'file> {
+    file: &'file ProfileFile,
+    record: &'file ThreadRecord,
+    id: u32,
+    metric_count: usize,
+    node_count: u32,
+    nodes: Option<OpenChunk>,
+    trace: Option<OpenChunk>,
+    codec: Codec,
+}
+
+/// The chunk that is being filled.
+struct OpenChunk {
+    chunk: Chunk,
+    capacity: usize,
+    used: usize,
+}
+
+impl OpenChunk {
+    /// Adds a chunk half as large again as the one before.
+    fn after(
+        previous: &Option<OpenChunk>,
+        largest_bytes: usize,
+        append: impl FnOnce(usize) -> Result<Chunk, WriteError>,
+    ) -> Result<Self, WriteError> {
+        let wanted = previous.as_ref().map_or(0, |open| open.capacity * 3 / 2);
+        let bytes = wanted.clamp(FIRST_CHUNK_BYTES, largest_bytes) & !63;
+        let capacity = bytes - size_of::<ChunkHeader>();
+        Ok(Self {
+            chunk: append(capacity)?,
+            capacity,
+            used: 0,
+        })
+    }
+
+    fn header(&self) -> &ChunkHeader {
+        // SAFETY: chunks stay mapped while the `ThreadWriter` that owns this borrows the file.
+        unsafe { &*self.chunk.header }
+    }
+
+    fn free_space(&self) -> *mut u8 {
+        self.chunk.payload.wrapping_add(self.used)
+    }
+}
+
+impl ProfileFile {
+    /// `metric_count` is how many metrics the image has.
+    pub fn add_thread(
+        &self,
+        image: ImageId,
+        metric_count: usize,
+        tid: u32,
+        started_ns: u64,
+    ) -> Result<ThreadWriter<'_>, WriteError> {
+        let record = ThreadRecord {
+            tid,
+            started_ns,
+            ..ThreadRecord::default()
+        };
+        let chunk = self.add_record(ChunkKind::Thread, image.0, record, core::iter::empty())?;
+        Ok(ThreadWriter {
+            file: self,
+            // SAFETY: the record was just written there, and stays mapped while `self` is borrowed.
+            record: unsafe { &*chunk.payload.cast() },
+            id: chunk.id,
+            metric_count: metric_count.min(crate::MAX_METRICS),
+            node_count: 0,
+            nodes: None,
+            trace: None,
+            codec: Codec::default(),
+        })
+    }
+}
+
+impl<'file> ThreadWriter<'file> {
+    pub fn record(&self) -> &'file ThreadRecord {
+        self.record
+    }
+
+    /// Adds a child to the node with index `parent`. The root, which is not stored, has index 0.
+    pub fn add_node(
+        &mut self,
+        parent: u32,
+        location: Location,
+    ) -> Result<NodeRef<'file>, WriteError> {
+        let node_bytes = size_of::<NodeRecord>() + 8 * self.metric_count;
+        let open = match &mut self.nodes {
+            Some(open) if open.used + node_bytes <= open.capacity => open,
+            full => {
+                let next = OpenChunk::after(full, LARGEST_NODE_CHUNK_BYTES, |bytes| {
+                    self.file.append(ChunkKind::Nodes, self.id, bytes, |_| ())
+                })?;
+                full.insert(next)
+            }
+        };
+        let (module, address) = location.encode();
+        // SAFETY: there is room for a node at this aligned place, and nothing refers to it yet.
+        let record = unsafe {
+            let record = NonNull::new_unchecked(open.free_space().cast());
+            record.write(NodeRecord {
+                address,
+                module,
+                parent,
+                samples: 0.into(),
+                entered: 0.into(),
+            });
+            record
+        };
+        open.used += node_bytes;
+        let filled = &open.header().filled;
+        filled.store(filled.load(Relaxed) + 1, Release);
+        self.node_count += 1;
+        Ok(NodeRef {
+            record,
+            index: self.node_count,
+            metric_count: self.metric_count as u32,
+            file: PhantomData,
+        })
+    }
+
+    /// Records that `node` has just joined the thread's current path.
+    pub fn enter(&self, node: NodeRef, now_ns: u64) {
+        let age = now_ns.saturating_sub(self.record.started_ns) / ENTERED_UNIT_NS;
+        node.record().entered.store(age as u32, Relaxed);
+    }
+
+    /// Records where the thread was last seen.
+    pub fn set_latest(&self, node: NodeRef, now_ns: u64) {
+        self.record.latest_node.store(node.index, Release);
+        self.record.latest_ns.store(now_ns, Relaxed);
+    }
+
+    pub fn add_trace(&mut self, record: TraceRecord) -> Result<(), WriteError> {
+        let open = match &mut self.trace {
+            Some(open) if open.used + LONGEST_RECORD <= open.capacity => open,
+            full => {
+                let time_us = record.time_ns / 1000;
+                let mut next = OpenChunk::after(full, LARGEST_TRACE_CHUNK_BYTES, |bytes| {
+                    self.file.append(ChunkKind::Trace, self.id, bytes, |start| {
+                        start[..size_of::<TraceStart>()].copy_from_slice(&time_us.to_le_bytes());
+                    })
+                })?;
+                next.used = size_of::<TraceStart>();
+                self.codec = Codec::starting_at(time_us);
+                if let Some(full) = full {
+                    seal(self.file, full);
+                }
+                full.insert(next)
+            }
+        };
+        // SAFETY: there is room for the longest record here, beyond what is published.
+        let out = unsafe { &mut *open.free_space().cast() };
+        open.used += self.codec.encode(record, out);
+        open.header().filled.store(open.used as u32, Release);
+        Ok(())
+    }
+}
+
+/// Keeps memory bounded over a long trace. A buffered chunk is released once it is written out.
+fn seal(file: &ProfileFile, full: &OpenChunk) {
+    full.header().filled.fetch_or(SEALED, Release);
+    let interval = file.header().map(|h| h.write_interval_ms.load(Relaxed));
+    if interval == Some(0) {
+        // SAFETY: the chunk is sealed, and the file's pages keep what a shared mapping held.
+        unsafe { release_payload(full.chunk.header) };
+    }
+}
