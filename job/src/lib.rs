@@ -1,1 +1,37 @@
-//! What the launcher tells the runtime, and which rank a process is.
+//! What the launcher, the runtime and `hpprof` share about a job: the settings that travel in the
+//! environment, a process's rank, and lists of ranks.
+//!
+//! The runtime calls this crate between `fork` and `exec`, so nothing here allocates or locks.
+
+#![cfg_attr(not(test), no_std)]
+
+mod daemon;
+mod event;
+mod hash;
+mod launch;
+mod launchers;
+mod rank_list;
+mod selection;
+mod settings;
+
+pub use daemon::is_launcher_daemon;
+pub use event::{Counter, Event, EventKind, Events, MAX_EVENTS, PmuEvent, Rate};
+pub use hash::StableHash;
+pub use launch::Launch;
+pub use launchers::{LAUNCHERS, Launcher};
+pub use rank_list::{RankList, RankListError};
+pub use selection::{Fraction, Selection};
+pub use settings::{LaunchedProfile, Settings, SettingsError, Storage, VARIABLE_PREFIX};
+
+/// A `getenv` over bytes: a variable's value by its name.
+pub trait Environment<'a>: Fn(&str) -> Option<&'a [u8]> {}
+
+impl<'a, F: Fn(&str) -> Option<&'a [u8]>> Environment<'a> for F {}
+
+#[cfg(test)]
+fn environment_of<'a>(variables: &'a [(&'a str, &'a str)]) -> impl Environment<'a> {
+    move |name: &str| {
+        let (_, value) = variables.iter().find(|(key, _)| *key == name)?;
+        Some(value.as_bytes())
+    }
+}

@@ -1,0 +1,157 @@
+//! Events as the launcher resolved them, ready for the runtime to arm.
+
+use core::fmt;
+
+pub const MAX_EVENTS: usize = 8;
+
+/// Neither name may hold `|` or `;`, which separate fields and events in the environment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event<'a> {
+    /// What is really measured.
+    pub name: &'a str,
+    /// What the user asked for, if this event stands in for it.
+    pub requested: Option<&'a str>,
+    pub kind: EventKind,
+    pub rate: Rate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventKind {
+    CpuTime,
+    RealTime,
+    Counter(Counter),
+}
+
+/// The fields of `perf_event_attr` that choose an event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counter {
+    pub perf_type: u32,
+    pub config: u64,
+    pub config1: u64,
+    pub config2: u64,
+    pub precise_ip: u8,
+    pub exclude_kernel: bool,
+    /// The same event on the other kind of core of a hybrid CPU.
+    pub second_pmu: Option<PmuEvent>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PmuEvent {
+    pub perf_type: u32,
+    pub config: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rate {
+    /// Microseconds for a timer, and occurrences for a counter.
+    Period(u64),
+    /// Samples a second.
+    Frequency(u64),
+}
+
+/// Up to [`MAX_EVENTS`] events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Events<'a>([Option<Event<'a>>; MAX_EVENTS]);
+
+impl<'a> Events<'a> {
+    /// Returns `None` when there is no room.
+    pub fn push(&mut self, event: Event<'a>) -> Option<()> {
+        *self.0.iter_mut().find(|slot| slot.is_none())? = Some(event);
+        Some(())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Event<'a>> {
+        self.0.iter().flatten()
+    }
+
+    pub(crate) fn parse(text: &'a str) -> Option<Self> {
+        let mut events = Self::default();
+        for event in text.split(';') {
+            events.push(Event::parse(event)?)?;
+        }
+        Some(events)
+    }
+}
+
+impl<'a> Event<'a> {
+    fn parse(text: &'a str) -> Option<Self> {
+        let mut fields = text.split('|');
+        let name = fields.next()?;
+        let requested = Some(fields.next()?).filter(|name| !name.is_empty());
+        let rate = fields.next()?;
+        let rate = match rate.strip_prefix('f') {
+            Some(frequency) => Rate::Frequency(positive(frequency)?),
+            None => Rate::Period(positive(rate)?),
+        };
+        let kind = match fields.next()? {
+            "cpu" => EventKind::CpuTime,
+            "real" => EventKind::RealTime,
+            counter => EventKind::Counter(Counter::parse(counter)?),
+        };
+        Some(Self {
+            name,
+            requested,
+            kind,
+            rate,
+        })
+    }
+}
+
+fn positive(text: &str) -> Option<u64> {
+    text.parse().ok().filter(|number| *number > 0)
+}
+
+impl Counter {
+    fn parse(text: &str) -> Option<Self> {
+        let mut fields = text.split(':');
+        let mut next = || u64::from_str_radix(fields.next()?, 16).ok();
+        Some(Self {
+            perf_type: next()? as u32,
+            config: next()?,
+            config1: next()?,
+            config2: next()?,
+            precise_ip: next()? as u8,
+            exclude_kernel: next()? != 0,
+            second_pmu: next().zip(next()).map(|(perf_type, config)| PmuEvent {
+                perf_type: perf_type as u32,
+                config,
+            }),
+        })
+    }
+
+    fn write(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:x}:{:x}", self.perf_type, self.config)?;
+        write!(out, ":{:x}:{:x}", self.config1, self.config2)?;
+        let exclude_kernel = u8::from(self.exclude_kernel);
+        write!(out, ":{:x}:{exclude_kernel}", self.precise_ip)?;
+        match self.second_pmu {
+            Some(PmuEvent { perf_type, config }) => write!(out, ":{perf_type:x}:{config:x}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Period(period) => write!(out, "{period}"),
+            Self::Frequency(frequency) => write!(out, "f{frequency}"),
+        }
+    }
+}
+
+impl fmt::Display for Events<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for (index, event) in self.iter().enumerate() {
+            let separator = if index == 0 { "" } else { ";" };
+            let requested = event.requested.unwrap_or_default();
+            write!(out, "{separator}{}|{requested}|{}|", event.name, event.rate)?;
+            match event.kind {
+                EventKind::CpuTime => out.write_str("cpu"),
+                EventKind::RealTime => out.write_str("real"),
+                EventKind::Counter(counter) => counter.write(out),
+            }?;
+        }
+        Ok(())
+    }
+}
