@@ -1,1 +1,69 @@
 //! Registers in, frames and the reason for stopping out.
+//!
+//! All of this crate runs in a signal handler, so it allocates nothing, calls nothing in libc and
+//! treats every byte that it reads as possibly wrong. `docs/unwinding.md` describes the method.
+
+#![no_std]
+
+mod arch;
+mod cache;
+mod cfi;
+mod code;
+mod describe;
+mod elf;
+mod expression;
+mod module;
+mod registers;
+mod row;
+mod rule;
+mod walk;
+
+pub use module::Module;
+pub use registers::Registers;
+pub use walk::Unwinder;
+
+/// What the unwinder needs from the process whose stack it walks.
+pub trait Memory {
+    /// The 8 bytes at `address`, or `None` if they cannot be read.
+    ///
+    /// Nearly every address is on the stack, at most 128 bytes below the stack pointer. But it can
+    /// be any value at all, aligned or not.
+    fn read_word(&mut self, address: u64) -> Option<u64>;
+
+    /// The loaded module that holds `address`. Asked only when no rule is cached for it.
+    fn module(&mut self, address: u64) -> Option<Module>;
+
+    /// The whole file from which `module` was loaded. Asked only for an address that the module's
+    /// `.eh_frame_hdr` does not cover, and only when no rule is cached for it.
+    fn module_file(&mut self, module: &Module) -> Option<&[u8]>;
+
+    /// Copies memory that belongs to no module, such as generated code, from `address` into
+    /// `buffer`. Returns how many bytes could be read from its start.
+    fn read_code(&mut self, address: u64, buffer: &mut [u8]) -> usize;
+}
+
+/// How a walk ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// Why the walk stopped short, or `None` if it reached the first frame of a thread or coroutine.
+    pub broken: Option<Break>,
+    /// Whether a caller was taken from a frame pointer, which may have skipped a frame.
+    pub guessed: bool,
+}
+
+/// Why the caller of the last frame could not be found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Break {
+    /// The code is in a module, but no table, instruction or frame pointer leads out of it.
+    NoUnwindInfo,
+    /// The code is in no module, and no instruction or frame pointer leads out of it.
+    UnknownCode,
+    /// The rule cannot be evaluated, or needs a register whose value is lost.
+    BadRule,
+    /// The rule leads to memory that cannot be read.
+    UnreadableStack,
+    /// The rule leads to a word that is not a return address.
+    BadReturnAddress,
+    /// The rules go round in a circle.
+    NoProgress,
+}

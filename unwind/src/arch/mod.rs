@@ -1,0 +1,7 @@
+//! All that depends on the processor. Each folder has the same files and exports the same names.
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+mod native;
+
+pub(crate) use native::*;

@@ -1,0 +1,157 @@
+//! What a thread remembers between walks. Both caches are empty when all their bytes are zero.
+
+use core::ops::Range;
+
+use crate::describe::{Description, Place};
+use crate::rule::{Kind, Rule};
+
+const WAYS: usize = 4;
+const INITIAL_SETS: usize = 32;
+const MAX_SETS: usize = 1024;
+
+/// Interrupts land on any instruction, so a rule that holds for a whole block of this many bytes is
+/// stored once, under the block's key. Return addresses are few, and each is its own key.
+const BLOCK_BYTES: u64 = 64;
+const BLOCK_MARK: u64 = 1 << 63;
+
+#[derive(Clone, Copy)]
+struct Entry {
+    key: u64,
+    rule: Rule,
+}
+
+/// One cache line of entries, newest first.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Set([Entry; WAYS]);
+
+impl Set {
+    const EMPTY: Self = Self(
+        [Entry {
+            key: 0,
+            rule: Rule::MISSING,
+        }; WAYS],
+    );
+}
+
+/// A hash table of rules that starts in half a page and doubles as it fills, so that a thread's
+/// resident memory, and the cost of clearing, follow the amount of code that it was seen in.
+#[repr(C)]
+pub(crate) struct RuleCache {
+    /// The bits that doubling has added to the mask of a set's index.
+    grown_mask: usize,
+    insertions: usize,
+    sets: [Set; MAX_SETS],
+}
+
+impl RuleCache {
+    pub fn clear(&mut self) {
+        self.grown_mask = 0;
+        self.insertions = 0;
+        self.sets[..INITIAL_SETS].fill(Set::EMPTY);
+    }
+
+    /// The rule for a return address's lookup address.
+    #[inline(always)]
+    pub fn get(&self, address: u64) -> Rule {
+        // A garbage address must not pass for the key of a block.
+        if address & BLOCK_MARK != 0 {
+            return Rule::MISSING;
+        }
+        self.find(address)
+    }
+
+    #[inline(always)]
+    pub fn get_interrupted(&self, pc: u64) -> Rule {
+        let rule = self.find(block_key(pc));
+        if rule.kind != Kind::Missing {
+            return rule;
+        }
+        self.find(instruction_key(pc))
+    }
+
+    /// Remembers `rule` for `place`, which lies in the `range` of addresses that share it.
+    pub fn insert(&mut self, place: Place, range: &Range<u64>, rule: Rule) {
+        let block_start = place.address & !(BLOCK_BYTES - 1);
+        let key = if !place.interrupted {
+            place.address
+        } else if range.start <= block_start && block_start | (BLOCK_BYTES - 1) < range.end {
+            block_key(place.address)
+        } else {
+            instruction_key(place.address)
+        };
+        self.insertions += 1;
+        let set_count = self.mask() + 1;
+        if self.insertions > set_count * WAYS / 2 && set_count < MAX_SETS {
+            self.double(set_count);
+        }
+        self.push(Entry { key, rule });
+    }
+
+    #[inline(always)]
+    fn find(&self, key: u64) -> Rule {
+        let set = &self.sets[self.index(key)];
+        let entry = set.0.iter().find(|entry| entry.key == key);
+        entry.map_or(Rule::MISSING, |entry| entry.rule)
+    }
+
+    fn push(&mut self, entry: Entry) {
+        let Set([first, second, third, _]) = self.sets[self.index(entry.key)];
+        self.sets[self.index(entry.key)] = Set([entry, first, second, third]);
+    }
+
+    fn double(&mut self, set_count: usize) {
+        self.grown_mask |= set_count;
+        for index in 0..set_count {
+            let old = core::mem::replace(&mut self.sets[index % MAX_SETS], Set::EMPTY);
+            self.sets[(index + set_count) % MAX_SETS] = Set::EMPTY;
+            for entry in old.0.into_iter().rev().filter(|entry| entry.key != 0) {
+                self.push(entry);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn mask(&self) -> usize {
+        (self.grown_mask | (INITIAL_SETS - 1)) % MAX_SETS
+    }
+
+    #[inline(always)]
+    fn index(&self, key: u64) -> usize {
+        (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & self.mask()
+    }
+}
+
+fn block_key(pc: u64) -> u64 {
+    BLOCK_MARK | (pc & !(BLOCK_BYTES - 1))
+}
+
+/// Distinct from every block's key, and from every return address's.
+fn instruction_key(pc: u64) -> u64 {
+    BLOCK_MARK | BLOCK_MARK >> 1 | pc
+}
+
+const ROW_COUNT: usize = 16;
+
+/// The last few descriptions that a compact rule could not replace.
+#[repr(C)]
+pub(crate) struct RowCache {
+    inserted: usize,
+    descriptions: [Description; ROW_COUNT],
+}
+
+impl RowCache {
+    pub fn clear(&mut self) {
+        self.inserted = 0;
+    }
+
+    pub fn get(&self, address: u64) -> Option<&Description> {
+        let mut filled = self.descriptions.iter().take(self.inserted);
+        filled.find(|description| description.range.contains(&address))
+    }
+
+    pub fn insert(&mut self, description: &Description) {
+        self.descriptions[self.inserted % ROW_COUNT] = description.clone();
+        self.inserted += 1;
+    }
+}

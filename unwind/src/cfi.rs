@@ -1,0 +1,166 @@
+//! Rows from DWARF call-frame information, in `.eh_frame` or `.debug_frame`.
+
+use core::ops::Range;
+
+use gimli::{
+    BaseAddresses, CfaRule, DebugFrame, EhFrame, EhFrameHdr, FrameDescriptionEntry, LittleEndian,
+    RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow,
+};
+
+use crate::expression::{Bytes, Expression};
+use crate::row::{Cfa, Location, Origin, Row};
+use crate::{Module, arch, elf};
+
+/// What a table says about one address.
+pub(crate) struct Entry {
+    pub row: Row,
+    /// The run-time addresses for which `row` holds.
+    pub range: Range<u64>,
+    /// The run-time address at which the function starts.
+    pub function_start: u64,
+}
+
+struct FixedStorage;
+
+impl gimli::UnwindContextStorage<usize> for FixedStorage {
+    // Vector registers have rules too.
+    type Rules = [(gimli::Register, RegisterRule<usize>); arch::REGISTER_COUNT + 16];
+    type Stack = [UnwindTableRow<usize, Self>; 4];
+}
+
+/// Looks `address` up through the module's `.eh_frame_hdr`.
+pub(crate) fn search_index(module: &Module, address: u64) -> Option<Entry> {
+    let (index, bases) = parse_index(module)?;
+    let section_address = index.eh_frame_ptr().direct().ok()?;
+    let section = eh_frame(module.bytes_from(section_address)?);
+    let bases = bases.set_eh_frame(section_address);
+    let function = index
+        .table()?
+        .fde_for_address(&section, &bases, address, EhFrame::cie_from_offset)
+        .ok()?;
+    entry(&section, &bases, &function, address, 0)
+}
+
+/// Looks `address` up in the tables of the module's `file` that have no index, entry by entry.
+pub(crate) fn search_file(module: &Module, file: &[u8], address: u64) -> Option<Entry> {
+    let is_indexed = parse_index(module).is_some_and(|(index, _)| index.table().is_some());
+    if !is_indexed && let Some((section_address, bytes)) = elf::section(file, b".eh_frame") {
+        let bases = BaseAddresses::default().set_eh_frame(section_address);
+        if let Some(entry) = scan(&eh_frame(bytes), &bases, address, module.bias()) {
+            return Some(entry);
+        }
+    }
+    let mut section = DebugFrame::new(elf::section(file, b".debug_frame")?.1, LittleEndian);
+    section.set_vendor(arch::DWARF_VENDOR);
+    scan(&section, &BaseAddresses::default(), address, module.bias())
+}
+
+fn parse_index(module: &Module) -> Option<(gimli::ParsedEhFrameHdr<Bytes<'_>>, BaseAddresses)> {
+    let bytes = module.eh_frame_hdr()?;
+    let bases = BaseAddresses::default().set_eh_frame_hdr(bytes.as_ptr() as u64);
+    let index = EhFrameHdr::new(bytes, LittleEndian).parse(&bases, 8).ok()?;
+    Some((index, bases))
+}
+
+fn eh_frame(bytes: &[u8]) -> EhFrame<Bytes<'_>> {
+    let mut section = EhFrame::new(bytes, LittleEndian);
+    section.set_vendor(arch::DWARF_VENDOR);
+    section
+}
+
+fn scan<'a, Section: UnwindSection<Bytes<'a>>>(
+    section: &Section,
+    bases: &BaseAddresses,
+    address: u64,
+    bias: u64,
+) -> Option<Entry> {
+    let linked_address = address.wrapping_sub(bias);
+    let mut entries = section.entries(bases);
+    loop {
+        if let gimli::CieOrFde::Fde(partial) = entries.next().ok()??
+            && let Ok(function) = partial.parse(Section::cie_from_offset)
+            // The linker leaves the entries of functions that it discarded, at address 0.
+            && function.initial_address() != 0
+            && function.contains(linked_address)
+        {
+            return entry(section, bases, &function, linked_address, bias);
+        }
+    }
+}
+
+/// Runs the function's program up to `address`. Adding `bias` to its addresses gives run-time ones.
+#[inline(never)]
+fn entry<'a>(
+    section: &impl UnwindSection<Bytes<'a>>,
+    bases: &BaseAddresses,
+    function: &FrameDescriptionEntry<Bytes<'a>>,
+    address: u64,
+    bias: u64,
+) -> Option<Entry> {
+    let mut context = UnwindContext::<usize, FixedStorage>::new_in();
+    let found = function
+        .unwind_info_for_address(section, bases, &mut context, address)
+        .ok()?;
+    let end = found.end_address().min(function.end_address());
+    Some(Entry {
+        row: convert_row(section, function, found)?,
+        range: found.start_address().wrapping_add(bias)..end.wrapping_add(bias),
+        function_start: function.initial_address().wrapping_add(bias),
+    })
+}
+
+fn convert_row<'a>(
+    section: &impl UnwindSection<Bytes<'a>>,
+    function: &FrameDescriptionEntry<Bytes<'a>>,
+    found: &UnwindTableRow<usize, FixedStorage>,
+) -> Option<Row> {
+    let mut row = Row::root();
+    let return_register = function.cie().return_address_register();
+    if found.register(return_register) == Some(RegisterRule::Undefined) {
+        return Some(row);
+    }
+    if function.is_signal_trampoline() {
+        row.origin = Origin::SignalFrame;
+    }
+    let mut copy = |expression: &UnwindExpression<usize>| {
+        row.expressions.add(expression.get(section).ok()?.0.slice())
+    };
+    row.cfa = match found.cfa() {
+        CfaRule::RegisterAndOffset { register, offset } => {
+            Cfa::RegisterPlus(arch::tracked_register(*register)?, narrow(*offset)?)
+        }
+        CfaRule::Expression(expression) => Cfa::Expression(copy(expression)?),
+    };
+    let mut return_address = arch::tracked_register(return_register).map(Location::unchanged);
+    for (register, rule) in found.registers() {
+        if *rule == RegisterRule::SameValue {
+            continue;
+        }
+        if *register == return_register {
+            return_address = convert_rule(rule, &mut copy);
+        } else if let Some(tracked) = arch::tracked_register(*register) {
+            let location = convert_rule(rule, &mut copy).unwrap_or(Location::Undefined);
+            *row.registers.get_mut(usize::from(tracked))? = location;
+        }
+    }
+    row.return_address = return_address?;
+    Some(row)
+}
+
+fn convert_rule(
+    rule: &RegisterRule<usize>,
+    copy: &mut impl FnMut(&UnwindExpression<usize>) -> Option<Expression>,
+) -> Option<Location> {
+    Some(match rule {
+        RegisterRule::Offset(offset) => Location::AtCfa(narrow(*offset)?),
+        RegisterRule::ValOffset(offset) => Location::CfaPlus(narrow(*offset)?),
+        RegisterRule::Register(other) => Location::unchanged(arch::tracked_register(*other)?),
+        RegisterRule::Expression(expression) => Location::AtExpression(copy(expression)?),
+        RegisterRule::ValExpression(expression) => Location::Expression(copy(expression)?),
+        _ => return None,
+    })
+}
+
+fn narrow(offset: i64) -> Option<i32> {
+    offset.try_into().ok()
+}

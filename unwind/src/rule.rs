@@ -1,0 +1,139 @@
+//! The compact form of a row, for the frames that need only the stack and frame pointers.
+
+use crate::arch::{self, FRAME_POINTER, STACK_POINTER};
+use crate::describe::Description;
+use crate::row::{Cfa, Location, Origin, Row, load, plus};
+use crate::{Break, Memory};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Kind {
+    /// Nothing is cached.
+    Missing,
+    /// The caller's stack pointer is an offset from the stack pointer.
+    FromStackPointer,
+    /// The caller's stack pointer is an offset from the frame pointer.
+    FromFramePointer,
+    /// As `FromStackPointer`, but the return address is still in the link register.
+    Leaf,
+    /// There is no caller.
+    Root,
+    /// The frame needs its whole [`Row`].
+    General,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Rule {
+    pub kind: Kind,
+    /// In words from the return address to the saved frame pointer, or 0 if it was not saved.
+    frame_pointer_slot: i8,
+    /// In words from the caller's stack pointer to the return address.
+    return_address_slot: i16,
+    cfa_offset: i32,
+}
+
+/// As much of a frame as a [`Rule`] needs. A register whose value is lost holds 0.
+#[derive(Clone, Copy)]
+pub(crate) struct Frame {
+    /// See [`Registers::lookup_address`](crate::Registers::lookup_address).
+    pub address: u64,
+    pub sp: u64,
+    pub fp: u64,
+}
+
+impl Rule {
+    pub const MISSING: Self = Self::of_kind(Kind::Missing);
+    pub const GENERAL: Self = Self::of_kind(Kind::General);
+
+    const fn of_kind(kind: Kind) -> Self {
+        Self {
+            kind,
+            frame_pointer_slot: 0,
+            return_address_slot: 0,
+            cfa_offset: 0,
+        }
+    }
+
+    pub fn summarize(description: &Description) -> Self {
+        if description.planted {
+            Self::GENERAL
+        } else if description.row.return_address == Location::Undefined {
+            Self::of_kind(Kind::Root)
+        } else {
+            Self::compact(&description.row).unwrap_or(Self::GENERAL)
+        }
+    }
+
+    fn compact(row: &Row) -> Option<Self> {
+        let restores_sp = row.registers[usize::from(STACK_POINTER)] == Location::CfaPlus(0);
+        if row.origin != Origin::Table || !restores_sp {
+            return None;
+        }
+        let (kind, cfa_offset) = match row.cfa {
+            Cfa::RegisterPlus(STACK_POINTER, offset) => (Kind::FromStackPointer, offset),
+            Cfa::RegisterPlus(FRAME_POINTER, offset) => (Kind::FromFramePointer, offset),
+            _ => return None,
+        };
+        let mut rule = Self::of_kind(kind);
+        rule.cfa_offset = cfa_offset;
+        let frame_pointer = row.registers[usize::from(FRAME_POINTER)];
+        let keeps_frame_pointer = frame_pointer == Location::unchanged(FRAME_POINTER);
+        if Some(row.return_address) == arch::LINK_REGISTER.map(Location::unchanged) {
+            rule.kind = Kind::Leaf;
+            return (kind == Kind::FromStackPointer && keeps_frame_pointer).then_some(rule);
+        }
+        let return_address_slot = slot(row.return_address)?;
+        rule.return_address_slot = return_address_slot.try_into().ok()?;
+        if !keeps_frame_pointer {
+            let distance = slot(frame_pointer)? - return_address_slot;
+            rule.frame_pointer_slot = distance.try_into().ok().filter(|&words| words != 0)?;
+        }
+        Some(rule)
+    }
+
+    /// The caller's stack pointer, if this rule finds the return address on the stack and moves up it.
+    #[inline(always)]
+    pub fn caller_sp(self, frame: Frame) -> Option<u64> {
+        let base = match self.kind {
+            Kind::FromStackPointer => frame.sp,
+            Kind::FromFramePointer => frame.fp,
+            _ => return None,
+        };
+        let sp = plus(base, self.cfa_offset);
+        (frame.sp != 0 && sp > frame.sp).then_some(sp)
+    }
+
+    /// The caller of `frame`, given the result of [`Self::caller_sp`].
+    #[inline(always)]
+    pub fn caller(self, frame: Frame, sp: u64, memory: &mut impl Memory) -> Result<Frame, Break> {
+        let slot = plus(sp, 8 * i32::from(self.return_address_slot));
+        let return_address = load(memory, slot)?;
+        let fp = match self.frame_pointer_slot {
+            0 => frame.fp,
+            words => load(memory, plus(slot, 8 * i32::from(words)))?,
+        };
+        Ok(Frame::returning_to(return_address, sp, fp))
+    }
+
+    /// The caller of a frame whose rule is a [`Kind::Leaf`].
+    #[inline(always)]
+    pub fn caller_of_leaf(self, frame: Frame, link_register: u64) -> Frame {
+        Frame::returning_to(link_register, plus(frame.sp, self.cfa_offset), frame.fp)
+    }
+}
+
+impl Frame {
+    #[inline(always)]
+    fn returning_to(return_address: u64, sp: u64, fp: u64) -> Self {
+        let address = arch::strip_signature(return_address).wrapping_sub(1);
+        Self { address, sp, fp }
+    }
+}
+
+/// How many words from the caller's stack pointer a value is saved.
+fn slot(location: Location) -> Option<i32> {
+    match location {
+        Location::AtCfa(offset) if offset % 8 == 0 => Some(offset / 8),
+        _ => None,
+    }
+}
