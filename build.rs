@@ -1,0 +1,72 @@
+//! Builds the preloaded libraries, which need a profile of their own, for `hprun` to embed.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+/// Each library's package, the file that cargo makes of it, and the name that it goes by.
+const LIBRARIES: [(&str, &str, &str); 2] = [
+    ("hprun-runtime", "libhprun_runtime.so", "libhprun.so"),
+    ("hprun-waits", "libhprun_waits.so", "libhprun-waits.so"),
+];
+const SOURCES: [&str; 7] = [
+    "Cargo.lock",
+    "job/src",
+    "profile/src",
+    "runtime",
+    "sampler",
+    "unwind/src",
+    "waits",
+];
+
+fn main() {
+    let out = PathBuf::from(variable("OUT_DIR"));
+    let target = variable("TARGET");
+    let built = build_libraries(&out.join("build"), &target);
+
+    let mut hasher = DefaultHasher::new();
+    for (_, file, name) in LIBRARIES {
+        let bytes = fs::read(built.join(file)).expect("cargo leaves the library");
+        hasher.write(&bytes);
+        fs::write(out.join(name), bytes).expect("OUT_DIR is writable");
+    }
+
+    let commit = git(&["rev-parse", "--short=12", "HEAD"]).unwrap_or("unknown".into());
+    let hash = hasher.finish();
+    println!("cargo::rustc-env=HPRUN_LIBRARY_DIR={}", out.display());
+    println!("cargo::rustc-env=HPRUN_LIBRARY_HASH={hash:016x}");
+    println!("cargo::rustc-env=HPRUN_COMMIT={commit}");
+    println!("cargo::rustc-env=HPRUN_TARGET={target}");
+
+    let head_log = git(&["rev-parse", "--git-path", "logs/HEAD"]);
+    let head_log = head_log.as_deref().filter(|log| Path::new(log).exists());
+    for path in SOURCES.into_iter().chain(head_log) {
+        println!("cargo::rerun-if-changed={path}");
+    }
+}
+
+/// Returns the folder that holds them.
+fn build_libraries(target_dir: &Path, target: &str) -> PathBuf {
+    let mut cargo = Command::new(variable("CARGO"));
+    cargo.args(["build", "--locked", "--profile=preload", "--target", target]);
+    cargo.arg("--target-dir").arg(target_dir);
+    for (package, ..) in LIBRARIES {
+        cargo.args(["--package", package]);
+    }
+    // Clippy checks these crates in the outer build; here they are only compiled.
+    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER");
+    let status = cargo.status().expect("cargo starts");
+    assert!(status.success(), "the preloaded libraries did not build");
+    target_dir.join(target).join("preload")
+}
+
+fn git(arguments: &[&str]) -> Option<String> {
+    let output = Command::new("git").args(arguments).output().ok()?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    output.status.success().then(|| text.trim().to_owned())
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"))
+}
