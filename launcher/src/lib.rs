@@ -1,1 +1,3 @@
 //! The `hprun` command.
+
+pub mod events;

@@ -1,0 +1,241 @@
+//! Turns the events that the user names into ones that the runtime can arm on this machine.
+//!
+//! A timer needs no look at the machine, so the usual request costs no system call. A counter is
+//! opened once here, so that one which cannot work is refused before the program starts.
+
+mod catalog;
+mod counter;
+mod kernel;
+mod list;
+mod pmu;
+mod rate;
+mod request;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use hprun_job::{Event, EventKind, Events, MAX_EVENTS, Rate};
+
+use catalog::Known;
+use counter::{Machine, Refusal};
+use kernel::Linux;
+use rate::{Scale, WrittenRate};
+use request::Request;
+
+const CPUTIME: &str = "CPUTIME";
+const REALTIME: &str = "REALTIME";
+const DEFAULT_RATE: Rate = Rate::Frequency(200);
+
+/// Why a request is refused, and what to do about it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct EventError(String);
+
+impl fmt::Display for EventError {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for EventError {}
+
+/// What will be sampled. It displays as a phrase for the line that a job prints.
+#[derive(Debug, Default)]
+pub struct Resolved {
+    chosen: Vec<Chosen>,
+    /// Where that differs from what was asked for.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug)]
+struct Chosen {
+    name: String,
+    requested: Option<String>,
+    kind: EventKind,
+    /// `None` leaves the rate to another mention of the event, or to the default.
+    rate: Option<Rate>,
+}
+
+/// Resolves the arguments of every `-e`, and that of `-c`. With no event, it is CPUTIME.
+pub fn resolve(texts: &[String], default_rate: Option<&str>) -> Result<Resolved, EventError> {
+    resolve_on(&Machine::new(Linux), texts, default_rate).map_err(EventError)
+}
+
+/// The table that `hprun -L` prints.
+pub fn list() -> String {
+    list::table(&Machine::new(Linux))
+}
+
+fn resolve_on(
+    machine: &Machine,
+    texts: &[String],
+    default_rate: Option<&str>,
+) -> Result<Resolved, String> {
+    let default_rate = default_rate
+        .map(|text| WrittenRate::parse(text).map_err(|why| format!("-c {text:?}: {why}")))
+        .transpose()?;
+    let mut words = Vec::new();
+    for text in texts {
+        words.extend(request::split(text)?);
+    }
+    if words.is_empty() {
+        words.push(CPUTIME.to_owned());
+    }
+
+    let mut resolved = Resolved::default();
+    let mut replaced = Vec::new();
+    for word in &words {
+        let refuse = |why| format!("cannot sample {word:?}: {why}");
+        let request = Request::parse(word).map_err(refuse)?;
+        match choose(machine, &request, default_rate, &mut resolved.warnings).map_err(refuse)? {
+            Outcome::Works(chosen) => resolved.add(chosen)?,
+            Outcome::Replaced(replacement) => replaced.push(replacement),
+        }
+    }
+    if let Some(replacement) = replaced.into_iter().next() {
+        resolved.fall_back(replacement)?;
+    }
+    Ok(resolved)
+}
+
+enum Outcome {
+    Works(Chosen),
+    Replaced(Replacement),
+}
+
+/// A request for cycles on a machine that cannot count them.
+struct Replacement {
+    requested: String,
+    rate: Option<Rate>,
+    reason: String,
+}
+
+fn choose(
+    machine: &Machine,
+    request: &Request,
+    default_rate: Option<WrittenRate>,
+    warnings: &mut Vec<String>,
+) -> Result<Outcome, String> {
+    let timer = |name: &str, kind| {
+        // As in hpcrun, a bare count after -c is for counters: it would be a wild time.
+        let rate = request
+            .rate
+            .or(default_rate.filter(WrittenRate::is_in_time));
+        Ok(Outcome::Works(Chosen {
+            name: name.to_owned(),
+            requested: None,
+            kind,
+            rate: rate.map(|rate| rate.on(Scale::Timer)).transpose()?,
+        }))
+    };
+    let (choice, preset) = match catalog::find(request.name) {
+        Some(Known::CpuTime) => return timer(CPUTIME, EventKind::CpuTime),
+        Some(Known::RealTime) => return timer(REALTIME, EventKind::RealTime),
+        Some(Known::Refused(why)) => return Err(why.to_owned()),
+        Some(Known::Generic(generic)) => (machine.generic(&generic), None),
+        Some(Known::Preset(preset, generic)) => (machine.generic(&generic), Some(preset)),
+        None => (machine.native(request.name)?, None),
+    };
+    let rate = request.rate.or(default_rate);
+    let rate = rate.map(|rate| rate.on(choice.scale())).transpose()?;
+    let requested = preset.map(str::to_owned);
+    let name = &choice.name;
+    match machine.open(&choice, rate.unwrap_or(DEFAULT_RATE), request.precision) {
+        Ok((counter, caveats)) => {
+            warnings.extend(caveats);
+            Ok(Outcome::Works(Chosen {
+                name: name.clone(),
+                requested,
+                kind: EventKind::Counter(counter),
+                rate,
+            }))
+        }
+        Err(refusal) if name == "cycles" && !matches!(refusal, Refusal::TooFrequent(_)) => {
+            Ok(Outcome::Replaced(Replacement {
+                requested: requested.unwrap_or_else(|| name.clone()),
+                // A period in cycles is no period in time.
+                rate: rate.filter(|rate| matches!(rate, Rate::Frequency(_))),
+                reason: refusal.to_string(),
+            }))
+        }
+        Err(refusal) => Err(refusal.with_fix()),
+    }
+}
+
+impl Resolved {
+    pub fn events(&self) -> Events<'_> {
+        let mut events = Events::default();
+        for chosen in &self.chosen {
+            let event = Event {
+                name: &chosen.name,
+                requested: chosen.requested.as_deref(),
+                kind: chosen.kind,
+                rate: chosen.rate.unwrap_or(DEFAULT_RATE),
+            };
+            events.push(event).expect("add() keeps to the limit");
+        }
+        events
+    }
+
+    fn add(&mut self, new: Chosen) -> Result<(), String> {
+        if let Some(old) = self.chosen.iter_mut().find(|old| old.name == new.name) {
+            if let Some((first, second)) = old.rate.zip(new.rate).filter(|(a, b)| a != b) {
+                let name = new.name;
+                return Err(format!(
+                    "{name} is given twice, as @{first} and as @{second}; keep one"
+                ));
+            }
+            old.rate = old.rate.or(new.rate);
+        } else if self.chosen.len() == MAX_EVENTS {
+            return Err(format!(
+                "one run samples at most {MAX_EVENTS} events; spread them over several runs"
+            ));
+        } else {
+            self.chosen.push(new);
+        }
+        Ok(())
+    }
+
+    fn fall_back(&mut self, replacement: Replacement) -> Result<(), String> {
+        let Replacement {
+            requested,
+            rate,
+            reason,
+        } = replacement;
+        let warning = format!("cannot sample {requested}: {reason}; sampling {CPUTIME} instead");
+        self.warnings.push(warning);
+        if self.chosen.iter().any(|chosen| chosen.name == CPUTIME) {
+            return Ok(());
+        }
+        self.add(Chosen {
+            name: CPUTIME.to_owned(),
+            requested: Some(requested),
+            kind: EventKind::CpuTime,
+            rate,
+        })?;
+        // Reports lead with the first event.
+        self.chosen.rotate_right(1);
+        Ok(())
+    }
+}
+
+impl fmt::Display for Resolved {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for (index, event) in self.events().iter().enumerate() {
+            let separator = if index == 0 { "" } else { ", " };
+            write!(out, "{separator}{}", event.name)?;
+            if let Some(requested) = event.requested {
+                write!(out, " (for {requested})")?;
+            }
+            match (event.rate, event.kind) {
+                (Rate::Frequency(rate), _) => write!(out, " at {rate} samples a second"),
+                (Rate::Period(1), EventKind::Counter(_)) => write!(out, " at every event"),
+                (Rate::Period(count), EventKind::Counter(_)) => {
+                    write!(out, " every {count} events")
+                }
+                (Rate::Period(time), _) => write!(out, " every {time} microseconds"),
+            }?;
+        }
+        Ok(())
+    }
+}
