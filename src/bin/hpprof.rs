@@ -1,1 +1,5 @@
-fn main() {}
+//! The `hpprof` command.
+
+fn main() -> std::process::ExitCode {
+    hprun_analysis::cli::main()
+}

@@ -1,0 +1,70 @@
+//! The options of every command that reads a profile.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+
+use crate::load;
+use crate::model::{Job, Selection, Unread};
+use crate::output::terminal;
+use crate::symbols::SearchPaths;
+
+/// One profile, and how to read it.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Input {
+    /// The measurement folder, or a merged file
+    #[arg(value_name = "DIR", required = true, help_heading = None::<&str>)]
+    paths: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Reading {
+    #[command(flatten)]
+    pub selection: Selection,
+
+    /// Of several jobs in one folder, read this one, counting from 1 in order of starting
+    #[arg(long, value_name = "N")]
+    pub job: Option<usize>,
+
+    #[command(flatten)]
+    pub search: SearchPaths,
+}
+
+impl Input {
+    /// A pattern such as `hprun-app-*` may match several runs, which are never added together.
+    pub fn path(&self) -> Result<&Path> {
+        match &self.paths[..] {
+            [path] => Ok(path),
+            paths => {
+                let newest = paths
+                    .iter()
+                    .max_by_key(|path| path.metadata().and_then(|found| found.modified()).ok());
+                let newest = newest.iter().map(|path| path.display()).join("");
+                bail!(
+                    "{} profiles were named; name one (the newest is {newest}), or compare two with hpprof diff",
+                    paths.len()
+                )
+            }
+        }
+    }
+
+    pub fn open(&self) -> Result<Job> {
+        self.reading.open(self.path()?)
+    }
+}
+
+impl Reading {
+    /// Loads the job, names on standard error the files that are at fault, and applies the selection.
+    pub fn open(&self, path: &Path) -> Result<Job> {
+        let mut job = load::open(path, self.job, &self.search)?;
+        for Unread { file, reason } in &job.unread {
+            terminal::say(&format!("left out {file}: {reason}"));
+        }
+        job.select(&self.selection)?;
+        Ok(job)
+    }
+}

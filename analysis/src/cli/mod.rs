@@ -1,0 +1,48 @@
+//! The command line. Each command keeps its options and its `run` in its own module.
+
+mod input;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::output::terminal;
+use crate::{export, views};
+pub use input::{Input, Reading};
+
+/// Read the profiles that hprun writes
+#[derive(Parser)]
+#[command(name = "hpprof", version, max_term_width = 100)]
+pub enum Command {
+    /// List the processes and threads, and how well they were measured
+    Info(views::info::Arguments),
+    /// Write the profile in another tool's format
+    Export(export::Arguments),
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Info(arguments) => views::info::run(&arguments),
+        Command::Export(arguments) => export::run(&arguments),
+    };
+    match outcome {
+        Err(error) if !is_closed_pipe(&error) => {
+            terminal::say(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let json = cause
+            .downcast_ref::<serde_json::Error>()
+            .and_then(serde_json::Error::io_error_kind);
+        json.or(cause
+            .downcast_ref::<std::io::Error>()
+            .map(std::io::Error::kind))
+            == Some(ErrorKind::BrokenPipe)
+    })
+}

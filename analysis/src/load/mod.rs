@@ -1,0 +1,127 @@
+//! Opening a measurement folder.
+//!
+//! The files are read in parallel and merged into one tree of addresses, a [`Gathered`]. Only then
+//! is each address symbolised, once. A view that needs single threads reads their files again.
+
+mod addresses;
+mod facts;
+mod files;
+mod gather;
+mod store;
+mod translate;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use crate::model::{Job, OtherJob, Unread};
+use crate::output::terminal;
+use crate::symbols::SearchPaths;
+pub use addresses::{AddressTree, Numbers};
+pub use files::ProfileFiles;
+pub use gather::Gathered;
+pub use store::FolderStore;
+
+/// Loads the whole of one job. `job` chooses among several in one folder, counting from 1.
+pub fn open(path: &Path, job: Option<usize>, search: &SearchPaths) -> Result<Job> {
+    let files = ProfileFiles::list(path)?;
+    let (gathered, unread, other_jobs) =
+        Survey::of(&files.folder, &files.names).choose(path, job)?;
+    let (mut record, store) = gathered.resolve(files.folder, search);
+    (record.unread, record.other_jobs) = (unread, other_jobs);
+    Ok(Job::new(
+        path.to_owned(),
+        record,
+        Box::new(store),
+        search.clone(),
+    ))
+}
+
+/// Some files of a folder, merged job by job.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub struct Survey {
+    jobs: BTreeMap<[u8; 16], Gathered>,
+    unread: Vec<Unread>,
+}
+
+impl Survey {
+    pub fn of(folder: &Path, names: &[PathBuf]) -> Self {
+        let progress = terminal::progress("Reading profiles", names.len());
+        let share = names.len().div_ceil(rayon::current_num_threads()).max(1);
+        let parts = names.par_chunks(share).map(|names| {
+            let mut survey = Self::default();
+            for name in names {
+                survey.read(folder, name);
+                progress.inc(1);
+            }
+            survey
+        });
+        parts.reduce_with(Self::merge).unwrap_or_default()
+    }
+
+    fn read(&mut self, folder: &Path, name: &Path) {
+        let file = name.to_string_lossy().into_owned();
+        match hprun_profile::Process::read(&folder.join(name)) {
+            Ok(process) => self
+                .jobs
+                .entry(process.experiment)
+                .or_insert_with(|| Gathered::new(process.experiment))
+                .add(file, process),
+            Err(error) => self.unread.push(Unread {
+                file,
+                reason: error.to_string(),
+            }),
+        }
+    }
+
+    pub fn merge(mut self, other: Self) -> Self {
+        self.unread.extend(other.unread);
+        for (experiment, gathered) in other.jobs {
+            self.jobs
+                .entry(experiment)
+                .or_insert_with(|| Gathered::new(experiment))
+                .absorb(gathered);
+        }
+        self
+    }
+
+    /// Without a number, the job with most processes is taken, and of several such the latest.
+    pub fn choose(
+        mut self,
+        path: &Path,
+        number: Option<usize>,
+    ) -> Result<(Gathered, Vec<Unread>, Vec<OtherJob>)> {
+        self.unread.sort();
+        let mut jobs = self
+            .jobs
+            .into_values()
+            .sorted_by_cached_key(|job| job.describe(0).started_ns)
+            .collect_vec();
+        let mut described = jobs
+            .iter()
+            .enumerate()
+            .map(|(index, job)| job.describe(index + 1))
+            .collect_vec();
+        let Some(largest) = described.iter().position_max_by_key(|job| job.processes) else {
+            let Unread { file, reason } =
+                self.unread.first().context("the folder holds no profile")?;
+            bail!(
+                "nothing in {} can be read. {file}: {reason}",
+                path.display()
+            );
+        };
+        let index = number.map_or(largest, |number| number.wrapping_sub(1));
+        if index >= jobs.len() {
+            bail!(
+                "--job must be from 1 to {}, the number of jobs in {}",
+                jobs.len(),
+                path.display()
+            );
+        }
+        described.remove(index);
+        Ok((jobs.swap_remove(index), self.unread, described))
+    }
+}

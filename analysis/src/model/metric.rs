@@ -1,0 +1,114 @@
+//! What was measured.
+
+use serde::{Deserialize, Serialize};
+
+use super::MetricId;
+
+/// One column of values. REALTIME is two of one name: on and off the CPU.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Metric {
+    pub name: String,
+    pub quantity: Quantity,
+    /// Its place on `hprun`'s command line.
+    pub position: usize,
+    /// The event that the user asked for, if this one was substituted for it.
+    pub requested: Option<String>,
+    pub rate: Rate,
+    /// The bits of [`hprun_profile::MetricFlags`] that any process set.
+    pub flag_bits: u32,
+}
+
+impl Metric {
+    pub fn flags(&self) -> hprun_profile::MetricFlags {
+        hprun_profile::MetricFlags::from_bits_truncate(self.flag_bits)
+    }
+
+    pub fn unit(&self) -> Unit {
+        match self.quantity {
+            Quantity::Events => Unit::Events,
+            Quantity::CpuTime | Quantity::OnCpuTime | Quantity::OffCpuTime => Unit::Nanoseconds,
+        }
+    }
+
+    /// A name that no other metric of the job has.
+    pub fn label(&self) -> &str {
+        match self.quantity {
+            Quantity::OnCpuTime => "on-CPU",
+            Quantity::OffCpuTime => "off-CPU",
+            Quantity::CpuTime | Quantity::Events => &self.name,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Quantity {
+    CpuTime,
+    OnCpuTime,
+    OffCpuTime,
+    Events,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Rate {
+    /// One sample for so many nanoseconds or events.
+    Period(u64),
+    /// So many samples a second.
+    Frequency(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Nanoseconds,
+    Events,
+}
+
+/// What `--event` can name: an event, which is the sum of its metrics, or one half of REALTIME.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Measure {
+    pub name: String,
+    pub unit: Unit,
+    pub metrics: Vec<MetricId>,
+}
+
+impl Measure {
+    /// One for each event, in the order of `hprun`'s command line.
+    pub fn events(metrics: &[Metric]) -> Vec<Self> {
+        let mut events: Vec<Self> = Vec::new();
+        for (index, metric) in metrics.iter().enumerate() {
+            match events.iter_mut().find(|event| event.name == metric.name) {
+                Some(event) => event.metrics.push(MetricId::new(index)),
+                None => events.push(Self {
+                    name: metric.name.clone(),
+                    ..Self::single(metrics, index)
+                }),
+            }
+        }
+        events
+    }
+
+    /// The events, then the parts of those that have several.
+    pub fn all(metrics: &[Metric]) -> Vec<Self> {
+        let parts =
+            (0..metrics.len()).filter(|&index| metrics[index].label() != metrics[index].name);
+        let mut all = Self::events(metrics);
+        all.extend(parts.map(|index| Self::single(metrics, index)));
+        all
+    }
+
+    fn single(metrics: &[Metric], index: usize) -> Self {
+        Self {
+            name: metrics[index].label().to_owned(),
+            unit: metrics[index].unit(),
+            metrics: vec![MetricId::new(index)],
+        }
+    }
+
+    /// Stands in where no process got as far as sampling.
+    pub fn nothing() -> Self {
+        Self {
+            name: "time".to_owned(),
+            unit: Unit::Nanoseconds,
+            metrics: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Facts about a process and its threads. Times are nanoseconds, and instants count from 1970.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    /// Where the store keeps it. Selecting processes does not change this.
+    pub slot: usize,
+    /// The name of its file in the measurement folder.
+    pub file: String,
+    /// A rank's descendants carry its rank.
+    pub rank: Option<Rank>,
+    /// The size of its rank's world, if the launcher told it.
+    pub world_size: Option<u32>,
+    /// Another process of its rank did more work: this is a wrapper script or a child.
+    pub is_helper: bool,
+    /// `mpiexec` or one of its kind.
+    pub is_daemon: bool,
+    pub host: String,
+    pub pid: u32,
+    pub parent_pid: u32,
+    /// The arguments of the last program that it ran.
+    pub command: Vec<String>,
+    pub state: State,
+    /// The code of its [`hprun_profile::Phase`].
+    pub phase_code: u32,
+    pub started_ns: u64,
+    pub last_seen_ns: u64,
+    pub traced: bool,
+    /// The ranks that `hprun` was told to measure, as [`hprun_job::Selection`] writes them.
+    pub measured_ranks: Option<String>,
+    /// For a profile that was kept in memory, how often it was written out.
+    pub write_interval_ms: Option<u32>,
+    /// Including those too short to be listed.
+    pub threads_started: u64,
+    /// Samples of threads that could not be listed.
+    pub lost_samples: u64,
+    pub threads: Vec<Thread>,
+    pub notes: Vec<Note>,
+    /// The first thing wrong with its file.
+    pub damage: Option<String>,
+}
+
+impl Process {
+    pub fn samples(&self) -> u64 {
+        self.threads.iter().map(|thread| thread.samples).sum()
+    }
+
+    /// `rank 3`, or `pid 4242` outside MPI.
+    pub fn label(&self) -> String {
+        match self.rank {
+            Some(rank) if self.is_helper => format!("rank {rank}, pid {}", self.pid),
+            Some(rank) => format!("rank {rank}"),
+            None => format!("pid {}", self.pid),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Rank {
+    /// 0 for the ranks that the launcher started; then 1, 2, … for each MPI_Comm_spawn.
+    pub world: u32,
+    pub number: u32,
+}
+
+impl fmt::Display for Rank {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.world {
+            0 => write!(out, "{}", self.number),
+            world => write!(out, "{} of spawn {world}", self.number),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    /// With its exit status.
+    Exited(Option<i32>),
+    Running,
+    /// Gone with no recorded end, as after a fatal signal.
+    Dead,
+    /// It became a program that the runtime could not follow, and is gone.
+    Unmeasured,
+    /// No end is recorded, and it ran where we cannot look.
+    Unknown,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Exited(_) => "exited",
+            Self::Running => "running",
+            Self::Dead => "dead",
+            Self::Unmeasured => "unmeasured",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Note {
+    pub time_ns: u64,
+    /// Whether it casts doubt on the values.
+    pub is_warning: bool,
+    pub text: String,
+}
+
+/// The counts are those of [`hprun_profile::Thread`], summed over the programs that it ran.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    /// Its place in the process, in order of starting: 0 is the first thread.
+    pub number: u32,
+    pub tid: u32,
+    pub name: String,
+    pub started_ns: u64,
+    pub ended_ns: Option<u64>,
+    pub cpu_ns: u64,
+    pub samples: u64,
+    pub partial: u64,
+    pub guessed: u64,
+    pub skipped: u64,
+    pub lost: u64,
+    pub signals: u64,
+    pub handler_ns: u64,
+    pub longest_handler_ns: u64,
+    pub in_handler_since_ns: Option<u64>,
+    pub waiting_since_ns: Option<u64>,
+}

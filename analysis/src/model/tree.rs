@@ -1,0 +1,48 @@
+//! The calling-context tree that all threads of a job share.
+
+use std::ops::Index;
+
+use serde::{Deserialize, Serialize};
+
+use super::{NodeId, SiteId};
+
+/// The root is first and a parent comes before its children. The numbering depends only on what
+/// was sampled, not on the order in which files were read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tree {
+    pub nodes: Vec<Node>,
+}
+
+/// A call that was in progress, or the instruction that was interrupted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Node {
+    /// The root is its own parent.
+    pub parent: NodeId,
+    pub site: SiteId,
+}
+
+impl NodeId {
+    pub const ROOT: Self = Self(0);
+}
+
+impl Tree {
+    /// Every node but the root, parents first.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (NodeId, Node)> {
+        let nodes = self.nodes.iter().enumerate().skip(1);
+        nodes.map(|(index, node)| (NodeId::new(index), *node))
+    }
+
+    /// From `node` outwards, without the root.
+    pub fn path_to_root(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        std::iter::successors(Some(node), |&node| Some(self[node].parent))
+            .take_while(|&node| node != NodeId::ROOT)
+    }
+}
+
+impl Index<NodeId> for Tree {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.index()]
+    }
+}

@@ -1,0 +1,75 @@
+//! From addresses to functions, inlined calls, lines and loops.
+//!
+//! Only the addresses asked for are looked up, each once. Modules are read in parallel, and so are
+//! the functions of a large one.
+
+mod described;
+mod dwarf;
+mod elf;
+mod extents;
+mod generated;
+mod module;
+mod names;
+mod numbering;
+mod roles;
+mod search;
+mod source_loops;
+
+use rayon::prelude::*;
+
+use crate::model::{ModuleKey, ModuleKind, Place, Site, Symbols};
+use crate::output::terminal;
+use described::DescribedModule;
+pub use names::shorten_templates;
+use numbering::Numbering;
+pub use search::SearchPaths;
+
+/// Symbolises `places`, whose module ids index `modules`. Site `i` of the result is `places[i]`.
+pub fn resolve(modules: &[ModuleKey], places: &[Place], search: &SearchPaths) -> Symbols {
+    let mut addresses = vec![Vec::new(); modules.len()];
+    for place in places {
+        if let Place::Code { module, address } = place {
+            addresses[module.index()].push(*address);
+        }
+    }
+    for addresses in &mut addresses {
+        addresses.sort_unstable();
+        addresses.dedup();
+    }
+
+    let progress = terminal::progress("Reading symbols", modules.len());
+    let described: Vec<DescribedModule> = (modules, &addresses)
+        .into_par_iter()
+        .with_max_len(1)
+        .map(|(key, addresses)| {
+            let described = match key.kind {
+                ModuleKind::Generated => generated::describe(key, addresses, search),
+                ModuleKind::Elf | ModuleKind::Runtime => module::describe(key, addresses, search),
+            };
+            progress.inc(1);
+            described
+        })
+        .collect();
+
+    let mut numbering = Numbering::default();
+    let sites: Vec<_> = modules
+        .iter()
+        .zip(described)
+        .map(|(key, found)| numbering.add_module(key, found))
+        .collect();
+    for place in places {
+        let (frames, code) = match place {
+            Place::Code { module, address } => {
+                let position = addresses[module.index()].partition_point(|other| other < address);
+                sites[module.index()][position].clone()
+            }
+            Place::Marker(marker) => (vec![numbering.marker(marker.name())], None),
+        };
+        numbering.symbols.sites.push(Site {
+            place: *place,
+            frames,
+            code,
+        });
+    }
+    numbering.symbols
+}

@@ -1,0 +1,182 @@
+//! Gathering what the modules said into tables, with one number for each function and file.
+
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+
+use super::described::{DescribedFrame, DescribedFunction, DescribedModule};
+use super::roles::Classifier;
+use crate::model::{
+    CodeId, FileId, Frame, Function, FunctionId, LineRange, Loop, Module, ModuleId, ModuleKey,
+    ModuleKind, Role, SourceFile, SourceLine, Symbols,
+};
+
+#[derive(Default)]
+pub struct Numbering {
+    pub symbols: Symbols,
+    files: FxHashMap<String, FileId>,
+    /// A function's copies, parts and inlined instances are all one function.
+    functions: FxHashMap<(Option<ModuleId>, String, Option<SourceLine>), FunctionId>,
+    /// The first of each set of modules that are one: a file under two paths, or all generated code.
+    representatives: FxHashMap<(ModuleKind, Vec<u8>, PathBuf), ModuleId>,
+}
+
+impl Numbering {
+    /// Returns the frames and the code of each of the module's addresses.
+    pub fn add_module(
+        &mut self,
+        key: &ModuleKey,
+        described: DescribedModule,
+    ) -> Vec<(Vec<Frame>, Option<CodeId>)> {
+        let id = ModuleId::new(self.symbols.modules.len());
+        self.symbols.modules.push(Module {
+            key: key.clone(),
+            found: described.found,
+        });
+        let known_by_path = key.kind != ModuleKind::Generated && key.build_id.is_empty();
+        let path = if known_by_path {
+            key.path.clone()
+        } else {
+            key.name().into()
+        };
+        let module = *self
+            .representatives
+            .entry((key.kind, key.build_id.clone(), path))
+            .or_insert(id);
+        let classifier = Classifier::new(key);
+
+        let mut sites = Vec::new();
+        for run in described.runs {
+            let code = run.code.map(|code| {
+                self.symbols.code.push(code);
+                CodeId::new(self.symbols.code.len() - 1)
+            });
+            for frames in run.sites {
+                let frames = frames
+                    .into_iter()
+                    .enumerate()
+                    .map(|(depth, frame)| self.frame(frame, depth > 0, module, &classifier));
+                sites.push((frames.collect(), code));
+            }
+        }
+        sites
+    }
+
+    pub fn marker(&mut self, name: &str) -> Frame {
+        let function = self.number(Function {
+            name: name.to_owned(),
+            signature: name.to_owned(),
+            module: None,
+            source: None,
+            role: Role::Marker,
+            region_of: None,
+        });
+        Frame {
+            function,
+            inlined: false,
+            line: None,
+            loops: Vec::new(),
+        }
+    }
+
+    fn frame(
+        &mut self,
+        frame: DescribedFrame,
+        inlined: bool,
+        module: ModuleId,
+        classifier: &Classifier,
+    ) -> Frame {
+        let loops = frame.loops.into_iter().map(|found| Loop {
+            address: found.address,
+            lines: found.lines.map(|(path, first, last)| LineRange {
+                file: self.file(&path),
+                first,
+                last,
+            }),
+        });
+        Frame {
+            loops: loops.collect(),
+            function: self.function(&frame.function, module, classifier),
+            inlined,
+            line: frame.line.map(|line| self.line(&line)),
+        }
+    }
+
+    fn function(
+        &mut self,
+        described: &DescribedFunction,
+        module: ModuleId,
+        classifier: &Classifier,
+    ) -> FunctionId {
+        let source = described.source.as_ref().map(|line| self.line(line));
+        let name = &described.name;
+        if let Some(&known) = self.functions.get(&(
+            Some(module),
+            identity(&name.bare, &name.signature, source),
+            source,
+        )) {
+            return known;
+        }
+        let mut function = Function {
+            name: name.bare.clone(),
+            signature: name.signature.clone(),
+            module: Some(module),
+            source,
+            role: classifier.role(&name.bare),
+            region_of: name.region_of.clone(),
+        };
+        if let Some(standard) = classifier.mpi_call(&name.bare) {
+            function.signature.clone_from(&standard);
+            function.name = standard;
+            function.role = Role::MpiCall;
+        }
+        self.number(function)
+    }
+
+    fn number(&mut self, function: Function) -> FunctionId {
+        let key = match function.role {
+            // The C function and its Fortran wrappers live in different libraries.
+            Role::MpiCall => (None, function.name.clone(), None),
+            _ => (
+                function.module,
+                identity(&function.name, &function.signature, function.source),
+                function.source,
+            ),
+        };
+        *self.functions.entry(key).or_insert_with(|| {
+            self.symbols.functions.push(function);
+            FunctionId::new(self.symbols.functions.len() - 1)
+        })
+    }
+
+    fn line(&mut self, (path, line): &(String, u32)) -> SourceLine {
+        SourceLine {
+            file: self.file(path),
+            line: *line,
+        }
+    }
+
+    fn file(&mut self, path: &str) -> FileId {
+        if let Some(&known) = self.files.get(path) {
+            return known;
+        }
+        let tidy: PathBuf = Path::new(path).components().collect();
+        let id = *self
+            .files
+            .entry(tidy.to_string_lossy().into_owned())
+            .or_insert_with_key(|tidy| {
+                self.symbols.files.push(SourceFile {
+                    path: tidy.clone(),
+                    text: None,
+                });
+                FileId::new(self.symbols.files.len() - 1)
+            });
+        self.files.insert(path.to_owned(), id);
+        id
+    }
+}
+
+/// DWARF may name an inlined instance without its parameters. Its line tells overloads apart then.
+fn identity(name: &str, signature: &str, source: Option<SourceLine>) -> String {
+    if source.is_some() { name } else { signature }.to_owned()
+}

@@ -1,0 +1,3 @@
+//! The answers that `hpprof` gives.
+
+pub mod info;
