@@ -1,0 +1,178 @@
+//! Reads the dynamic sections of the loaded modules.
+//!
+//! This does the work of `dlsym`, which a wrapper cannot call: that takes the loader's lock, may
+//! call an allocator that is waiting on our wrapper, and frees the string that `dlerror` gave the
+//! program. The modules that the program started with head the loader's list and never leave it.
+
+use core::ffi::{CStr, c_char};
+use core::slice;
+
+use libc::{Elf64_Rela, Elf64_Sym};
+
+const DT_PLTRELSZ: usize = 2;
+const DT_HASH: usize = 4;
+const DT_STRTAB: usize = 5;
+const DT_SYMTAB: usize = 6;
+const DT_RELA: usize = 7;
+const DT_RELASZ: usize = 8;
+const DT_JMPREL: usize = 23;
+const DT_GNU_HASH: usize = 0x6fff_fef5;
+const DT_VERSYM: usize = 0x6fff_fff0;
+const STT_GNU_IFUNC: u8 = 10;
+const OLD_VERSION: u16 = 0x8000;
+
+/// The public part of glibc's `struct link_map`.
+#[repr(C)]
+pub struct Module {
+    bias: usize,
+    path: *const c_char,
+    dynamic: *const [usize; 2],
+    next: Option<&'static Module>,
+}
+
+#[repr(C)]
+struct LoaderState {
+    version: libc::c_int,
+    first: Option<&'static Module>,
+}
+
+unsafe extern "C" {
+    static _r_debug: LoaderState;
+    static _DYNAMIC: [usize; 2];
+}
+
+/// Modules in the order in which the loader searches them.
+pub struct Modules(Option<&'static Module>);
+
+impl Iterator for Modules {
+    type Item = &'static Module;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let module = self.0?;
+        self.0 = module.next;
+        Some(module)
+    }
+}
+
+impl Module {
+    pub fn all() -> Modules {
+        // SAFETY: the loader sets this before any code of a library runs, and never again.
+        Modules(unsafe { _r_debug.first })
+    }
+
+    pub fn after_ours() -> Modules {
+        let mut modules = Self::all();
+        modules.find(|module| module.dynamic == &raw const _DYNAMIC);
+        modules
+    }
+
+    pub fn path(&self) -> &[u8] {
+        // SAFETY: the loader names every module, the program with an empty string.
+        unsafe { CStr::from_ptr(self.path) }.to_bytes()
+    }
+
+    /// The address of the default version of a function that this module defines.
+    pub fn function(&self, name: &str) -> Option<usize> {
+        let versions = self.table::<u16>(DT_VERSYM);
+        let is_match = |index: usize| {
+            // SAFETY: the index is from the module's hash table, and each symbol has a version.
+            unsafe {
+                self.symbol(index).is_some_and(|(symbol, its_name)| {
+                    symbol.st_shndx != 0 && its_name == name.as_bytes()
+                }) && versions.is_none_or(|versions| *versions.add(index) & OLD_VERSION == 0)
+            }
+        };
+        // SAFETY: each table is of the kind that its tag says. A function with the type IFUNC
+        // returns the address of the real one.
+        unsafe {
+            let index = match self.table(DT_GNU_HASH) {
+                Some(table) => search_gnu_hash(table, name, is_match),
+                // The old kind of table is rare, and its second word is the number of symbols.
+                None => (0..*self.table::<u32>(DT_HASH)?.add(1) as usize).find(|i| is_match(*i)),
+            };
+            let (symbol, _) = self.symbol(index?)?;
+            let address = self.bias.wrapping_add(symbol.st_value as usize);
+            Some(match symbol.st_info & 0xf {
+                STT_GNU_IFUNC => core::mem::transmute::<usize, extern "C" fn() -> usize>(address)(),
+                _ => address,
+            })
+        }
+    }
+
+    /// Each place that the loader fills with the address of another module's symbol, and its name.
+    pub fn imports(&self) -> impl Iterator<Item = (*mut usize, &[u8])> {
+        let relocations = |(table, bytes)| {
+            let count = self.value(bytes)? / size_of::<Elf64_Rela>();
+            // SAFETY: the two tags give the table's place and size.
+            Some(unsafe { slice::from_raw_parts(self.table::<Elf64_Rela>(table)?, count) })
+        };
+        let tables = [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)];
+        let relocations = tables.into_iter().filter_map(relocations).flatten();
+        relocations.filter_map(|relocation| {
+            let index = Some(relocation.r_info as usize >> 32).filter(|index| *index != 0)?;
+            // SAFETY: a relocation holds the index of one of its module's symbols.
+            let (symbol, name) = unsafe { self.symbol(index)? };
+            let place = self.bias.wrapping_add(relocation.r_offset as usize);
+            (symbol.st_shndx == 0).then_some((place as *mut usize, name))
+        })
+    }
+
+    /// # Safety
+    /// The module has a symbol of this index.
+    unsafe fn symbol(&self, index: usize) -> Option<(&Elf64_Sym, &[u8])> {
+        // SAFETY: as the caller promises; a symbol's name lies in the string table.
+        unsafe {
+            let symbol = &*self.table::<Elf64_Sym>(DT_SYMTAB)?.add(index);
+            let name = self
+                .table::<c_char>(DT_STRTAB)?
+                .add(symbol.st_name as usize);
+            Some((symbol, CStr::from_ptr(name).to_bytes()))
+        }
+    }
+
+    fn value(&self, wanted: usize) -> Option<usize> {
+        // SAFETY: the dynamic section is a list of tags and values that ends with the tag 0.
+        let entries = (0..).map(|index| unsafe { *self.dynamic.add(index) });
+        let mut entries = entries.take_while(|[tag, _]| *tag != 0);
+        entries.find_map(|[tag, value]| (tag == wanted).then_some(value))
+    }
+
+    fn table<T>(&self, tag: usize) -> Option<*const T> {
+        // The loader relocates these in place, unless the section is read-only, as in the vDSO.
+        let address = self.value(tag)?;
+        let bias = if address < self.bias { self.bias } else { 0 };
+        Some(address.wrapping_add(bias) as *const T)
+    }
+}
+
+/// # Safety
+/// `table` is a module's GNU hash table.
+unsafe fn search_gnu_hash(
+    table: *const u32,
+    name: &str,
+    is_match: impl Fn(usize) -> bool,
+) -> Option<usize> {
+    let step = |hash: u32, byte: u8| hash.wrapping_mul(33).wrapping_add(byte.into());
+    let hash = name.bytes().fold(5381, step) as usize;
+    // SAFETY: a header of four words is followed by the 64-bit words of a Bloom filter, the buckets,
+    // and a hash for each symbol from `first` on, whose low bit marks the last of a bucket.
+    unsafe {
+        let [bucket_count, first, filter_words, _] =
+            (*table.cast::<[u32; 4]>()).map(|n| n as usize);
+        let buckets = table.add(4 + 2 * filter_words);
+        let mut index = *buckets.add(hash.checked_rem(bucket_count)?) as usize;
+        if index == 0 {
+            return None;
+        }
+        loop {
+            let its_hash = *buckets.add(bucket_count + index - first) as usize;
+            if its_hash | 1 == hash | 1 && is_match(index) {
+                return Some(index);
+            }
+            if its_hash & 1 != 0 {
+                return None;
+            }
+            index += 1;
+        }
+    }
+}
