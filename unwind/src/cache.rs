@@ -70,6 +70,15 @@ impl RuleCache {
         self.find(instruction_key(pc))
     }
 
+    /// The rule for generated code that has this `fingerprint`.
+    pub fn get_generated(&self, fingerprint: u64) -> Rule {
+        self.find(generated_key(fingerprint))
+    }
+
+    pub fn insert_generated(&mut self, fingerprint: u64, rule: Rule) {
+        self.insert_key(generated_key(fingerprint), rule);
+    }
+
     /// Remembers `rule` for `place`, which lies in the `range` of addresses that share it.
     pub fn insert(&mut self, place: Place, range: &Range<u64>, rule: Rule) {
         let block_start = place.address & !(BLOCK_BYTES - 1);
@@ -80,6 +89,10 @@ impl RuleCache {
         } else {
             instruction_key(place.address)
         };
+        self.insert_key(key, rule);
+    }
+
+    fn insert_key(&mut self, key: u64, rule: Rule) {
         self.insertions += 1;
         let set_count = self.mask() + 1;
         if self.insertions > set_count * WAYS / 2 && set_count < MAX_SETS {
@@ -118,8 +131,14 @@ impl RuleCache {
 
     #[inline(always)]
     fn index(&self, key: u64) -> usize {
-        (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize & self.mask()
+        (mix(key) >> 40) as usize & self.mask()
     }
+}
+
+/// A hash whose high bits are the best.
+#[inline(always)]
+pub(crate) fn mix(value: u64) -> u64 {
+    value.wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
 fn block_key(pc: u64) -> u64 {
@@ -131,12 +150,19 @@ fn instruction_key(pc: u64) -> u64 {
     BLOCK_MARK | BLOCK_MARK >> 1 | pc
 }
 
+/// Distinct from the other keys, as no address of user code has the third highest bit.
+fn generated_key(fingerprint: u64) -> u64 {
+    BLOCK_MARK | BLOCK_MARK >> 2 | fingerprint
+}
+
 const ROW_COUNT: usize = 16;
 
 /// The last few descriptions that a compact rule could not replace.
 #[repr(C)]
 pub(crate) struct RowCache {
     inserted: usize,
+    /// The places that each description is for, kept together so that a search reads little.
+    keys: [(Range<u64>, bool); ROW_COUNT],
     descriptions: [Description; ROW_COUNT],
 }
 
@@ -145,13 +171,18 @@ impl RowCache {
         self.inserted = 0;
     }
 
-    pub fn get(&self, address: u64) -> Option<&Description> {
-        let mut filled = self.descriptions.iter().take(self.inserted);
-        filled.find(|description| description.range.contains(&address))
+    pub fn get(&self, place: Place) -> Option<&Description> {
+        let mut filled = self.keys.iter().take(self.inserted);
+        let index = filled.position(|(range, interrupted)| {
+            range.contains(&place.address) && *interrupted == place.interrupted
+        })?;
+        self.descriptions.get(index)
     }
 
-    pub fn insert(&mut self, description: &Description) {
-        self.descriptions[self.inserted % ROW_COUNT] = description.clone();
+    pub fn insert(&mut self, place: Place, description: &Description) {
+        let index = self.inserted % ROW_COUNT;
+        self.keys[index] = (description.range.clone(), place.interrupted);
+        self.descriptions[index] = description.clone();
         self.inserted += 1;
     }
 }

@@ -3,8 +3,9 @@
 use core::ops::Range;
 
 use gimli::{
-    BaseAddresses, CfaRule, DebugFrame, EhFrame, EhFrameHdr, FrameDescriptionEntry, LittleEndian,
-    RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow,
+    BaseAddresses, CfaRule, CommonInformationEntry, DebugFrame, EhFrame, EhFrameHdr,
+    FrameDescriptionEntry, LittleEndian, RegisterRule, UnwindContext, UnwindExpression,
+    UnwindSection, UnwindTableRow,
 };
 
 use crate::expression::{Bytes, Expression};
@@ -76,9 +77,20 @@ fn scan<'a, Section: UnwindSection<Bytes<'a>>>(
 ) -> Option<Entry> {
     let linked_address = address.wrapping_sub(bias);
     let mut entries = section.entries(bases);
+    // Neighbours nearly always share their common entry, which is slow to parse.
+    let mut latest: Option<CommonInformationEntry<Bytes<'a>>> = None;
+    let mut common_entry =
+        |section: &Section, bases: &BaseAddresses, offset: Section::Offset| match &latest {
+            Some(common) if common.offset() == gimli::UnwindOffset::into(offset) => {
+                Ok(common.clone())
+            }
+            _ => Ok(latest
+                .insert(section.cie_from_offset(bases, offset)?)
+                .clone()),
+        };
     loop {
         if let gimli::CieOrFde::Fde(partial) = entries.next().ok()??
-            && let Ok(function) = partial.parse(Section::cie_from_offset)
+            && let Ok(function) = partial.parse(&mut common_entry)
             // The linker leaves the entries of functions that it discarded, at address 0.
             && function.initial_address() != 0
             && function.contains(linked_address)

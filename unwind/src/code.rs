@@ -23,3 +23,15 @@ impl<'a> Code<'a> {
         self.bytes.split_at_checked(offset).unwrap_or_default()
     }
 }
+
+/// Where an analysis gets its instructions.
+pub(crate) trait Text {
+    /// The instruction at `address` and the one before it, as far as they can be read.
+    fn around(&mut self, address: u64) -> Code<'_>;
+}
+
+impl Text for Code<'_> {
+    fn around(&mut self, _address: u64) -> Code<'_> {
+        *self
+    }
+}

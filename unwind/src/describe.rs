@@ -3,11 +3,12 @@
 use core::ops::Range;
 
 use crate::code::Code;
+use crate::instruction::Flow;
 use crate::row::{Origin, Row};
-use crate::{Memory, Module, arch, cfi};
+use crate::{Memory, Module, analyze, arch, cfi};
 
-/// The longest call instruction on any architecture, prefixes aside.
-const CALL_LENGTH: usize = 8;
+/// How many instructions one analysis may decode, which takes some tenths of a millisecond.
+pub(crate) const ANALYSIS_BUDGET: u32 = 8192;
 
 /// A place in the code at which a frame stands.
 #[derive(Clone, Copy)]
@@ -27,7 +28,7 @@ impl Place {
 #[derive(Clone)]
 pub(crate) struct Description {
     pub row: Row,
-    /// The addresses for which `row` may be cached. Empty for code that may be rewritten.
+    /// The addresses for which `row` holds.
     pub range: Range<u64>,
     /// Whether the return address was put on the stack without a call, so that the frame is at
     /// that address and not before it.
@@ -35,7 +36,7 @@ pub(crate) struct Description {
 }
 
 impl Description {
-    fn only_at(place: Place, row: Row) -> Self {
+    pub fn only_at(place: Place, row: Row) -> Self {
         Self {
             row,
             range: place.address..place.address.saturating_add(1),
@@ -44,42 +45,32 @@ impl Description {
     }
 }
 
-/// How to leave the frame at `place`, or `None` if no frame can be there.
+/// How to leave the frame at `place` in `module`, or `None` if no frame can be there.
 #[inline(never)]
-pub(crate) fn describe(place: Place, memory: &mut impl Memory) -> Option<Description> {
-    if let Some(module) = memory.module(place.pc())
-        && let Some(code) = module.code_around(place.address)
-    {
-        return in_module(place, &module, code, memory);
-    }
-    outside_modules(place, memory)
-}
-
-fn in_module(
+pub(crate) fn describe(
     place: Place,
     module: &Module,
-    code: Code,
     memory: &mut impl Memory,
 ) -> Option<Description> {
+    let code = module.code_around(place.address)?;
     if let Some(description) = signal_trampoline(place, code) {
         return Some(description);
     }
     if !place.interrupted && !arch::ends_with_call(code.before(place.pc())) {
-        return planted_return(place, module, memory);
-    }
-    if let Some(entry) = search_tables(place.address, module, memory) {
+        let row = planted_return(place, module, code, memory)?;
         return Some(Description {
+            planted: true,
+            ..Description::only_at(place, row)
+        });
+    }
+    Some(match search_tables(place.address, module, memory) {
+        Some(entry) => Description {
             row: entry.row,
             range: entry.range,
             planted: false,
-        });
-    }
-    let row = if place.address.wrapping_sub(module.entry_point()) < 96 && !place.interrupted {
-        Row::root()
-    } else {
-        Row::frame_pointer(Origin::GuessInModule)
-    };
-    Some(Description::only_at(place, row))
+        },
+        None => without_tables(place, module, code),
+    })
 }
 
 fn search_tables(address: u64, module: &Module, memory: &mut impl Memory) -> Option<cfi::Entry> {
@@ -87,40 +78,53 @@ fn search_tables(address: u64, module: &Module, memory: &mut impl Memory) -> Opt
         .or_else(|| cfi::search_file(module, memory.module_file(module)?, address))
 }
 
+#[inline(never)]
+fn without_tables(place: Place, module: &Module, mut code: Code) -> Description {
+    let start_up = analyze::bottom_stub(code, module.entry_point());
+    if start_up.is_some_and(|(range, _)| range.contains(&place.address)) {
+        return Description::only_at(place, Row::root());
+    }
+    let row = analyze::row_from_return(&mut code, place, ANALYSIS_BUDGET)
+        .or_else(|| analyze::row_from_start(code, place, ANALYSIS_BUDGET))
+        .unwrap_or_else(|| Row::frame_pointer(Origin::GuessInModule));
+    let mut description = Description::only_at(place, row);
+    if place.interrupted {
+        description.range = analyze::extent(&description.row, code, place.address);
+    }
+    description
+}
+
 /// The kernel's frame is read directly, as not every trampoline has a table that describes it.
-fn signal_trampoline(place: Place, code: Code) -> Option<Description> {
-    arch::is_signal_return(code.from(place.pc())).then(|| Description {
+pub(crate) fn signal_trampoline(place: Place, code: Code) -> Option<Description> {
+    arch::is_signal_return(code, place.pc()).then(|| Description {
         planted: !place.interrupted,
         ..Description::only_at(place, arch::signal_frame_row())
     })
 }
 
-/// A return address that no call left is real only if it was planted: `makecontext` points it to
-/// the start of the function that ends the coroutine, and the kernel to a signal trampoline.
-fn planted_return(place: Place, module: &Module, memory: &mut impl Memory) -> Option<Description> {
-    let entry = search_tables(place.pc(), module, memory)?;
-    let row = match entry.row.origin {
-        Origin::SignalFrame => entry.row,
-        _ if entry.function_start == place.pc() => Row::root(),
-        _ => return None,
+/// A return address that no call left is real only if it was planted. The kernel points it to a
+/// signal trampoline, and a library of coroutines to code that ends one and cannot return.
+#[inline(never)]
+fn planted_return(
+    place: Place,
+    module: &Module,
+    mut code: Code,
+    memory: &mut impl Memory,
+) -> Option<Row> {
+    let start = Place {
+        address: place.pc(),
+        interrupted: true,
     };
-    Some(Description {
-        planted: true,
-        ..Description::only_at(place, row)
-    })
-}
-
-fn outside_modules(place: Place, memory: &mut impl Memory) -> Option<Description> {
-    if !place.interrupted {
-        let mut call = [0; CALL_LENGTH];
-        let length = memory.read_code(place.pc().wrapping_sub(CALL_LENGTH as u64), &mut call);
-        if length != CALL_LENGTH || !arch::ends_with_call(&call) {
-            return None;
+    let ends_coroutine = match search_tables(start.address, module, memory) {
+        Some(entry) if entry.row.origin == Origin::SignalFrame => return Some(entry.row),
+        Some(entry) if entry.row.is_root() => true,
+        Some(entry) if entry.function_start == start.address => {
+            analyze::row_from_return(&mut code, start, ANALYSIS_BUDGET).is_none()
         }
-    }
-    Some(Description {
-        row: Row::frame_pointer(Origin::GuessElsewhere),
-        range: 0..0,
-        planted: false,
-    })
+        _ => matches!(
+            analyze::bottom_stub(code, start.address),
+            Some((_, Flow::Trap))
+        ),
+    };
+    ends_coroutine.then(Row::root)
 }

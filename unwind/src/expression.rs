@@ -96,8 +96,8 @@ impl Expressions {
 }
 
 fn dwarf_register(registers: &Registers, register: gimli::Register) -> Option<u64> {
-    if register.0 == arch::DWARF_PROGRAM_COUNTER {
-        return Some(registers.pc());
+    match arch::tracked_register(register) {
+        Some(tracked) => registers.get(tracked),
+        None => arch::special_register(register, registers),
     }
-    registers.get(arch::tracked_register(register)?)
 }

@@ -5,6 +5,7 @@
 
 #![no_std]
 
+mod analyze;
 mod arch;
 mod cache;
 mod cfi;
@@ -12,7 +13,10 @@ mod code;
 mod describe;
 mod elf;
 mod expression;
+mod generated;
+mod instruction;
 mod module;
+mod progress;
 mod registers;
 mod row;
 mod rule;
@@ -47,7 +51,7 @@ pub trait Memory {
 pub struct Outcome {
     /// Why the walk stopped short, or `None` if it reached the first frame of a thread or coroutine.
     pub broken: Option<Break>,
-    /// Whether a caller was taken from a frame pointer, which may have skipped a frame.
+    /// Whether a caller was guessed, as from a frame pointer, so that a frame may be missing.
     pub guessed: bool,
 }
 

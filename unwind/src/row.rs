@@ -13,13 +13,13 @@ pub(crate) type Register = u8;
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub(crate) enum Origin {
-    /// The module's call-frame information.
-    Table,
+    /// Call-frame information, or the instructions that lead to a return.
+    Exact,
     /// The layout of a signal frame. The caller was interrupted, and made no call.
     SignalFrame,
-    /// A guess that the frame pointer is in use, in a module.
+    /// A guess, in a module, at where the function starts or that it keeps a frame pointer.
     GuessInModule,
-    /// The same guess in code that belongs to no module.
+    /// A guess in code that belongs to no module.
     GuessElsewhere,
 }
 
@@ -79,10 +79,28 @@ impl Row {
         }
     }
 
+    /// A row that has the registers that a call keeps where `saved` says, and loses the others.
+    pub fn with_saved(
+        origin: Origin,
+        cfa: Cfa,
+        return_address: Location,
+        saved: impl Fn(Register) -> Location,
+    ) -> Self {
+        let registers = core::array::from_fn(|index| match index as Register {
+            STACK_POINTER => Location::CfaPlus(0),
+            register if arch::CALLEE_SAVED & 1 << register != 0 => saved(register),
+            _ => Location::Undefined,
+        });
+        Self {
+            registers,
+            ..Self::new(origin, cfa, return_address)
+        }
+    }
+
     /// The row of a frame that has no caller.
     pub fn root() -> Self {
         let cfa = Cfa::RegisterPlus(STACK_POINTER, 0);
-        Self::new(Origin::Table, cfa, Location::Undefined)
+        Self::new(Origin::Exact, cfa, Location::Undefined)
     }
 
     /// The row of a function that keeps a frame pointer. Where it saved other registers is unknown.
@@ -97,6 +115,23 @@ impl Row {
         row
     }
 
+    pub fn is_root(&self) -> bool {
+        self.return_address == Location::Undefined
+    }
+
+    /// One bit for each register that the row reads, expressions aside.
+    pub fn registers_read(&self) -> u32 {
+        let cfa = match self.cfa {
+            Cfa::RegisterPlus(base, _) | Cfa::Loaded(base, ..) => 1 << base,
+            Cfa::Expression(_) => 0,
+        };
+        let locations = self.registers.iter().chain([&self.return_address]);
+        locations.fold(cfa, |read, location| match location {
+            Location::AtRegister(base, _) | Location::RegisterPlus(base, _) => read | 1 << base,
+            _ => read,
+        })
+    }
+
     /// The reason to give if this row is a guess and leads nowhere.
     pub fn reason_for_guess(&self) -> Option<Break> {
         match self.origin {
@@ -109,6 +144,10 @@ impl Row {
     /// The registers of the caller of the frame that has `callee`.
     pub fn apply(&self, callee: &Registers, memory: &mut impl Memory) -> Result<Registers, Break> {
         let cfa = match self.cfa {
+            Cfa::RegisterPlus(STACK_POINTER, _) if callee.get(STACK_POINTER).is_none() => {
+                let record = self.frame_record().ok_or(Break::BadRule)?;
+                register_plus(callee, FRAME_POINTER, record.wrapping_neg())?
+            }
             Cfa::RegisterPlus(register, offset) => register_plus(callee, register, offset)?,
             Cfa::Loaded(register, offset, addend) => {
                 let address = register_plus(callee, register, offset)?;
@@ -128,6 +167,15 @@ impl Row {
             }
         }
         Ok(caller)
+    }
+
+    /// Where, from the CFA, the function keeps the pair to which its frame pointer points. That
+    /// finds a frame again after a step by frame pointer has lost the stack pointer.
+    fn frame_record(&self) -> Option<i32> {
+        let Location::AtCfa(record) = self.registers[usize::from(FRAME_POINTER)] else {
+            return None;
+        };
+        (self.return_address == Location::AtCfa(record.checked_add(8)?)).then_some(record)
     }
 
     fn locate(

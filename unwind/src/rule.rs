@@ -3,7 +3,7 @@
 use crate::arch::{self, FRAME_POINTER, STACK_POINTER};
 use crate::describe::Description;
 use crate::row::{Cfa, Location, Origin, Row, load, plus};
-use crate::{Break, Memory};
+use crate::{Break, Memory, Registers};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
@@ -57,7 +57,7 @@ impl Rule {
     pub fn summarize(description: &Description) -> Self {
         if description.planted {
             Self::GENERAL
-        } else if description.row.return_address == Location::Undefined {
+        } else if description.row.is_root() {
             Self::of_kind(Kind::Root)
         } else {
             Self::compact(&description.row).unwrap_or(Self::GENERAL)
@@ -66,7 +66,7 @@ impl Rule {
 
     fn compact(row: &Row) -> Option<Self> {
         let restores_sp = row.registers[usize::from(STACK_POINTER)] == Location::CfaPlus(0);
-        if row.origin != Origin::Table || !restores_sp {
+        if row.origin != Origin::Exact || !restores_sp {
             return None;
         }
         let (kind, cfa_offset) = match row.cfa {
@@ -123,6 +123,25 @@ impl Rule {
 }
 
 impl Frame {
+    #[inline(always)]
+    pub fn of(registers: &Registers) -> Self {
+        Self {
+            address: registers.lookup_address(),
+            sp: registers.sp(),
+            fp: registers.get(FRAME_POINTER).unwrap_or(0),
+        }
+    }
+
+    /// The registers of this frame, which must have made a call.
+    pub fn registers(self) -> Registers {
+        let mut registers = Registers::unknown_at(self.address.wrapping_add(1), false);
+        if self.sp != 0 {
+            registers.set(STACK_POINTER, self.sp);
+        }
+        registers.set(FRAME_POINTER, self.fp);
+        registers
+    }
+
     #[inline(always)]
     fn returning_to(return_address: u64, sp: u64, fp: u64) -> Self {
         let address = arch::strip_signature(return_address).wrapping_sub(1);

@@ -5,20 +5,14 @@
 //! were all known, its *anchor*, and replays the frames since then with their whole rows. The anchor
 //! then moves up, so no frame is replayed twice.
 
-use crate::arch::{self, FRAME_POINTER, STACK_POINTER};
+use crate::arch::{self, FRAME_POINTER};
 use crate::cache::{RowCache, RuleCache};
-use crate::describe::{Description, Place, describe};
-use crate::row::{Location, Origin, Row};
+use crate::describe::{ANALYSIS_BUDGET, Description, Place, describe};
+use crate::generated::Generated;
+use crate::progress::Progress;
+use crate::row::{Origin, Row};
 use crate::rule::{Frame, Kind, Rule};
-use crate::{Break, Memory, Outcome, Registers};
-
-/// How many steps of a walk may fail to move up a stack, as a change to another stack may. Every
-/// other step reads a higher word than the one before, so a walk always ends.
-const MAX_IRREGULAR_STEPS: u32 = 32;
-/// A frame pointer that is further than this above the stack pointer is taken for garbage.
-const MAX_GUESSED_FRAME_BYTES: u64 = 1 << 20;
-/// The lookup address of the return address 0, with which some runtimes mark a first frame.
-const NULL_RETURN: u64 = u64::MAX;
+use crate::{Break, Memory, Module, Outcome, Registers, analyze};
 
 /// One thread's unwinder. All-zero bytes are a valid, empty one, so it can live in fresh pages,
 /// which it touches only as it needs them.
@@ -26,16 +20,6 @@ const NULL_RETURN: u64 = u64::MAX;
 pub struct Unwinder {
     rules: RuleCache,
     rows: RowCache,
-}
-
-/// The state of a walk that the fast loop does not need.
-struct Progress {
-    anchor: Registers,
-    anchor_depth: usize,
-    irregular_steps: u32,
-    /// The depth of the latest frame that was reached by a guess, and the reason to give if it is bad.
-    latest_guess: Option<(usize, Break)>,
-    guessed: bool,
 }
 
 /// What the slow path found out about a frame.
@@ -46,6 +30,14 @@ enum Step {
     Done(u64, Result<Option<Frame>, Break>),
     /// There is no such frame, and the walk ends this way.
     Invalid(Option<Break>),
+}
+
+/// What is known of a place that has no usable rule in the cache.
+#[expect(clippy::large_enum_variant, reason = "nothing can be allocated")]
+enum Found {
+    Rule(Rule),
+    Description(Description),
+    Nothing,
 }
 
 impl Unwinder {
@@ -65,7 +57,7 @@ impl Unwinder {
         mut sink: impl FnMut(u64),
     ) -> Outcome {
         let mut progress = Progress::new(registers);
-        let mut frame = frame_of(registers);
+        let mut frame = Frame::of(registers);
         let mut rule = self.rules.get_interrupted(frame.address);
         let mut depth = 0;
         let broken = loop {
@@ -83,6 +75,15 @@ impl Unwinder {
                         continue;
                     }
                     Step::Done(address, caller) => (address, caller),
+                    Step::Invalid(Some(_))
+                        if depth == 1
+                            && let Some(caller) =
+                                second_opinion(registers, &mut progress, memory) =>
+                    {
+                        frame = caller;
+                        rule = self.rules.get(frame.address);
+                        continue;
+                    }
                     Step::Invalid(broken) => break broken,
                 }
             };
@@ -112,35 +113,24 @@ impl Unwinder {
             address: frame.address,
             interrupted: depth == progress.anchor_depth && progress.anchor.is_interrupted(),
         };
-        let is_miss = rule.kind == Kind::Missing;
-        if is_miss && place.interrupted && depth > 0 {
-            let found = self.rules.get_interrupted(place.address);
-            if found.kind != Kind::Missing {
-                return Step::Retry(found);
-            }
-        }
-        // Only `describe` checks a return address, so a new one cannot use a neighbour's row.
-        let may_use_rows = !is_miss;
-        let Some(description) = self.description(place, may_use_rows, memory) else {
-            return Step::Invalid(progress.reject(frame, depth));
+        let found = if rule.kind == Kind::Missing {
+            self.learn(place, memory)
+        } else {
+            self.description(place, memory)
+                .map_or(Found::Nothing, Found::Description)
         };
-        if is_miss && !description.range.is_empty() {
-            let found = Rule::summarize(&description);
-            self.rules.insert(place, &description.range, found);
-            if found.kind != Kind::General {
-                return Step::Retry(found);
-            }
-            if self.rows.get(place.address).is_none() {
-                self.rows.insert(&description);
-            }
-        }
+        let description = match &found {
+            Found::Rule(rule) => return Step::Retry(*rule),
+            Found::Description(description) => description,
+            Found::Nothing => return Step::Invalid(progress.reject(frame, depth)),
+        };
         let address = if description.planted {
             place.pc()
         } else {
             place.address
         };
         let row = &description.row;
-        if row.return_address == Location::Undefined {
+        if row.is_root() {
             return Step::Done(address, Ok(None));
         }
         let caller = self.apply(row, progress, frame, depth, memory);
@@ -148,19 +138,66 @@ impl Unwinder {
         Step::Done(address, caller.map(Some))
     }
 
-    fn description(
-        &mut self,
-        place: Place,
-        may_use_rows: bool,
-        memory: &mut impl Memory,
-    ) -> Option<Description> {
-        if may_use_rows && let Some(description) = self.rows.get(place.address) {
+    /// Serves a miss of the rule cache.
+    fn learn(&mut self, place: Place, memory: &mut impl Memory) -> Found {
+        // Only `describe` checks a return address, so a new one cannot use a neighbour's row.
+        if place.interrupted {
+            let rule = self.rules.get_interrupted(place.address);
+            if rule.kind != Kind::Missing {
+                return Found::Rule(rule);
+            }
+            if let Some(description) = self.rows.get(place) {
+                return Found::Description(description.clone());
+            }
+        }
+        let Some(module) = module_at(place, memory) else {
+            return self.learn_generated(place, memory);
+        };
+        let Some(description) = describe(place, &module, memory) else {
+            return Found::Nothing;
+        };
+        let rule = Rule::summarize(&description);
+        self.rules.insert(place, &description.range, rule);
+        if rule.kind != Kind::General {
+            return Found::Rule(rule);
+        }
+        if self.rows.get(place).is_none() {
+            self.rows.insert(place, &description);
+        }
+        Found::Description(description)
+    }
+
+    /// Generated code can be rewritten unseen, so its rules are cached by the bytes at the place.
+    #[inline(never)]
+    fn learn_generated(&mut self, place: Place, memory: &mut impl Memory) -> Found {
+        let mut code = Generated::new(memory);
+        let fingerprint = code.fingerprint(place);
+        let cached = self.rules.get_generated(fingerprint);
+        if !matches!(cached.kind, Kind::Missing | Kind::General) {
+            return Found::Rule(cached);
+        }
+        let analysis_failed = cached.kind == Kind::General;
+        let Some(description) = code.describe(place, !analysis_failed) else {
+            return Found::Nothing;
+        };
+        let rule = Rule::summarize(&description);
+        let is_guess = description.row.reason_for_guess().is_some();
+        if !analysis_failed && (rule.kind != Kind::General || is_guess) {
+            self.rules.insert_generated(fingerprint, rule);
+        }
+        Found::Description(description)
+    }
+
+    /// The whole description of a place that has been seen before.
+    fn description(&mut self, place: Place, memory: &mut impl Memory) -> Option<Description> {
+        if let Some(description) = self.rows.get(place) {
             return Some(description.clone());
         }
-        let description = describe(place, memory)?;
-        if may_use_rows && !description.range.is_empty() {
-            self.rows.insert(&description);
-        }
+        let Some(module) = module_at(place, memory) else {
+            return Generated::new(memory).describe(place, true);
+        };
+        let description = describe(place, &module, memory)?;
+        self.rows.insert(place, &description);
         Some(description)
     }
 
@@ -174,7 +211,7 @@ impl Unwinder {
         memory: &mut impl Memory,
     ) -> Result<Frame, Break> {
         if depth != progress.anchor_depth {
-            match row.apply(&registers_of(frame), memory) {
+            match row.apply(&frame.registers(), memory) {
                 Ok(caller) if caller.get(FRAME_POINTER).is_some() => {
                     let caller_frame = progress.accept(row, frame, depth, &caller)?;
                     if row.origin == Origin::SignalFrame {
@@ -204,7 +241,7 @@ impl Unwinder {
                 address: progress.anchor.lookup_address(),
                 interrupted: progress.anchor.is_interrupted(),
             };
-            let description = self.description(place, true, memory);
+            let description = self.description(place, memory);
             let row = &description.as_ref().ok_or(Break::BadRule)?.row;
             let caller = row.apply(&progress.anchor, memory)?;
             progress.move_anchor(caller, progress.anchor_depth + 1);
@@ -213,86 +250,38 @@ impl Unwinder {
     }
 }
 
-impl Progress {
-    #[inline(always)]
-    fn new(registers: &Registers) -> Self {
-        Self {
-            anchor: registers.clone(),
-            anchor_depth: 0,
-            irregular_steps: 0,
-            latest_guess: None,
-            guessed: false,
-        }
-    }
-
-    fn move_anchor(&mut self, registers: Registers, depth: usize) {
-        self.anchor = registers;
-        self.anchor_depth = depth;
-    }
-
-    /// Checks the step by `row` from `frame`, which is at `depth`, to `caller`.
-    fn accept(
-        &mut self,
-        row: &Row,
-        frame: Frame,
-        depth: usize,
-        caller: &Registers,
-    ) -> Result<Frame, Break> {
-        let next = frame_of(caller);
-        if let Some(reason) = row.reason_for_guess() {
-            let is_near =
-                frame.sp == 0 || frame.fp.wrapping_sub(frame.sp) < MAX_GUESSED_FRAME_BYTES;
-            if !is_near || !frame.fp.is_multiple_of(8) {
-                return Err(reason);
-            }
-            self.guessed |= self.latest_guess.is_some();
-            self.latest_guess = Some((depth + 1, reason));
-        }
-        let moves_up = if next.sp == 0 {
-            next.fp > frame.fp
-        } else {
-            next.sp > frame.sp
-        };
-        let reads_stack =
-            row.origin == Origin::SignalFrame || matches!(row.return_address, Location::AtCfa(_));
-        if !(moves_up && reads_stack) {
-            self.irregular_steps += 1;
-        }
-        if self.irregular_steps > MAX_IRREGULAR_STEPS {
-            return Err(Break::NoProgress);
-        }
-        Ok(next)
-    }
-
-    /// How the walk ends when `frame` turns out not to be one.
-    fn reject(&mut self, frame: Frame, depth: usize) -> Option<Break> {
-        match self.latest_guess.take_if(|guess| guess.0 == depth) {
-            Some((_, reason)) => Some(reason),
-            None if frame.address == NULL_RETURN => None,
-            None => Some(Break::BadReturnAddress),
-        }
-    }
-
-    #[inline(always)]
-    fn guessed(&self) -> bool {
-        self.guessed || self.latest_guess.is_some()
-    }
+/// The module that has code at `place`.
+fn module_at(place: Place, memory: &mut impl Memory) -> Option<Module> {
+    let module = memory.module(place.address)?;
+    module
+        .code_around(place.address)
+        .is_some()
+        .then_some(module)
 }
 
-#[inline(always)]
-fn frame_of(registers: &Registers) -> Frame {
-    Frame {
-        address: registers.lookup_address(),
-        sp: registers.sp(),
-        fp: registers.get(FRAME_POINTER).unwrap_or(0),
+/// The caller of the interrupted frame by its instructions alone, once its table has led nowhere.
+/// Tables are wrong where assembly pushes without saying so, and while a context is being switched.
+#[inline(never)]
+fn second_opinion(
+    registers: &Registers,
+    progress: &mut Progress,
+    memory: &mut impl Memory,
+) -> Option<Frame> {
+    if core::mem::replace(&mut progress.has_second_opinion, true) {
+        return None;
     }
-}
-
-fn registers_of(frame: Frame) -> Registers {
-    let mut registers = Registers::unknown_at(frame.address.wrapping_add(1), false);
-    if frame.sp != 0 {
-        registers.set(STACK_POINTER, frame.sp);
-    }
-    registers.set(FRAME_POINTER, frame.fp);
-    registers
+    let place = Place {
+        address: registers.pc(),
+        interrupted: true,
+    };
+    let module = module_at(place, memory)?;
+    let row = analyze::row_from_return(
+        &mut module.code_around(place.address)?,
+        place,
+        ANALYSIS_BUDGET,
+    )?;
+    let caller = row.apply(registers, memory).ok()?;
+    let frame = Frame::of(&caller);
+    progress.move_anchor(caller, 1);
+    Some(frame)
 }

@@ -1,5 +1,7 @@
 //! Short instruction sequences that are cheaper to recognise than to decode.
 
+use crate::code::Code;
+
 /// Whether the last bytes of `code` can be a call instruction.
 pub(crate) fn ends_with_call(code: &[u8]) -> bool {
     let last = |length| code.get(code.len().checked_sub(length)?..);
@@ -25,10 +27,25 @@ fn is_indirect_call(code: &[u8]) -> bool {
     opcode == 2 && operand.len() == usize::from(has_index) + displacement_length
 }
 
-/// Whether `code` starts by calling `rt_sigreturn`.
-pub(crate) fn is_signal_return(code: &[u8]) -> bool {
-    matches!(
-        code,
-        [0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05, ..] | [0xb8, 15, 0, 0, 0, 0x0f, 0x05, ..]
-    )
+/// Whether `pc` is in the two instructions that call `rt_sigreturn`.
+pub(crate) fn is_signal_return(code: Code, pc: u64) -> bool {
+    const SYSCALL: &[u8] = &[0x0f, 0x05];
+    let set_rax: [&[u8]; 2] = [&[0x48, 0xc7, 0xc0, 15, 0, 0, 0], &[0xb8, 15, 0, 0, 0]];
+    set_rax.into_iter().any(|set_rax| {
+        let after_set = code.from(pc).strip_prefix(set_rax);
+        let rest = after_set.or(code.before(pc).ends_with(set_rax).then(|| code.from(pc)));
+        rest.is_some_and(|rest| rest.starts_with(SYSCALL))
+    })
+}
+
+/// Whether the bytes before `address` can be the end of a function, or the padding after one.
+pub(crate) fn may_start_function(code: Code, address: u64) -> bool {
+    match code.before(address) {
+        // ret, int3, ud2, and a jump or a call.
+        [.., 0xc3 | 0xcc] | [.., 0x0f, 0x0b] | [.., 0xeb, _] => true,
+        [.., 0xe8 | 0xe9, _, _, _, 0 | 0xff] => true,
+        // Every form of nop.
+        [.., 0x90 | 0x00] => address.is_multiple_of(16),
+        _ => false,
+    }
 }

@@ -1,0 +1,118 @@
+//! The row in a function that never returns, from what happened since it started.
+//!
+//! Nothing says where that was, so the result is a guess: the nearest address that looks like the
+//! start of a function, and from which a path builds a proper frame on its way to the place.
+
+use super::machine::{Machine, Value};
+use super::path::{Reader, Router};
+use crate::arch::{self, FRAME_POINTER, STACK_POINTER};
+use crate::code::Code;
+use crate::describe::Place;
+use crate::instruction::Flow;
+use crate::row::{Cfa, Location, Origin, Register, Row};
+
+const MAX_FUNCTION_BYTES: u64 = 8192;
+const MAX_PATHS: u32 = 4;
+/// A start that builds no frame within this many instructions is taken for a label in a body.
+const MAX_PROLOGUE_DELAY: u32 = 16;
+const STACK_ALIGNMENT: i32 = 16;
+
+/// A guess at the row at `place`, which decodes at most `budget` instructions.
+#[inline(never)]
+pub(crate) fn row_from_start(mut code: Code, place: Place, budget: u32) -> Option<Row> {
+    let pc = place.pc();
+    let lowest = pc.saturating_sub(MAX_FUNCTION_BYTES).max(code.start);
+    let bytes = code;
+    let starts = (lowest..=place.address)
+        .rev()
+        .filter(|&start| arch::may_start_function(bytes, start));
+    let mut reader = Reader {
+        text: &mut code,
+        budget,
+    };
+    let mut frameless = None;
+    for start in starts {
+        let mut router = Router::towards(pc);
+        for _ in 0..MAX_PATHS {
+            if !router.start_path() {
+                break;
+            }
+            let Some(machine) = run_to(&mut reader, &mut router, start, pc) else {
+                continue;
+            };
+            if has_proper_frame(&machine) {
+                return row_since_entry(&machine);
+            }
+            if place.interrupted
+                && frameless.is_none()
+                && machine.sp() == Value::initial(STACK_POINTER)
+            {
+                frameless = row_since_entry(&machine);
+            }
+            break;
+        }
+    }
+    frameless
+}
+
+fn run_to(reader: &mut Reader, router: &mut Router, start: u64, pc: u64) -> Option<Machine> {
+    let mut machine = Machine::new();
+    let mut address = start;
+    let mut frameless_instructions = 0;
+    while address != pc {
+        let instruction = reader.decode(address)?;
+        machine.execute(&instruction);
+        let depth = Value::initial(STACK_POINTER).above(machine.sp());
+        frameless_instructions += u32::from(depth == Some(0));
+        if depth.is_some_and(|bytes| bytes < 0) || frameless_instructions > MAX_PROLOGUE_DELAY {
+            return None;
+        }
+        match instruction.flow {
+            Flow::Call(_) if !has_proper_frame(&machine) => return None,
+            // Every case of a `switch` has the frame that the jump had.
+            Flow::ComputedJump if has_proper_frame(&machine) => break,
+            _ => address = router.follow(&instruction)?,
+        }
+    }
+    Some(machine)
+}
+
+/// Whether the function could make a call.
+fn has_proper_frame(machine: &Machine) -> bool {
+    let entry_sp = Value::initial(STACK_POINTER);
+    match entry_sp.above(machine.sp()) {
+        Some(bytes) => {
+            bytes > 0 && bytes.wrapping_add(arch::CALL_PUSHES_BYTES) % STACK_ALIGNMENT == 0
+        }
+        None => entry_sp.above(machine.get(FRAME_POINTER)).is_some(),
+    }
+}
+
+fn row_since_entry(machine: &Machine) -> Option<Row> {
+    let caller_sp = Value::initial(STACK_POINTER).plus(arch::CALL_PUSHES_BYTES);
+    let from = |base| Some(Cfa::RegisterPlus(base, caller_sp.above(machine.get(base))?));
+    let locate = |register: Register| {
+        let initial = Value::initial(register);
+        let saved = machine
+            .address_of(initial)
+            .and_then(|address| address.above(caller_sp));
+        let unchanged = (machine.get(register) == initial).then_some(Location::unchanged(register));
+        saved.map(Location::AtCfa).or(unchanged)
+    };
+    let has_record = matches!(locate(FRAME_POINTER), Some(Location::AtCfa(_)));
+    // A frame pointer stays right if the stack pointer moves on another path.
+    let cfa = from(FRAME_POINTER)
+        .filter(|_| has_record)
+        .or(from(STACK_POINTER))?;
+    let return_address = match arch::LINK_REGISTER {
+        Some(link_register) => locate(link_register)?,
+        None => Location::AtCfa(-arch::CALL_PUSHES_BYTES),
+    };
+    let saved = |register| locate(register).unwrap_or(Location::Undefined);
+    Some(Row::with_saved(
+        Origin::GuessInModule,
+        cfa,
+        return_address,
+        saved,
+    ))
+}

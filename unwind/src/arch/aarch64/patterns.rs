@@ -1,0 +1,40 @@
+//! Short instruction sequences that are cheaper to recognise than to decode.
+
+use crate::code::Code;
+
+pub(super) const SVC_0: u32 = 0xd400_0001;
+const NOP: u32 = 0xd503_201f;
+
+/// The instruction that is `distance` instructions after the one at `address`.
+pub(super) fn word(code: Code, address: u64, distance: i64) -> Option<u32> {
+    let bytes = code.from(address.wrapping_add_signed(4 * distance));
+    bytes.first_chunk().copied().map(u32::from_le_bytes)
+}
+
+/// Whether the last bytes of `code` are a call instruction.
+pub(crate) fn ends_with_call(code: &[u8]) -> bool {
+    code.last_chunk().is_some_and(|&bytes| {
+        let word = u32::from_le_bytes(bytes);
+        // bl, or blr with or without authentication.
+        word >> 26 == 0b100101 || word & 0xfeff_f000 == 0xd63f_0000
+    })
+}
+
+/// Whether `pc` is in the two instructions that call `rt_sigreturn`.
+pub(crate) fn is_signal_return(code: Code, pc: u64) -> bool {
+    const MOV_X8_RT_SIGRETURN: u32 = 0xd280_1168;
+    [0, -1].into_iter().any(|first| {
+        word(code, pc, first) == Some(MOV_X8_RT_SIGRETURN)
+            && word(code, pc, first + 1) == Some(SVC_0)
+    })
+}
+
+/// Whether the instruction before `address` can be the end of a function, or padding after one.
+pub(crate) fn may_start_function(code: Code, address: u64) -> bool {
+    address.is_multiple_of(4)
+        && word(code, address, -1).is_some_and(|word| {
+            let is_jump_or_call = (word >> 26) & 0b11111 == 0b00101 || word >> 25 == 0b1101011;
+            let is_breakpoint = word >> 21 == 0b110_1010_0001;
+            is_jump_or_call || is_breakpoint || word == NOP || word == 0
+        })
+}
