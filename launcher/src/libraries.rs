@@ -1,0 +1,224 @@
+//! Puts the preloaded libraries where the program's loader can map them.
+
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::StatVfsMountFlags;
+
+use crate::message::{cause, shown};
+
+pub const RUNTIME: &str = "libhprun.so";
+pub const WAITS: &str = "libhprun-waits.so";
+
+/// The loader splits LD_PRELOAD at these.
+const SEPARATORS: &[u8] = b" :";
+/// Others may read, because a program may change its user and then exec.
+const MODE: u32 = 0o755;
+
+/// The libraries that the binary embeds.
+pub struct Libraries {
+    /// Of their contents. It names their folder, so that no other version is ever taken for them.
+    pub hash: &'static str,
+    pub runtime: &'static [u8],
+    pub waits: &'static [u8],
+}
+
+/// Where processes will look for the libraries.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    ThisNode,
+    /// The program is a launcher, which may pass LD_PRELOAD to nodes with another `/tmp`.
+    OtherNodes,
+}
+
+impl Libraries {
+    /// The folder that holds them: the installed copy, or else one of this user's own.
+    pub(crate) fn locate(&self, reach: Reach) -> Result<PathBuf, String> {
+        if let Ok(folder) = self.installed_folder()
+            && self.is_whole_in(&folder)
+            && can_preload_from(&folder).is_ok()
+        {
+            return Ok(folder);
+        }
+        let mut faults = Vec::new();
+        for base in bases(reach) {
+            match self.unpack_under(&base) {
+                Ok(folder) => return Ok(folder),
+                Err(error) => faults.push(format!("{}: {}", shown(base), cause(&error))),
+            }
+        }
+        Err(format!(
+            "the runtime library cannot be unpacked ({}); set TMPDIR to a folder that you can \
+             write and run programs from",
+            faults.join("; ")
+        ))
+    }
+
+    pub(crate) fn install(&self) -> Result<PathBuf, String> {
+        let folder = self.installed_folder().map_err(|error| cause(&error))?;
+        match fs::create_dir_all(&folder).and_then(|()| self.write_into(&folder)) {
+            Ok(()) => Ok(folder),
+            Err(error) => Err(format!(
+                "cannot install the runtime in {}: {}",
+                shown(folder),
+                cause(&error)
+            )),
+        }
+    }
+
+    fn installed_folder(&self) -> io::Result<PathBuf> {
+        let mut prefix = std::env::current_exe()?;
+        prefix.pop();
+        prefix.pop();
+        Ok(prefix.join("lib/hprun").join(self.hash))
+    }
+
+    fn files(&self) -> [(&str, &[u8]); 2] {
+        [(WAITS, self.waits), (RUNTIME, self.runtime)]
+    }
+
+    fn is_whole_in(&self, folder: &Path) -> bool {
+        self.files().into_iter().all(|(name, bytes)| {
+            fs::metadata(folder.join(name)).is_ok_and(|file| file.len() == bytes.len() as u64)
+        })
+    }
+
+    fn unpack_under(&self, base: &Path) -> io::Result<PathBuf> {
+        let user = rustix::process::geteuid().as_raw();
+        let own = base.join(format!("hprun-{user}"));
+        let status = fs::symlink_metadata(&own).or_else(|_| {
+            make_folder(base)?;
+            can_preload_from(base)?;
+            make_folder(&own)?;
+            fs::symlink_metadata(&own)
+        })?;
+        // Whoever can write here can run code in the user's programs.
+        if !status.is_dir() || status.uid() != user || status.mode() & 0o022 != 0 {
+            return Err(io::Error::other(format!(
+                "others can write to hprun-{user}"
+            )));
+        }
+        can_preload_from(&own)?;
+        let folder = own.join(self.hash);
+        if !self.is_whole_in(&folder) {
+            make_folder(&folder)?;
+            self.write_into(&folder)?;
+        }
+        Ok(folder)
+    }
+
+    /// Each file appears whole, however many ranks write it at once.
+    fn write_into(&self, folder: &Path) -> io::Result<()> {
+        for (name, bytes) in self.files() {
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.as_file_mut().write_all(bytes)?;
+            file.as_file()
+                .set_permissions(Permissions::from_mode(MODE))?;
+            // On NFS, replacing a file would pull it from under the nodes that have it mapped.
+            if let Err(taken) = file.persist_noclobber(folder.join(name)) {
+                let size = fs::metadata(folder.join(name)).map(|file| file.len());
+                if size.ok() != Some(bytes.len() as u64) {
+                    taken.file.persist(folder.join(name))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Local disks come first, to spare a shared file system the load of every rank.
+fn bases(reach: Reach) -> Vec<PathBuf> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let cache = variable("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
+    let cache = cache.or_else(|| Some(variable("HOME")?.join(".cache")));
+    let fixed = |folder: &str| Some(PathBuf::from(folder));
+    let mut bases = [
+        fixed("/tmp"),
+        variable("TMPDIR"),
+        fixed("/var/tmp"),
+        fixed("/dev/shm"),
+        variable("XDG_RUNTIME_DIR"),
+        cache,
+    ];
+    if reach == Reach::OtherNodes {
+        bases.rotate_right(1);
+    }
+    let bases = bases.into_iter().flatten();
+    bases.filter(|base| base.is_absolute()).collect()
+}
+
+fn make_folder(folder: &Path) -> io::Result<()> {
+    match fs::DirBuilder::new().mode(MODE).create(folder) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        result => result,
+    }
+}
+
+fn can_preload_from(folder: &Path) -> io::Result<()> {
+    let mut bytes = folder.as_os_str().as_bytes().iter();
+    if bytes.any(|byte| SEPARATORS.contains(byte) || *byte == b'$') {
+        return Err(io::Error::other("the loader cannot take its name"));
+    }
+    match rustix::fs::statvfs(folder)?.f_flag {
+        flags if flags.contains(StatVfsMountFlags::NOEXEC) => Err(io::Error::other("noexec")),
+        _ => Ok(()),
+    }
+}
+
+/// The user's LD_PRELOAD, less what an outer `hprun` added, and then our libraries.
+pub fn preload_list(inherited: &[u8], folder: &Path, wrap_waits: bool) -> Vec<u8> {
+    let is_ours = |entry: &[u8]| {
+        let name = entry.rsplit(|byte| *byte == b'/').next();
+        [RUNTIME, WAITS]
+            .iter()
+            .any(|ours| name == Some(ours.as_bytes()))
+    };
+    let ours = [Some(RUNTIME), wrap_waits.then_some(WAITS)];
+    let ours: Vec<_> = ours
+        .iter()
+        .flatten()
+        .map(|name| folder.join(name))
+        .collect();
+    let entries: Vec<_> = inherited
+        .split(|byte| SEPARATORS.contains(byte))
+        .filter(|entry| !entry.is_empty() && !is_ours(entry))
+        .chain(ours.iter().map(|path| path.as_os_str().as_bytes()))
+        .collect();
+    entries.join(&b':')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIBRARIES: Libraries = Libraries {
+        hash: "0123",
+        runtime: b"runtime",
+        waits: b"waits",
+    };
+
+    #[test]
+    fn our_libraries_come_last_and_once() {
+        let inherited = b"a.so /old/libhprun.so:/old/libhprun-waits.so::b.so";
+        let list = preload_list(inherited, Path::new("/new"), false);
+        assert_eq!(list, b"a.so:b.so:/new/libhprun.so");
+        let list = preload_list(b"", Path::new("/new"), true);
+        assert_eq!(list, b"/new/libhprun.so:/new/libhprun-waits.so");
+    }
+
+    #[test]
+    fn a_cut_copy_is_replaced_and_an_open_folder_is_shunned() {
+        let base = tempfile::tempdir().unwrap();
+        let folder = LIBRARIES.unpack_under(base.path()).unwrap();
+        fs::write(folder.join(RUNTIME), "run").unwrap();
+        assert_eq!(LIBRARIES.unpack_under(base.path()).unwrap(), folder);
+        assert_eq!(fs::read(folder.join(RUNTIME)).unwrap(), b"runtime");
+
+        fs::set_permissions(folder.parent().unwrap(), Permissions::from_mode(0o777)).unwrap();
+        assert!(LIBRARIES.unpack_under(base.path()).is_err());
+        assert!(LIBRARIES.unpack_under(&base.path().join("a b")).is_err());
+    }
+}

@@ -1,0 +1,245 @@
+//! The command line.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum, ValueHint};
+use hprun_job::{Fraction, RankList, Selection, Storage};
+
+use crate::hpcrun;
+
+const DEFAULT_WRITE_INTERVAL_MS: u32 = 10_000;
+
+const EXAMPLES: &str = "\
+Examples:
+  hprun --report ./app
+  mpiexec -n 4 hprun -e CPUTIME -o run1 ./app
+  hpprof report run1";
+
+/// Run a program and sample its call paths
+#[derive(Debug, Parser)]
+#[command(
+    name = "hprun",
+    override_usage = "hprun [OPTIONS] [--] COMMAND [ARG]...\n       hprun -L | --version | --doctor",
+    after_help = EXAMPLES,
+    args_override_self = true
+)]
+pub struct Options {
+    /// What to sample, as EVENT, EVENT@PERIOD or EVENT@fRATE; repeat for more [default: CPUTIME@f200]
+    ///
+    /// PERIOD is microseconds for a timer and a count for a counter. RATE is samples a second.
+    #[arg(short, long = "event", value_name = "EVENT")]
+    pub events: Vec<String>,
+
+    /// The PERIOD or fRATE of events that give none
+    #[arg(short, long, value_name = "PERIOD")]
+    pub count: Option<String>,
+
+    /// Also record each sample's time
+    #[arg(short, long)]
+    pub trace: bool,
+
+    /// The folder for the profile; ${VAR}, $VAR and $$ are expanded [default: hprun-PROGRAM-ID]
+    #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub output: Option<PathBuf>,
+
+    /// Print a report to stderr when the program ends
+    #[arg(long)]
+    pub report: bool,
+
+    /// Measure only these ranks, such as 0,5,8-11 or 0-1023:64
+    #[arg(long, value_name = "LIST", value_parser = rank_list, allow_hyphen_values = true)]
+    #[arg(visible_aliases = ["traced-ranks", "traced-rank"])]
+    ranks: Vec<String>,
+
+    /// Measure only these ranks of each node, counted from 0
+    #[arg(long, value_name = "LIST", value_parser = rank_list, allow_hyphen_values = true)]
+    #[arg(alias = "only-local-ranks")]
+    local_ranks: Vec<String>,
+
+    /// Measure this share of the ranks, the same ones in every run: 0.1, 1/10 or 10%
+    #[arg(short = 'f', long, value_name = "FRACTION", value_parser = fraction)]
+    #[arg(allow_negative_numbers = true)]
+    process_fraction: Option<Fraction>,
+
+    /// Start with sampling off, until the program turns it on (also -ds)
+    #[arg(long)]
+    pub delay_sampling: bool,
+
+    /// How samples reach the file
+    #[arg(long, value_name = "MODE", ignore_case = true, default_value = "auto")]
+    storage: StorageMode,
+
+    /// How often buffered samples are written; implies --storage buffered [default: 10]
+    #[arg(long, value_name = "SECONDS", value_parser = milliseconds)]
+    write_interval: Option<u32>,
+
+    /// Hold all ranks, or those listed, before main until a debugger or `hpprof resume` frees them
+    #[arg(short, long, value_name = "RANKS", value_parser = rank_list)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    debug: Option<String>,
+
+    /// Log each start-up step to a file for each process, in the profile's folder
+    #[arg(short, long)]
+    pub verbose: bool,
+
+    /// Leave out the line that says what is sampled
+    #[arg(short, long)]
+    pub quiet: bool,
+
+    /// List the events and whether each works here
+    #[arg(short = 'L', short_alias = 'l', long)]
+    pub list_events: bool,
+
+    /// Check this machine and profile a built-in workload
+    #[arg(long)]
+    pub doctor: bool,
+
+    /// Write the runtime library to ../lib/hprun beside this command, for all its users
+    #[arg(long)]
+    pub install_runtime: bool,
+
+    /// Print the version, commit, target and runtime in use
+    #[arg(short = 'V', long)]
+    pub version: bool,
+
+    /// The program and its arguments
+    #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum StorageMode {
+    /// Mapped where the file system allows it, and buffered elsewhere
+    Auto,
+    /// Through a shared mapping, so that a kill loses nothing
+    Mapped,
+    /// From memory at intervals, for file systems on which mappings are slow
+    Buffered,
+}
+
+pub enum Parsed {
+    Options(Box<Options>),
+    Help(String),
+}
+
+/// The command line's definition, from which man pages and completions are made.
+pub fn command() -> clap::Command {
+    Options::command()
+}
+
+impl Options {
+    /// `words` begins with the name of `hprun` itself.
+    pub fn read<'a>(words: impl Iterator<Item = &'a OsStr>) -> Result<Parsed, String> {
+        let command = command();
+        let words = hpcrun::translate(&command, words)?;
+        let matches = command.try_get_matches_from(words);
+        match matches.and_then(|mut matches| Self::from_arg_matches_mut(&mut matches)) {
+            Ok(mut options) => {
+                // A repeated list adds to the earlier ones.
+                for lists in [&mut options.ranks, &mut options.local_ranks] {
+                    if lists.len() > 1 {
+                        *lists = vec![lists.join(",")];
+                    }
+                }
+                Ok(Parsed::Options(Box::new(options)))
+            }
+            Err(help) if help.kind() == ErrorKind::DisplayHelp => {
+                Ok(Parsed::Help(help.to_string()))
+            }
+            Err(error) => {
+                let text = error.to_string();
+                Err(text.trim_start_matches("error: ").trim_end().to_owned())
+            }
+        }
+    }
+
+    pub fn selection(&self) -> Selection<'_> {
+        Selection {
+            ranks: checked(self.ranks.first()),
+            local_ranks: checked(self.local_ranks.first()),
+            fraction: self.process_fraction,
+            ranked_only: false,
+        }
+    }
+
+    pub fn hold(&self) -> Option<RankList<'_>> {
+        checked(self.debug.as_ref())
+    }
+
+    pub fn storage(&self) -> Result<Storage, String> {
+        match (self.storage, self.write_interval) {
+            (StorageMode::Auto, None) => Ok(Storage::Auto),
+            (StorageMode::Mapped, None) => Ok(Storage::Mapped),
+            (StorageMode::Mapped, Some(_)) => {
+                Err("--storage mapped has no --write-interval; leave out one of the two".into())
+            }
+            (_, interval_ms) => Ok(Storage::Buffered {
+                interval_ms: interval_ms.unwrap_or(DEFAULT_WRITE_INTERVAL_MS),
+            }),
+        }
+    }
+}
+
+fn checked(list: Option<&String>) -> Option<RankList<'_>> {
+    list.map(|text| RankList::parse(text).expect("rank_list() checked it"))
+}
+
+fn rank_list(text: &str) -> Result<String, String> {
+    let list = RankList::parse(text).map_err(|error| error.to_string())?;
+    Ok(list.to_string())
+}
+
+fn fraction(text: &str) -> Result<Fraction, &'static str> {
+    Fraction::parse(text).ok_or("write a share from 0 to 1, such as 0.1, 1/10 or 10%")
+}
+
+fn milliseconds(text: &str) -> Result<u32, &'static str> {
+    let seconds = text.trim().trim_end_matches('s').parse::<f64>().ok();
+    let seconds = seconds.filter(|seconds| (0.01..=86_400.0).contains(seconds));
+    let seconds = seconds.ok_or("write a number of seconds from 0.01 to 86400")?;
+    Ok((seconds * 1000.0).round() as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(line: &str) -> Result<Options, String> {
+        match Options::read(line.split(' ').map(OsStr::new))? {
+            Parsed::Options(options) => Ok(*options),
+            Parsed::Help(text) => Err(text),
+        }
+    }
+
+    #[test]
+    fn the_first_word_that_is_no_option_starts_the_command() {
+        for line in [
+            "hprun -t app -ds -e x -- --help",
+            "hprun -to dir -- app -ds -e x -- --help",
+            "hprun -ds -fp 0.5 --disable-auditor -m 0 -d app -ds -e x -- --help",
+            "hprun -odir --event=a -te b --debug=1 app -ds -e x -- --help",
+        ] {
+            let expected = ["app", "-ds", "-e", "x", "--", "--help"];
+            assert_eq!(read(line).unwrap().command, expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn hpcrun_spellings_keep_their_meanings() {
+        let options = read("hprun -ds -fp 1/2 -olr 1 -tt -c f10 -e a --event b app").unwrap();
+        assert!(options.delay_sampling && options.trace && options.hold().is_none());
+        assert_eq!(options.selection().to_string(), "all;local=1;fraction=1/2");
+        assert_eq!(options.events, ["a", "b"]);
+        assert_eq!(options.count.as_deref(), Some("f10"));
+        assert!(read("hprun -l").unwrap().list_events);
+        assert!(read("hprun -a python app").unwrap_err().contains("-a"));
+    }
+
+    #[test]
+    fn repeated_rank_lists_add_up() {
+        let options = read("hprun --traced-rank 0 --traced-ranks=[5-6] --ranks 9- app").unwrap();
+        assert_eq!(options.selection().to_string(), "ranks=0,5-6,9-");
+    }
+}

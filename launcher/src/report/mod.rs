@@ -1,0 +1,60 @@
+//! `--report`: runs the program as a child, and has `hpprof` report when the whole job has ended.
+
+mod attendance;
+mod supervise;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub use attendance::Attendance;
+
+use crate::exec::Exec;
+use crate::launch::launch;
+use crate::libraries::Libraries;
+use crate::message::{Refusal, cause, quoted, say};
+use crate::request::Request;
+use supervise::Supervisor;
+
+/// Ends as the program did. In the child, it returns only if the program could not be started.
+pub fn run(request: &Request, libraries: &Libraries, exec: &Exec) -> Result<i32, Refusal> {
+    let hpprof = find_hpprof(request)?;
+    if !request.needs_runtime() {
+        return Err(launch(request, libraries, exec, None));
+    }
+    let cannot_start = |error| format!("cannot start the program: {}", cause(&error));
+    let attendance = Attendance::new().map_err(cannot_start)?;
+    let Some(supervisor) = Supervisor::fork().map_err(cannot_start)? else {
+        let refusal = launch(request, libraries, exec, Some(&attendance));
+        attendance.cancel();
+        return Err(refusal);
+    };
+    let entry = attendance.receive();
+    let ending = supervisor.wait();
+    if let Some(folder) = entry.and_then(|entry| entry.leave(request))
+        && let Err(error) = print_report(&hpprof, &folder)
+    {
+        say(&format!(
+            "cannot run {}: {}",
+            quoted(&hpprof),
+            cause(&error)
+        ));
+    }
+    Ok(supervise::end_like(ending))
+}
+
+fn find_hpprof(request: &Request) -> Result<PathBuf, String> {
+    let beside = std::env::current_exe().map(|hprun| hprun.with_file_name("hpprof"));
+    let on_path =
+        || crate::program::Program::find("hpprof".as_ref(), request.variables.get("PATH"));
+    let found = beside.ok().filter(|path| path.is_file());
+    let found = found.or_else(|| Some(on_path().ok()?.path));
+    found.ok_or("--report needs hpprof, which is neither beside hprun nor on PATH".into())
+}
+
+fn print_report(hpprof: &Path, folder: &Path) -> io::Result<()> {
+    let mut report = Command::new(hpprof);
+    report.args(["report", "--"]).arg(folder);
+    report.stdin(Stdio::null()).stdout(io::stderr());
+    report.status().map(drop)
+}
