@@ -1,0 +1,52 @@
+/* The loops that the programs share. Each program prints what its profile must show:
+ *
+ *     seconds S A;B    S seconds of CPU time were spent in B, called directly or not from A
+ *     threads N        N more threads took samples
+ *     ranks N          the job has N ranks
+ */
+#ifndef LOOP_H
+#define LOOP_H
+
+#include <stdio.h>
+#include <time.h>
+
+#define NOINLINE __attribute__((noinline))
+
+static inline double cpu_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* Computes for a fixed CPU time, so that the answer holds on any machine and under any load. */
+static inline void spin(double seconds) {
+    double end = cpu_seconds() + seconds;
+    volatile double sum = 0;
+    while (cpu_seconds() < end) {
+        for (int step = 0; step < 100000; step++) {
+            sum = sum + step;
+        }
+    }
+}
+
+static inline void expect_seconds(double seconds, const char *caller, const char *function) {
+    printf("seconds %g %s;%s\n", seconds, caller, function);
+    fflush(stdout);
+}
+
+static inline void expect_count(const char *what, int count) {
+    printf("%s %d\n", what, count);
+    fflush(stdout);
+}
+
+NOINLINE void long_loop(const char *caller) {
+    spin(0.15);
+    expect_seconds(0.15, caller, "long_loop");
+}
+
+NOINLINE void short_loop(const char *caller) {
+    spin(0.05);
+    expect_seconds(0.05, caller, "short_loop");
+}
+
+#endif
