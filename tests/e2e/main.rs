@@ -7,7 +7,11 @@
 #[allow(dead_code, unused_imports)]
 mod support;
 
+mod accuracy;
+mod damaged_profiles;
 mod harness;
+mod hazards;
+mod loop_suite;
 
 fn main() -> std::process::ExitCode {
     support::run_tests()

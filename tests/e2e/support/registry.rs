@@ -52,6 +52,11 @@ pub fn run_tests() -> ExitCode {
     // Another user must be able to read what the tests make.
     // SAFETY: umask takes no pointer and cannot fail.
     unsafe { libc::umask(0o022) };
+    // Programs under test must start with the standard streams alone, whatever started us.
+    for descriptor in 3..2048 {
+        // SAFETY: this takes no pointer, and fails harmlessly on a descriptor that is not open.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
     panic::set_hook(Box::new(|panic| {
         LAST_PANIC.with_borrow_mut(|last| match last {
             Some(message) => *message = panic.to_string(),

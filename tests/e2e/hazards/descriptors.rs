@@ -1,0 +1,22 @@
+use super::driver::Hazard;
+
+plain_hazards![first_open, close_all, dup2_over_all];
+
+tests![limit_of_16, none_free, stderr_reused, stderr_broken];
+
+fn limit_of_16() {
+    let hazard = Hazard::in_c("descriptors/limit_of_16");
+    hazard.limited("--nofile=16").check();
+}
+
+fn none_free() {
+    Hazard::in_c("descriptors/none_free").may_warn().check();
+}
+
+fn stderr_reused() {
+    Hazard::in_c("descriptors/stderr_reused").check();
+}
+
+fn stderr_broken() {
+    Hazard::in_c("descriptors/stderr_broken").check();
+}

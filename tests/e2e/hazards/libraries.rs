@@ -1,0 +1,122 @@
+use std::path::PathBuf;
+
+use super::driver::{Hazard, Measured, fixture, hprun_words};
+use crate::support::*;
+
+plain_hazards![dlerror_kept];
+
+tests![
+    dlopen_storm,
+    same_address,
+    runpath_and_origin,
+    loaded_oddly,
+    exceptions,
+    eager_constructor,
+    own_libc_functions,
+    jemalloc,
+    address_sanitizer_of_gcc,
+    address_sanitizer_linked_statically,
+    other_preload,
+    auditor,
+    hprun_under_hprun,
+];
+
+fn library(name: &str) -> Fixture {
+    fixture(&format!("libraries/{name}.c")).shared_library()
+}
+
+fn two_plugins() -> [PathBuf; 2] {
+    [
+        ["-DNAME=in_first", "-DFRAME_BYTES=200"],
+        ["-DNAME=in_second", "-DFRAME_BYTES=3000"],
+    ]
+    .map(|flags| library("plugin").flags(flags).build())
+}
+
+fn dlopen_storm() {
+    let hazard = Hazard::in_c("libraries/dlopen_storm");
+    hazard.args(two_plugins()).check();
+}
+
+fn same_address() {
+    let hazard = Hazard::in_c("libraries/same_address");
+    hazard.args(two_plugins()).check();
+}
+
+fn runpath_and_origin() {
+    let runpath = "-Wl,--enable-new-dtags,-rpath,$ORIGIN/plugins";
+    let installation = Scratch::new();
+    installation.copy(library("plugin").build(), "plugins/libplugin.so");
+    let program = fixture("libraries/origin.c").flag(runpath).build();
+    Hazard::new(installation.copy(program, "origin")).check();
+}
+
+fn loaded_oddly() {
+    let hazard = Hazard::in_c("libraries/loaded_oddly");
+    hazard.args([library("plugin").build()]).check();
+}
+
+fn exceptions() {
+    Hazard::new(fixture("libraries/exceptions.cpp").build()).check();
+}
+
+fn eager_constructor() {
+    let program = fixture("libraries/eager_constructor.c");
+    Hazard::new(program.flag(library("eager_library").build()).build()).check();
+}
+
+fn own_libc_functions() {
+    let program = fixture("libraries/own_libc_functions.c").flag("-rdynamic");
+    Hazard::new(program.build()).check();
+}
+
+fn jemalloc() {
+    let architecture = std::env::consts::ARCH;
+    let jemalloc = require(format!(
+        "/usr/lib/{architecture}-linux-gnu/libjemalloc.so.2"
+    ));
+    let hazard = Hazard::in_c("libraries/allocations").args(["mallctl"]);
+    let hazard = hazard.env("MALLOC_CONF", "background_thread:true");
+    hazard.env("LD_PRELOAD", jemalloc).check();
+}
+
+fn check_address_sanitizer(flags: &[&str]) {
+    let program = fixture("libraries/allocations.c").flag("-fsanitize=address");
+    let hazard = Hazard::new(program.flags(flags).build()).args(["__asan_init"]);
+    // Older sanitizers crash by themselves where the kernel randomises more address bits.
+    hazard.under(["setarch", "-R"]).check();
+}
+
+/// Its shared library insists on being the first one loaded.
+fn address_sanitizer_of_gcc() {
+    check_address_sanitizer(&[]);
+}
+
+fn address_sanitizer_linked_statically() {
+    check_address_sanitizer(&["-static-libasan", "-rdynamic"]);
+}
+
+fn other_preload() {
+    let hazard = Hazard::in_c("libraries/allocations").args(["other_tool_is_here"]);
+    let other = library("other_preload").build();
+    let outcome = hazard.env("LD_PRELOAD", other).check().outcome;
+    assert!(outcome.stdout.contains("saw pthread_create"), "{outcome}");
+}
+
+fn auditor() {
+    let program = fixture("libraries/audited.c").flag("-Wl,-z,lazy");
+    let hazard = Hazard::new(program.build());
+    hazard.env("LD_AUDIT", library("auditor").build()).check();
+}
+
+/// The inner one measures the program, once.
+fn hprun_under_hprun() {
+    let outer = Scratch::new();
+    let hazard = Hazard::in_c("limits/growing").under(hprun_words());
+    let hazard = hazard.under(["-o"]).under([outer.join("outer")]);
+    let scratch = Scratch::new();
+    let outcome = hazard.measured_command(&scratch).run().success();
+    Measured { scratch, outcome }.assert_time_landed();
+    let folded = Profile::at(outer.join("outer")).folded();
+    assert_eq!(folded.value("work"), 0, "{folded}");
+}

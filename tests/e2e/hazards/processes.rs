@@ -1,0 +1,67 @@
+use std::path::PathBuf;
+
+use super::driver::{Hazard, fixture};
+use crate::support::*;
+
+plain_hazards![
+    fork_under_locks,
+    fork_in_odd_places,
+    fork_without_libc,
+    vfork,
+    spawn,
+    exec_variants,
+    failed_exec,
+    empty_environment,
+    large_environment,
+    daemon,
+    chdir,
+    user_namespace,
+    no_stray_child,
+    exit_handlers,
+];
+
+tests![
+    own_environment,
+    privileges_dropped,
+    inherited_state,
+    static_child,
+    child_of_32_bits,
+    musl_child,
+];
+
+fn own_environment() {
+    let hazard = Hazard::in_c("processes/own_environment");
+    hazard.args(["", "two words", "-e", "--", "é\n"]).check();
+}
+
+fn privileges_dropped() {
+    let hazard = Hazard::in_c("processes/privileges_dropped");
+    hazard.run_as_this_user().may_warn().check();
+}
+
+fn inherited_state() {
+    let program = fixture("processes/inherited_state.c").build();
+    Hazard::new(&program).under([&program]).check();
+}
+
+fn check_foreign_child(child: PathBuf) {
+    let hazard = Hazard::in_c("processes/foreign_child");
+    hazard.args([child]).may_warn().check();
+}
+
+fn static_child() {
+    check_foreign_child(fixture("processes/foreign.c").flag("-static").build());
+}
+
+fn child_of_32_bits() {
+    require("/usr/lib32/crt1.o");
+    let child = fixture("processes/foreign.c").flag("-m32").build();
+    if Scratch::new().command(&child).output().is_err() {
+        skip("this kernel runs no 32-bit program");
+    }
+    check_foreign_child(child);
+}
+
+fn musl_child() {
+    check_foreign_child(fixture("processes/foreign.c").compiler("musl-gcc").build());
+}
