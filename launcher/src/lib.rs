@@ -2,6 +2,7 @@
 //! the runtime preloaded.
 
 mod claim;
+mod doctor;
 pub mod events;
 mod exec;
 mod folder;
@@ -68,6 +69,15 @@ fn run(
     }
     if options.list_events {
         return print(&events::list());
+    }
+    if options.doctor {
+        let output = options.output.as_deref();
+        let diagnosis = doctor::examine(&build.libraries, output, variables, place);
+        print(&diagnosis.to_string())?;
+        return Ok(i32::from(!diagnosis.is_healthy()));
+    }
+    if options.doctor_workload {
+        return Ok(doctor::run_workload());
     }
     if options.install_runtime {
         return print(&format!("{}\n", shown(build.libraries.install()?)));

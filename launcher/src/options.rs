@@ -96,6 +96,10 @@ pub struct Options {
     #[arg(long)]
     pub doctor: bool,
 
+    /// Be the workload that --doctor profiles
+    #[arg(long, hide = true)]
+    pub doctor_workload: bool,
+
     /// Write the runtime library to ../lib/hprun beside this command, for all its users
     #[arg(long)]
     pub install_runtime: bool,

@@ -236,13 +236,13 @@ pub fn find(name: &str) -> Option<Known> {
         _ => {}
     }
     if let Some((preset, event)) = PRESETS.iter().find(|(preset, _)| fold(preset) == folded) {
-        return Some(Known::Preset(preset, generic(&fold(event))?));
+        return Some(Known::Preset(preset, generic(event)?));
     }
     // GPU events are written `gpu=nvidia` and `cuda:::metric`.
     let family = fold(name.split(['=', ':']).next().unwrap_or(name));
     match REFUSED.iter().find(|(names, _)| is_among(names, &family)) {
         Some((_, why)) => Some(Known::Refused(why)),
-        None => generic(&folded).map(Known::Generic),
+        None => generic(name).map(Known::Generic),
     }
 }
 
@@ -250,7 +250,8 @@ fn is_among(names: &[&str], folded: &str) -> bool {
     names.iter().any(|name| fold(name) == folded)
 }
 
-fn generic(folded: &str) -> Option<Generic> {
+pub fn generic(name: &str) -> Option<Generic> {
+    let folded = &fold(name);
     let named = named_events().find(|(names, _)| is_among(names, folded));
     named
         .map(|(_, event)| event)

@@ -1,7 +1,7 @@
 //! Finds a counter's code on each kind of core, and the best way that the kernel will open it.
 
 use std::cell::OnceCell;
-use std::{fmt, io};
+use std::io;
 
 use hprun_job::{Counter, PmuEvent, Rate};
 use perf_event_open_sys::bindings as perf;
@@ -10,6 +10,7 @@ use super::catalog::{self, Generic};
 use super::kernel::Kernel;
 use super::pmu::{Configs, Pmu, Scope};
 use super::rate::Scale;
+use super::refusal::Refusal;
 
 /// Where a generic event's `config` names the PMU of a hybrid CPU.
 const PMU_TYPE_SHIFT: u32 = 32;
@@ -30,18 +31,6 @@ struct Code {
     core_kind: Option<String>,
     perf_type: u32,
     configs: Configs,
-}
-
-/// Why the kernel will not sample an event.
-pub enum Refusal {
-    NoPerfEvent,
-    Paranoid(i64),
-    Filtered,
-    NoCounters,
-    NotOnThisCpu,
-    CannotSample,
-    TooFrequent(i64),
-    Other(io::Error),
 }
 
 impl Machine {
@@ -185,7 +174,7 @@ impl Machine {
             usable.iter().all(opens_on)
         };
         // The kernel accepts any precision for a software event, which has no skid to begin with.
-        let levels = (1..=precision).filter(|_| first.perf_type != perf::PERF_TYPE_SOFTWARE);
+        let levels = (1..=precision).filter(|_| choice.software_event().is_none());
         let mut counter = first.counter(levels.rev().find(opens).unwrap_or(0));
         counter.second_pmu = usable.get(1).map(|code| PmuEvent {
             perf_type: code.perf_type,
@@ -225,10 +214,13 @@ impl Machine {
                 Some(level @ 3..) => Refusal::Paranoid(level),
                 _ => Refusal::Filtered,
             },
-            libc::EINVAL if let Some(limit) = limit() => Refusal::TooFrequent(limit),
-            libc::EINVAL if !is_of_cpu => Refusal::CannotSample,
+            libc::EINVAL => match limit() {
+                Some(limit) => Refusal::TooFrequent(limit),
+                None if is_of_cpu => Refusal::NotOnThisCpu,
+                None => Refusal::CannotSample,
+            },
             libc::EOPNOTSUPP => Refusal::CannotSample,
-            libc::ENOENT | libc::ENODEV | libc::EINVAL => Refusal::NotOnThisCpu,
+            libc::ENOENT | libc::ENODEV => Refusal::NotOnThisCpu,
             _ => Refusal::Other(error),
         }
     }
@@ -247,14 +239,28 @@ impl Choice {
             perf::PERF_COUNT_SW_CPU_CLOCK,
             perf::PERF_COUNT_SW_TASK_CLOCK,
         ];
-        let is_clock = |code: &Code| {
-            code.perf_type == perf::PERF_TYPE_SOFTWARE
-                && clocks.map(u64::from).contains(&code.configs[0])
-        };
-        match self.codes.iter().any(is_clock) {
+        match self
+            .software_event()
+            .is_some_and(|event| clocks.contains(&event))
+        {
             true => Scale::Clock,
             false => Scale::Occurrences,
         }
+    }
+
+    /// The handler's own work is counted too. With a shorter period than this, each sample could
+    /// cause the next, and the program would never run again.
+    pub fn shortest_period(&self) -> u64 {
+        match self.software_event() {
+            Some(_) => 1,
+            None if self.name.contains("miss") => 100,
+            None => 10_000,
+        }
+    }
+
+    fn software_event(&self) -> Option<u32> {
+        let code = self.codes.first()?;
+        (code.perf_type == perf::PERF_TYPE_SOFTWARE).then_some(code.configs[0] as u32)
     }
 }
 
@@ -278,37 +284,6 @@ impl Code {
             // Even for root: an overflow in the kernel would make a system call fail with EINTR.
             exclude_kernel: true,
             second_pmu: None,
-        }
-    }
-}
-
-impl Refusal {
-    pub fn with_fix(&self) -> String {
-        let fix = match self {
-            Self::Paranoid(_) => {
-                "ask for sysctl kernel.perf_event_paranoid=2, or use CPUTIME, which needs no privilege"
-            }
-            Self::Filtered => {
-                "allow that call in the container's seccomp profile, or use CPUTIME, which does without"
-            }
-            Self::TooFrequent(_) => "ask for a lower rate",
-            _ => "hprun -L lists the events that work here",
-        };
-        format!("{self}; {fix}")
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::NoPerfEvent => write!(out, "this kernel has no perf_event"),
-            Self::Paranoid(level) => write!(out, "kernel.perf_event_paranoid is {level}"),
-            Self::Filtered => write!(out, "a security policy denies perf_event_open"),
-            Self::NoCounters => write!(out, "this machine has no hardware counters"),
-            Self::NotOnThisCpu => write!(out, "this CPU does not count it"),
-            Self::CannotSample => write!(out, "its counter cannot interrupt a thread"),
-            Self::TooFrequent(limit) => write!(out, "kernel.perf_event_max_sample_rate is {limit}"),
-            Self::Other(error) => write!(out, "perf_event_open failed: {error}"),
         }
     }
 }

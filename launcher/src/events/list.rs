@@ -23,7 +23,7 @@ pub fn table(machine: &Machine) -> String {
     let generic = catalog::generic_events()
         .map(|event| counter_row(machine, &event.name, &machine.generic(&event)));
     let presets = PRESETS.iter().filter_map(|(preset, name)| {
-        let event = catalog::generic_events().find(|event| event.name == *name)?;
+        let event = catalog::generic(name)?;
         Some(counter_row(machine, preset, &machine.generic(&event)))
     });
 

@@ -9,6 +9,7 @@ mod kernel;
 mod list;
 mod pmu;
 mod rate;
+mod refusal;
 mod request;
 #[cfg(test)]
 mod tests;
@@ -18,9 +19,10 @@ use std::fmt;
 use hprun_job::{Event, EventKind, Events, MAX_EVENTS, Rate};
 
 use catalog::Known;
-use counter::{Machine, Refusal};
-use kernel::Linux;
+use counter::Machine;
+use kernel::{Kernel, Linux};
 use rate::{Scale, WrittenRate};
+use refusal::Refusal;
 use request::Request;
 
 const CPUTIME: &str = "CPUTIME";
@@ -64,6 +66,19 @@ pub fn resolve(texts: &[String], default_rate: Option<&str>) -> Result<Resolved,
 /// The table that `hprun -L` prints.
 pub fn list() -> String {
     list::table(&Machine::new(Linux))
+}
+
+/// Why one of the kernel's generic events cannot be sampled here, and what would change that.
+pub(crate) fn why_unavailable(name: &str) -> Option<(String, &'static str)> {
+    let machine = Machine::new(Linux);
+    let choice = machine.generic(&catalog::generic(name)?);
+    let refusal = machine.open(&choice, DEFAULT_RATE, 0).err()?;
+    Some((refusal.to_string(), refusal.fix()))
+}
+
+/// A number under `/proc/sys/kernel`.
+pub(crate) fn kernel_setting(name: &str) -> Option<i64> {
+    Linux.setting(name)
 }
 
 fn resolve_on(
@@ -137,12 +152,20 @@ fn choose(
         None => (machine.native(request.name)?, None),
     };
     let rate = request.rate.or(default_rate);
-    let rate = rate.map(|rate| rate.on(choice.scale())).transpose()?;
+    let mut rate = rate.map(|rate| rate.on(choice.scale())).transpose()?;
     let requested = preset.map(str::to_owned);
     let name = &choice.name;
     match machine.open(&choice, rate.unwrap_or(DEFAULT_RATE), request.precision) {
         Ok((counter, caveats)) => {
             warnings.extend(caveats);
+            let shortest = choice.shortest_period();
+            if matches!(rate, Some(Rate::Period(period)) if period < shortest) {
+                rate = Some(Rate::Period(shortest));
+                warnings.push(format!(
+                    "the period of {name} is raised to {shortest}, as a shorter one would leave \
+                     the program no time to run"
+                ));
+            }
             Ok(Outcome::Works(Chosen {
                 name: name.clone(),
                 requested,

@@ -274,7 +274,7 @@ fn cycles_fall_back_to_cputime_with_one_warning() {
 
 #[test]
 fn the_default_count_is_for_counters() {
-    let texts = ["CPUTIME faults cycles@9".to_owned()];
+    let texts = ["CPUTIME faults cycles@90000".to_owned()];
     let with = |rate| {
         resolve_on(&server(), &texts, Some(rate))
             .unwrap()
@@ -288,8 +288,18 @@ fn the_default_count_is_for_counters() {
                 .map(|e| e.split('|').nth(2).unwrap().to_owned()),
         )
     };
-    assert_eq!(rates("7"), ["f200", "7", "9"]);
-    assert_eq!(rates("f50"), ["f50", "f50", "9"]);
+    assert_eq!(rates("7"), ["f200", "7", "90000"]);
+    assert_eq!(rates("f50"), ["f50", "f50", "90000"]);
+}
+
+#[test]
+fn a_period_shorter_than_the_handler_is_raised() {
+    let resolved = run(&server(), "instructions@500,faults@1").unwrap();
+    let expected = "instructions every 10000 events, page-faults at every event";
+    assert_eq!(
+        (&*resolved.to_string(), resolved.warnings.len()),
+        (expected, 1)
+    );
 }
 
 #[test]
@@ -333,7 +343,7 @@ fn refusals_give_the_cause() {
         ("CPUTIME@f1000000", "highest is f20000"),
         ("task-clock@1000", "nanoseconds, from 50000"),
         ("cycles@5ms", "not a time"),
-        ("cycles@5 cpu-cycles@6", "given twice"),
+        ("cycles@5m cpu-cycles@6m", "given twice"),
         ("r1 r2 r3 r4 r5 r6 r7 r8 r9", "at most 8"),
     ] {
         let message = run(&server, text).unwrap_err();

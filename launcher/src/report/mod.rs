@@ -14,11 +14,13 @@ use crate::launch::launch;
 use crate::libraries::Libraries;
 use crate::message::{Refusal, cause, quoted, say};
 use crate::request::Request;
+use crate::variables::Variables;
 use supervise::Supervisor;
 
 /// Ends as the program did. In the child, it returns only if the program could not be started.
 pub fn run(request: &Request, libraries: &Libraries, exec: &Exec) -> Result<i32, Refusal> {
-    let hpprof = find_hpprof(request)?;
+    let missing = "--report needs hpprof, which is neither beside hprun nor on PATH";
+    let hpprof = find_hpprof(request.variables).ok_or(missing.to_owned())?;
     if !request.needs_runtime() {
         return Err(launch(request, libraries, exec, None));
     }
@@ -43,13 +45,11 @@ pub fn run(request: &Request, libraries: &Libraries, exec: &Exec) -> Result<i32,
     Ok(supervise::end_like(ending))
 }
 
-fn find_hpprof(request: &Request) -> Result<PathBuf, String> {
+pub fn find_hpprof(variables: &Variables) -> Option<PathBuf> {
     let beside = std::env::current_exe().map(|hprun| hprun.with_file_name("hpprof"));
-    let on_path =
-        || crate::program::Program::find("hpprof".as_ref(), request.variables.get("PATH"));
+    let on_path = || crate::program::Program::find("hpprof".as_ref(), variables.get("PATH"));
     let found = beside.ok().filter(|path| path.is_file());
-    let found = found.or_else(|| Some(on_path().ok()?.path));
-    found.ok_or("--report needs hpprof, which is neither beside hprun nor on PATH".into())
+    found.or_else(|| Some(on_path().ok()?.path))
 }
 
 fn print_report(hpprof: &Path, folder: &Path) -> io::Result<()> {

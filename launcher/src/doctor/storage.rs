@@ -1,0 +1,93 @@
+//! The file system that the profile would go to.
+
+use std::path::Path;
+
+use rustix::process::{Resource, getrlimit};
+use tempfile::TempDir;
+
+use super::Finding;
+use crate::folder::Destination;
+use crate::message::{cause, quoted};
+use crate::place::Place;
+use crate::variables::Variables;
+
+const SUBJECT: &str = "output file system";
+/// Room for some dozens of ranks without traces.
+const AMPLE_BYTES: u64 = 100 << 20;
+
+/// Their magic numbers, and whether other nodes can see their files.
+const FILE_SYSTEMS: [(u32, &str, bool); 12] = [
+    (0x0000_6969, "NFS", true),
+    (0x0bd0_0bd0, "Lustre", true),
+    (0x4750_4653, "GPFS", true),
+    (0x1983_0326, "BeeGFS", true),
+    (0x00c3_6400, "CephFS", true),
+    (0xaad7_aaea, "PanFS", true),
+    (0x0000_ef53, "ext4", false),
+    (0x5846_5342, "XFS", false),
+    (0x9123_683e, "Btrfs", false),
+    (0x2fc1_2fc1, "ZFS", false),
+    (0x0102_1994, "tmpfs", false),
+    (0x794c_7630, "overlayfs", false),
+];
+
+/// Also makes a folder there for the trial runs, if it can.
+pub fn check(
+    output: Option<&Path>,
+    variables: &Variables,
+    place: &Place,
+) -> (Finding, Option<TempDir>) {
+    const ELSEWHERE: &str = "choose another folder with -o";
+    let destination = match Destination::new(output, "doctor".as_ref(), place, variables) {
+        Ok(destination) => destination,
+        Err(why) => return (Finding::broken(SUBJECT, why, ELSEWHERE), None),
+    };
+    let wanted = std::env::current_dir()
+        .unwrap_or_default()
+        .join(destination.common_part());
+    let folder = wanted
+        .ancestors()
+        .find(|folder| folder.exists())
+        .unwrap_or(&wanted);
+    let folder: std::path::PathBuf = folder.components().collect();
+    match TempDir::with_prefix_in("hprun-doctor-", &folder) {
+        Ok(scratch) => (describe(&folder), Some(scratch)),
+        Err(error) => {
+            let why = cause(&error.kind().into());
+            let fact = format!("cannot write in {}: {why}", quoted(&folder));
+            (Finding::broken(SUBJECT, fact, ELSEWHERE), None)
+        }
+    }
+}
+
+fn describe(folder: &Path) -> Finding {
+    let name = quoted(folder);
+    let Ok(statistics) = rustix::fs::statfs(folder) else {
+        return Finding::good(SUBJECT, format!("{name} is writable"));
+    };
+    let kind = match FILE_SYSTEMS
+        .iter()
+        .find(|(magic, ..)| *magic == statistics.f_type as u32)
+    {
+        Some((_, kind, true)) => format!("{kind}, shared"),
+        Some((_, kind, false)) => format!("{kind}, local to this node"),
+        None => format!("a file system of type {:#x}", statistics.f_type),
+    };
+    let free_bytes = statistics
+        .f_bavail
+        .saturating_mul(statistics.f_bsize as u64);
+    let fact = format!("{name} is on {kind}, with {} MiB free", free_bytes >> 20);
+    match getrlimit(Resource::Fsize).current {
+        Some(limit) if limit < AMPLE_BYTES => {
+            let fact = format!("{fact}, but a file is limited to {} KiB", limit >> 10);
+            Finding::limited(SUBJECT, fact, "raise ulimit -f")
+        }
+        // Some file systems report no blocks at all.
+        _ if free_bytes < AMPLE_BYTES && statistics.f_blocks > 0 => Finding::limited(
+            SUBJECT,
+            fact,
+            "free some space, or choose another folder with -o",
+        ),
+        _ => Finding::good(SUBJECT, fact),
+    }
+}
