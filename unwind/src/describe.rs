@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use crate::code::Code;
 use crate::instruction::Flow;
-use crate::row::{Origin, Row};
+use crate::row::{Cfa, Location, Origin, Row};
 use crate::{Memory, Module, analyze, arch, cfi};
 
 /// How many instructions one analysis may decode, which takes some tenths of a millisecond.
@@ -52,7 +52,7 @@ pub(crate) fn describe(
     module: &Module,
     memory: &mut impl Memory,
 ) -> Option<Description> {
-    let code = module.code_around(place.address)?;
+    let mut code = module.code_around(place.address)?;
     if let Some(description) = signal_trampoline(place, code) {
         return Some(description);
     }
@@ -63,14 +63,30 @@ pub(crate) fn describe(
             ..Description::only_at(place, row)
         });
     }
-    Some(match search_tables(place.address, module, memory) {
-        Some(entry) => Description {
-            row: entry.row,
-            range: entry.range,
-            planted: false,
-        },
-        None => without_tables(place, module, code),
+    let Some(entry) = search_tables(place.address, module, memory) else {
+        return Some(without_tables(place, module, code));
+    };
+    if place.interrupted
+        && is_restoring_realigned_stack(&entry.row)
+        && let Some(row) = analyze::row_from_return(&mut code, place, ANALYSIS_BUDGET)
+    {
+        return Some(Description::only_at(place, row));
+    }
+    Some(Description {
+        row: entry.row,
+        range: entry.range,
+        planted: false,
     })
+}
+
+/// At the end of such a function, gcc's table still finds the saved frame pointer through the frame
+/// pointer after that has been restored.
+fn is_restoring_realigned_stack(row: &Row) -> bool {
+    let frame_pointer = row.registers[usize::from(arch::FRAME_POINTER)];
+    matches!(
+        (row.cfa, frame_pointer),
+        (Cfa::RegisterPlus(..), Location::AtExpression(_))
+    )
 }
 
 fn search_tables(address: u64, module: &Module, memory: &mut impl Memory) -> Option<cfi::Entry> {

@@ -75,13 +75,11 @@ impl Unwinder {
                         continue;
                     }
                     Step::Done(address, caller) => (address, caller),
-                    Step::Invalid(Some(_))
-                        if depth == 1
-                            && let Some(caller) =
-                                second_opinion(registers, &mut progress, memory) =>
-                    {
-                        frame = caller;
-                        rule = self.rules.get(frame.address);
+                    Step::Invalid(Some(reason)) if depth == 1 => {
+                        let Some(caller) = second_opinion(registers, &mut progress, memory) else {
+                            break Some(reason);
+                        };
+                        (frame, rule) = (caller, self.rules.get(caller.address));
                         continue;
                     }
                     Step::Invalid(broken) => break broken,

@@ -21,17 +21,17 @@ pub(crate) fn row_from_return(text: &mut dyn Text, place: Place, budget: u32) ->
     let pc = place.pc();
     let call = (!place.interrupted).then(|| Call {
         sp: Value::initial(STACK_POINTER),
-        callee: match reader.decode(pc.wrapping_sub(arch::DIRECT_CALL_BYTES)) {
-            Some(call)
-                if call.next == pc
-                    && let Flow::Call(callee) = call.flow =>
-            {
-                callee
-            }
-            _ => None,
-        },
+        callee: direct_callee(&mut reader, pc),
     });
     search(&mut reader, pc, call, 0)
+}
+
+fn direct_callee(reader: &mut Reader, return_address: u64) -> Option<u64> {
+    let call = reader.decode(return_address.wrapping_sub(arch::DIRECT_CALL_BYTES))?;
+    match call.flow {
+        Flow::Call(callee) if call.next == return_address => callee,
+        _ => None,
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -109,10 +109,11 @@ fn try_path(
 
 /// Whether a path that made `call`, and then came to a return with the stack pointer at `sp`, is
 /// real. After a call that never returns, the next function seems to return with nothing popped.
-/// A compiler calls with nothing pushed only what it can see in the same file.
+/// A compiler calls with nothing pushed only what it can see to need no aligned stack, and so to
+/// make no ordinary call itself.
 fn returned(reader: &mut Reader, call: Call, sp: Value, depth: u32) -> bool {
     match (sp.above(call.sp), call.callee) {
-        (None | Some(1..), _) => true,
+        (None | Some(1..), _) => depth == 0,
         (Some(0), Some(callee)) if depth < MAX_CALL_DEPTH => {
             search(reader, callee, None, depth + 1).is_some()
         }

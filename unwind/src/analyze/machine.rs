@@ -144,7 +144,9 @@ impl Machine {
                 } => (to, self.get(left).plus(offset.wrapping_mul(sign))),
                 _ => (to, self.opaque()),
             },
-            Effect::Load { to, base, offset } => (to, self.load(self.get(base).plus(offset))),
+            Effect::Load { to, base, offset } => {
+                (to, self.restore(to, self.get(base).plus(offset)))
+            }
             Effect::Store { from, base, offset } => {
                 let value = from
                     .map(|from| self.get(from))
@@ -153,6 +155,25 @@ impl Machine {
             }
         };
         self.set(to, value);
+    }
+
+    /// Loads `register`. From inside a prologue, a path can save a register through the stack
+    /// pointer and restore it through the frame pointer, with no way to see that the slot is one.
+    fn restore(&mut self, register: Register, address: Value) -> Value {
+        let is_below = |address: Value, pointer| {
+            address
+                .above(Value::initial(pointer))
+                .is_some_and(|offset| offset < 0)
+        };
+        let initial = Value::initial(register);
+        if is_below(address, FRAME_POINTER)
+            && self
+                .address_of(initial)
+                .is_some_and(|saved| is_below(saved, STACK_POINTER))
+        {
+            return initial;
+        }
+        self.load(address)
     }
 
     fn store(&mut self, address: Value, value: Value) {

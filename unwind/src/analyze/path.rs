@@ -52,6 +52,8 @@ impl Router {
         let next = instruction.next;
         let target = match instruction.flow {
             Flow::Next | Flow::Call(_) => next,
+            // What follows is a case of this `switch`, or the function after this tail call. Either has the frame that the real target has.
+            Flow::ComputedJump => next,
             Flow::Jump(target) => target,
             Flow::Branch(target) => {
                 let leads_to_goal =
@@ -62,7 +64,7 @@ impl Router {
                     next
                 }
             }
-            Flow::Return | Flow::TailCall | Flow::ComputedJump | Flow::Trap => return None,
+            Flow::Return | Flow::TailCall | Flow::Trap => return None,
         };
         self.backward_jumps += u32::from(target < next);
         (self.backward_jumps <= MAX_BACKWARD_JUMPS).then_some(target)

@@ -33,48 +33,67 @@ pub(crate) fn row_from_start(mut code: Code, place: Place, budget: u32) -> Optio
     let mut frameless = None;
     for start in starts {
         let mut router = Router::towards(pc);
-        for _ in 0..MAX_PATHS {
-            if !router.start_path() {
-                break;
-            }
-            let Some(machine) = run_to(&mut reader, &mut router, start, pc) else {
-                continue;
-            };
-            if has_proper_frame(&machine) {
-                return row_since_entry(&machine);
-            }
-            if place.interrupted
-                && frameless.is_none()
-                && machine.sp() == Value::initial(STACK_POINTER)
+        let mut paths = (0..MAX_PATHS).map_while(|_| {
+            router.start_path().then(|| {
+                let mut machine = Machine::new();
+                run(
+                    &mut reader,
+                    &mut router,
+                    &mut machine,
+                    start,
+                    |address, _| address == pc,
+                )
+                .map(|()| machine)
+            })
+        });
+        let Some(mut machine) = paths.find_map(|machine| machine) else {
+            continue;
+        };
+        let is_frameless = machine.sp() == Value::initial(STACK_POINTER);
+        let row = row_since_entry(&machine);
+        if has_proper_frame(&machine) {
+            return row;
+        }
+        if place.interrupted {
+            // The place may be in a prologue, which shows in what comes next.
+            let is_call = |_, flow| matches!(flow, Flow::Call(_));
+            if run(&mut reader, &mut router, &mut machine, pc, is_call).is_some()
+                && has_proper_frame(&machine)
             {
-                frameless = row_since_entry(&machine);
+                return row;
             }
-            break;
+            frameless = frameless.or(row.filter(|_| is_frameless));
         }
     }
     frameless
 }
 
-fn run_to(reader: &mut Reader, router: &mut Router, start: u64, pc: u64) -> Option<Machine> {
-    let mut machine = Machine::new();
-    let mut address = start;
+/// Runs `machine` from `address` up to a goal, as long as it behaves as a whole function would.
+fn run(
+    reader: &mut Reader,
+    router: &mut Router,
+    machine: &mut Machine,
+    mut address: u64,
+    is_goal: impl Fn(u64, Flow) -> bool,
+) -> Option<()> {
     let mut frameless_instructions = 0;
-    while address != pc {
+    loop {
         let instruction = reader.decode(address)?;
+        if is_goal(address, instruction.flow) {
+            return Some(());
+        }
         machine.execute(&instruction);
         let depth = Value::initial(STACK_POINTER).above(machine.sp());
         frameless_instructions += u32::from(depth == Some(0));
-        if depth.is_some_and(|bytes| bytes < 0) || frameless_instructions > MAX_PROLOGUE_DELAY {
+        let is_bad_call = matches!(instruction.flow, Flow::Call(_)) && !has_proper_frame(machine);
+        if is_bad_call
+            || depth.is_some_and(|bytes| bytes < 0)
+            || frameless_instructions > MAX_PROLOGUE_DELAY
+        {
             return None;
         }
-        match instruction.flow {
-            Flow::Call(_) if !has_proper_frame(&machine) => return None,
-            // Every case of a `switch` has the frame that the jump had.
-            Flow::ComputedJump if has_proper_frame(&machine) => break,
-            _ => address = router.follow(&instruction)?,
-        }
+        address = router.follow(&instruction)?;
     }
-    Some(machine)
 }
 
 /// Whether the function could make a call.
