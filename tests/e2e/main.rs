@@ -11,7 +11,10 @@ mod accuracy;
 mod damaged_profiles;
 mod harness;
 mod hazards;
+mod launcher;
 mod loop_suite;
+mod mpi;
+mod ranks;
 
 fn main() -> std::process::ExitCode {
     support::run_tests()
