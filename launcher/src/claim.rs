@@ -52,7 +52,7 @@ impl Claim {
                 let created = create_profile(&path, folder, host, rank);
                 (path, created)
             } else {
-                let path = folder.path.join(format!(".{name}.claim"));
+                let path = folder.markers.path(&format!("{name}.claim"));
                 let created = File::create_new(&path).map(drop);
                 (path, created)
             };

@@ -95,6 +95,9 @@ pub fn launch(
     }
     let refusal = run(&measurement);
     claim.withdraw();
+    if let Some(attendance) = attendance {
+        attendance.withdraw(&folder);
+    }
     if !request.place.has_peers() {
         folder.abandon(&request.destination);
     }
@@ -173,7 +176,7 @@ fn announce(request: &Request, folder: &Folder) {
 
 fn warn(folder: &Folder, text: &str) {
     let hash = StableHash::default().with(text.as_bytes()).value();
-    if folder::is_first_to(&folder.path, &format!("warned-{hash:016x}")) {
+    if folder.markers.is_first_to(&format!("warned-{hash:016x}")) {
         say(text);
     }
 }

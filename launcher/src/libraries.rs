@@ -176,18 +176,23 @@ pub fn preload_list(inherited: &[u8], folder: &Path, wrap_waits: bool) -> Vec<u8
             .iter()
             .any(|ours| name == Some(ours.as_bytes()))
     };
-    let ours = [Some(RUNTIME), wrap_waits.then_some(WAITS)];
-    let ours: Vec<_> = ours
-        .iter()
+    let is_separator = |byte: &u8| SEPARATORS.contains(byte);
+    let mut list = Vec::new();
+    for entry in inherited.split_inclusive(is_separator) {
+        if !is_ours(entry.split(is_separator).next().unwrap_or_default()) {
+            list.extend(entry);
+        }
+    }
+    for name in [Some(RUNTIME), wrap_waits.then_some(WAITS)]
+        .into_iter()
         .flatten()
-        .map(|name| folder.join(name))
-        .collect();
-    let entries: Vec<_> = inherited
-        .split(|byte| SEPARATORS.contains(byte))
-        .filter(|entry| !entry.is_empty() && !is_ours(entry))
-        .chain(ours.iter().map(|path| path.as_os_str().as_bytes()))
-        .collect();
-    entries.join(&b':')
+    {
+        if list.last().is_some_and(|byte| !is_separator(byte)) {
+            list.push(b':');
+        }
+        list.extend(folder.join(name).as_os_str().as_bytes());
+    }
+    list
 }
 
 #[cfg(test)]
@@ -202,9 +207,9 @@ mod tests {
 
     #[test]
     fn our_libraries_come_last_and_once() {
-        let inherited = b"a.so /old/libhprun.so:/old/libhprun-waits.so::b.so";
+        let inherited = b"a.so /old/libhprun.so:/old/libhprun-waits.so:b.so";
         let list = preload_list(inherited, Path::new("/new"), false);
-        assert_eq!(list, b"a.so:b.so:/new/libhprun.so");
+        assert_eq!(list, b"a.so b.so:/new/libhprun.so");
         let list = preload_list(b"", Path::new("/new"), true);
         assert_eq!(list, b"/new/libhprun.so:/new/libhprun-waits.so");
     }

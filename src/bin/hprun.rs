@@ -7,6 +7,10 @@ use std::ffi::{c_char, c_int};
 
 use hprun_launcher::{Build, Libraries};
 
+// Without this, every start would also load libgcc_s.
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
+
 const BUILD: Build = Build {
     commit: env!("HPRUN_COMMIT"),
     target: env!("HPRUN_TARGET"),

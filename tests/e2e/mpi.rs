@@ -31,6 +31,7 @@ inventory::submit!(Registration(|| {
         // Spawning fails in Debian's MPICH.
         [Mpi::Open, Mpi::Intel] => [spawned_ranks_are_worlds_of_their_own],
         [Mpi::Mpich] => [jobs_stay_apart_when_the_key_repeats, null_types_are_still_accepted],
+        [Mpi::Intel] => [spawned_ranks_join_their_own_job_when_the_key_repeats],
         [Mpi::Open] => [a_refusal_is_not_repeated_by_every_rank],
     }
 }));
@@ -200,7 +201,7 @@ fn jobs_stay_apart_when_the_key_repeats(mpi: Mpi) {
             .success();
     }
     let key =
-        |folder| fs::read_to_string(scratch.join(folder).join(".job")).unwrap()[..12].to_owned();
+        |folder| fs::read_to_string(scratch.join(folder).join("job.id")).unwrap()[..12].to_owned();
     for (folder, (_, ranks)) in ["out", "out-2", "out-3"].into_iter().zip(choices) {
         assert_eq!(key(folder), key("out"));
         assert_eq!(Profile::at(scratch.join(folder)).info().ranks(), ranks);
@@ -279,6 +280,22 @@ fn spawned_ranks_are_worlds_of_their_own(mpi: Mpi) {
         );
     }
     assert!(profile.folded().seconds("rank_3") > 0.04);
+}
+
+fn spawned_ranks_join_their_own_job_when_the_key_repeats(mpi: Mpi) {
+    let scratch = Scratch::new();
+    let spawner = [mpi.fixture("mpi/spawn.c").build(), hprun_path().into()];
+    for command in [&["true".into()][..], &spawner] {
+        let mut job = job(mpi, &scratch, 1);
+        job.env("I_MPI_HYDRA_UUID", "00000000-0000-0000-0000-000000000001");
+        job.args(command).run().success();
+    }
+    let profiles = scratch.profiles();
+    let ranks: Vec<_> = profiles
+        .iter()
+        .map(|folder| folder.info().ranks())
+        .collect();
+    assert_eq!(ranks, [vec![0, 0, 0, 1, 1], vec![0]]);
 }
 
 fn null_types_are_still_accepted(mpi: Mpi) {

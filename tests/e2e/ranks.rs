@@ -11,6 +11,7 @@ tests![
     a_thousand_ranks_land_in_one_folder,
     a_repeated_key_never_overwrites,
     a_removed_folder_is_not_joined_again,
+    an_emptied_folder_is_used_again,
     ranks_agree_on_a_name_with_a_pid_in_it,
     a_batch_script_is_no_rank,
     selections_measure_exactly_their_ranks,
@@ -126,6 +127,20 @@ fn a_removed_folder_is_not_joined_again() {
         Profile::at(scratch.join("hprun-true-77.1")).info().ranks(),
         [0, 1]
     );
+}
+
+fn an_emptied_folder_is_used_again() {
+    let scratch = Scratch::new();
+    let program = Fixture::new("launcher/hello.c").flag("-static").build();
+    let run = || slurm_job(&scratch, 2, &format!("-o out {}", program.display())).stderr;
+    let first = run();
+    scratch
+        .command("sh")
+        .args(["-c", "rm out/*"])
+        .run()
+        .success();
+    assert_eq!(run(), first);
+    assert_eq!(Profile::at(scratch.join("out")).info().ranks(), [0, 1]);
 }
 
 fn ranks_agree_on_a_name_with_a_pid_in_it() {

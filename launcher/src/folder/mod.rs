@@ -1,8 +1,8 @@
 //! Brings the ranks of one job to one folder, with no communication between them.
 //!
 //! Every rank tries the same folders in the same order, and stays in the first where
-//! 1. the file `.job`, which the first comer writes, describes its own job,
-//! 2. the file `.node-HOST-N` names its own daemon, and
+//! 1. the file `job.id`, which the first comer writes, describes its own job,
+//! 2. the marker `node-HOST-N` names its own daemon, and
 //! 3. nobody has yet claimed its rank.
 //!
 //! The first test parts jobs whose keys differ, and the other two those whose key repeats. Each is
@@ -13,7 +13,7 @@ mod expand;
 mod notice;
 
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use hprun_job::StableHash;
 use hprun_profile::wall_clock_ns;
@@ -23,7 +23,8 @@ pub use destination::{Destination, plain_name};
 use crate::place::{Daemon, Place};
 use notice::Notice;
 
-const JOB_FILE: &str = ".job";
+/// Not hidden, so that `rm DIR/*` frees the folder.
+const JOB_FILE: &str = "job.id";
 /// A job's daemons start within this time of its first rank, whatever the skew between clocks.
 const LONGEST_START_SECONDS: u64 = 3600;
 
@@ -33,7 +34,12 @@ pub struct Folder {
     pub experiment: [u8; 16],
     /// This process was the job's first here, and speaks for it.
     pub is_founder: bool,
+    pub markers: Markers,
 }
+
+/// The start of the paths of a job's hidden files. It differs between jobs, since those files
+/// outlive `rm DIR/*`.
+pub struct Markers(pub PathBuf);
 
 /// `claim` takes this process's place in a folder, or returns `None` if it is taken.
 pub fn join<Claim>(
@@ -49,7 +55,7 @@ pub fn join<Claim>(
     let ours = Job {
         key,
         size: place.size().unwrap_or(0).into(),
-        started_seconds: wall_clock_ns() / 1_000_000_000,
+        started_ns: wall_clock_ns(),
     };
     let mut attempt = 0;
     loop {
@@ -57,36 +63,43 @@ pub fn join<Claim>(
         let Some(path) = destination.candidate(place.key, attempt)? else {
             continue;
         };
-        let is_founder = match notice::post(&path.join(JOB_FILE), || Ok(ours.to_bytes())) {
-            Ok(Notice::Posted(_)) => true,
-            Ok(Notice::Found(text))
-                if Job::parse(&text).is_some_and(|job| job.admits(&ours, place)) =>
-            {
-                false
-            }
+        let (record, is_founder) = match notice::post(&path.join(JOB_FILE), || Ok(ours.to_bytes()))
+        {
+            Ok(Notice::Posted(record)) => (record, true),
+            Ok(Notice::Found(record)) if ours.belongs_to(&record, place) => (record, false),
             Ok(_) => continue,
             // An earlier job with this key was sent there, and its folder has since been removed.
             Err(error) if error.kind() == ErrorKind::NotFound && !path.exists() => continue,
             Err(error) => return Err(error),
         };
-        if !is_our_node(&path, place, host)? {
-            continue;
-        }
+        let tag = StableHash::default().with(&record).value() as u32;
         let folder = Folder {
+            markers: Markers(path.join(format!(".{tag:08x}"))),
             path,
             experiment: experiment(key, attempt, destination),
             is_founder,
         };
+        if !is_our_node(&folder.markers, place, host)? {
+            continue;
+        }
         if let Some(claim) = claim(&folder)? {
             return Ok((folder, claim));
         }
     }
 }
 
-/// True for only one process of the job.
-pub fn is_first_to(folder: &Path, deed: &str) -> bool {
-    let made = std::fs::create_dir(folder.join(format!(".{deed}")));
-    !made.is_err_and(|error| error.kind() == ErrorKind::AlreadyExists)
+impl Markers {
+    pub fn path(&self, name: &str) -> PathBuf {
+        let mut path = self.0.clone().into_os_string();
+        path.push(format!("-{name}"));
+        path.into()
+    }
+
+    /// True for only one process of the job.
+    pub fn is_first_to(&self, deed: &str) -> bool {
+        let made = std::fs::create_dir(self.path(deed));
+        !made.is_err_and(|error| error.kind() == ErrorKind::AlreadyExists)
+    }
 }
 
 impl Folder {
@@ -103,12 +116,12 @@ struct Job {
     key: u64,
     /// Zero if the launcher does not say.
     size: u64,
-    started_seconds: u64,
+    started_ns: u64,
 }
 
 impl Job {
     fn to_bytes(&self) -> Vec<u8> {
-        format!("{} {} {} ", self.key, self.size, self.started_seconds).into_bytes()
+        format!("{} {} {} ", self.key, self.size, self.started_ns).into_bytes()
     }
 
     fn parse(text: &[u8]) -> Option<Self> {
@@ -116,34 +129,39 @@ impl Job {
         Some(Self {
             key: numbers.next()?.ok()?,
             size: numbers.next()?.ok()?,
-            started_seconds: numbers.next()?.ok()?,
+            started_ns: numbers.next()?.ok()?,
         })
     }
 
-    fn admits(&self, newcomer: &Self, place: &Place) -> bool {
-        let is_late = place.daemon.as_ref().is_some_and(|daemon| {
-            let age = newcomer
-                .started_seconds
-                .saturating_sub(self.started_seconds);
-            age > daemon.age_seconds + LONGEST_START_SECONDS
-        });
-        self.key == newcomer.key && (place.is_spawned() || self.size == newcomer.size && !is_late)
+    fn belongs_to(&self, record: &[u8], place: &Place) -> bool {
+        let Some(first) = Self::parse(record) else {
+            return false;
+        };
+        let age_seconds = self.started_ns.saturating_sub(first.started_ns) / 1_000_000_000;
+        let is_late = |daemon: &Daemon| age_seconds > daemon.age_seconds + LONGEST_START_SECONDS;
+        let is_alike = self.size == first.size && !place.daemon.as_ref().is_some_and(is_late);
+        self.key == first.key && (is_alike || place.is_spawned())
     }
 }
 
 /// Claims alone would let a rank slip into an earlier job that did not measure that rank.
-fn is_our_node(folder: &Path, place: &Place, host: &str) -> io::Result<bool> {
-    let Some(daemon) = place.daemon.as_ref().filter(|_| !place.is_spawned()) else {
+fn is_our_node(markers: &Markers, place: &Place, host: &str) -> io::Result<bool> {
+    let Some(daemon) = &place.daemon else {
         return Ok(true);
     };
-    let path = folder.join(format!(".node-{host}-{}", daemon.number));
+    let path = markers.path(&format!("node-{host}-{}", daemon.number));
+    // A spawn's daemon may end long before the job does, so it must not stand for the node.
+    if place.is_spawned() && !path.exists() {
+        return Ok(true);
+    }
+    // A job that spawns, or lists a host twice, may have several daemons on it.
+    let may_share = place.is_spawned() || !daemon.starts_every_rank;
     Ok(
         match notice::post(&path, || Ok(daemon.identity.clone().into()))? {
             Notice::Posted(_) => true,
             Notice::Found(first) if first == daemon.identity.as_bytes() => true,
-            // A job that lists a host twice may have two daemons on it.
             Notice::Found(first) => {
-                !daemon.starts_every_rank && Daemon::is_running(&String::from_utf8_lossy(&first))
+                may_share && Daemon::is_running(&String::from_utf8_lossy(&first))
             }
             Notice::Abandoned => false,
         },

@@ -75,7 +75,9 @@ pub fn program(path: PathBuf) -> Program {
                 let whole = || Linking::of(&ReadCache::new(File::open(&path).ok()?));
                 let linking = Linking::of(&start[..]).or_else(whole);
                 let obstacle = linking.as_ref().and_then(|linking| linking.obstacle(&path));
-                program.interpreter = linking.and_then(|linking| linking.loader);
+                // An emulator looks for another CPU's loader in a place of its own.
+                let native = linking.filter(|linking| linking.is_for_this_cpu);
+                program.interpreter = native.and_then(|linking| linking.loader);
                 obstacle
             }
             _ => None,

@@ -33,7 +33,18 @@ impl Program {
             true => executable(name.into())?,
             false => search(name, search_path.unwrap_or(DEFAULT_PATH))?,
         };
-        Ok(inspect::program(path))
+        let program = inspect::program(path);
+        match &program.interpreter {
+            Some(interpreter) if matches!(interpreter.try_exists(), Ok(false)) => {
+                let fix = match interpreter.as_os_str().as_bytes().ends_with(b"\r") {
+                    true => "the file has Windows line ends, which dos2unix removes",
+                    false => "install it, or rebuild or edit the program for this machine",
+                };
+                let why = format!("its interpreter {} is missing; {fix}", shown(interpreter));
+                Err(cannot_run(NOT_FOUND, &program.path, &why))
+            }
+            _ => Ok(program),
+        }
     }
 
     pub fn name(&self) -> &OsStr {
@@ -47,22 +58,15 @@ impl Program {
 
     /// Explains an exec that failed.
     pub fn refusal(&self, error: &io::Error) -> Refusal {
-        match (&self.interpreter, Errno::from_io_error(error)) {
-            (Some(interpreter), Some(Errno::NOENT)) => {
-                let fix = match interpreter.as_os_str().as_bytes().ends_with(b"\r") {
-                    true => "the file has Windows line ends, which dos2unix removes",
-                    false => "install it, or rebuild or edit the program for this machine",
-                };
-                let why = format!("its interpreter {} is missing; {fix}", shown(interpreter));
-                cannot_run(NOT_FOUND, &self.path, &why)
-            }
-            (_, Some(Errno::NOEXEC)) => cannot_run(
+        let (status, why) = match Errno::from_io_error(error) {
+            Some(Errno::NOENT) => (NOT_FOUND, "it, or its interpreter, is missing".to_owned()),
+            Some(Errno::NOEXEC) => (
                 NOT_EXECUTABLE,
-                &self.path,
-                "it is no program for this machine",
+                "it is no program for this machine".to_owned(),
             ),
-            _ => cannot_run(NOT_EXECUTABLE, &self.path, &cause(error)),
-        }
+            _ => (NOT_EXECUTABLE, cause(error)),
+        };
+        cannot_run(status, &self.path, &why)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finds the last of a job's ranks to end, with none waiting for another.
 //!
-//! Each rank keeps an entry in the folder's `.running` while its program runs. Removing that
+//! Each rank keeps an entry in the directory `running` while its program runs. Removing that
 //! directory succeeds only when it is empty, and so only for the last to leave.
 
 use std::ffi::OsStr;
@@ -14,10 +14,12 @@ use std::time::{Duration, Instant};
 use hprun_profile::Rank;
 
 use crate::claim::{self, Host};
-use crate::folder::{Folder, is_first_to};
+use crate::folder::{Folder, Markers};
 use crate::request::Request;
 
-const RUNNING: &str = ".running";
+const RUNNING: &str = "running";
+/// No path ends so.
+const WITHDRAWN: &[u8] = b"\0";
 /// A program may end before the job's other ranks have begun. They get this long from its start.
 const LATEST_ARRIVAL: Duration = Duration::from_secs(5);
 
@@ -30,11 +32,9 @@ pub struct Attendance {
 }
 
 pub struct Entry {
-    folder: PathBuf,
+    markers: Markers,
     name: String,
     start: Instant,
-    /// The program was started.
-    has_run: bool,
 }
 
 impl Attendance {
@@ -56,7 +56,7 @@ impl Attendance {
         folder: &Folder,
         claim: impl FnOnce() -> io::Result<Option<Claim>>,
     ) -> io::Result<Option<Claim>> {
-        let entry = folder.path.join(RUNNING).join(&self.name);
+        let entry = folder.markers.path(RUNNING).join(&self.name);
         // A rank that leaves may remove the directory between our two steps.
         while let Err(error) = fs::create_dir_all(&entry) {
             let is_race = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists);
@@ -66,15 +66,16 @@ impl Attendance {
         }
         let claim = claim();
         match claim {
-            Ok(Some(_)) => (&self.writer).write_all(folder.path.as_os_str().as_bytes())?,
-            _ => drop(remove_entry(&folder.path, &self.name)),
+            Ok(Some(_)) => (&self.writer).write_all(folder.markers.0.as_os_str().as_bytes())?,
+            _ => drop(remove_entry(&folder.markers, &self.name)),
         }
         claim
     }
 
-    /// Tells the parent that the program did not start.
-    pub fn cancel(&self) {
-        let _ = (&self.writer).write_all(b"\0");
+    /// For a program that could not be started after all.
+    pub fn withdraw(&self, folder: &Folder) {
+        remove_entry(&folder.markers, &self.name);
+        let _ = (&self.writer).write_all(WITHDRAWN);
     }
 
     /// Waits until the child has called exec or ended. `None` if it joined no folder.
@@ -82,12 +83,10 @@ impl Attendance {
         drop(self.writer);
         let mut message = Vec::new();
         self.reader.read_to_end(&mut message).ok()?;
-        let has_run = message.pop_if(|byte| *byte == 0).is_none();
-        (!message.is_empty()).then(|| Entry {
-            folder: OsStr::from_bytes(&message).into(),
+        (!message.is_empty() && !message.ends_with(WITHDRAWN)).then(|| Entry {
+            markers: Markers(OsStr::from_bytes(&message).into()),
             name: self.name,
             start: self.start,
-            has_run,
         })
     }
 }
@@ -95,14 +94,13 @@ impl Attendance {
 impl Entry {
     /// Returns the folder to the one rank that is to report.
     pub fn leave(self, request: &Request) -> Option<PathBuf> {
-        if self.has_run {
-            self.wait_for_arrivals(request);
-        }
-        let is_last = remove_entry(&self.folder, &self.name) && self.has_run;
-        (is_last && is_first_to(&self.folder, "reported")).then_some(self.folder)
+        let folder = self.markers.0.parent()?;
+        self.wait_for_arrivals(folder, request);
+        let is_last = remove_entry(&self.markers, &self.name);
+        (is_last && self.markers.is_first_to("reported")).then(|| folder.into())
     }
 
-    fn wait_for_arrivals(&self, request: &Request) {
+    fn wait_for_arrivals(&self, folder: &Path, request: &Request) {
         let Some(own) = request.rank() else { return };
         // Which ranks a list of local ranks names, only their own nodes know.
         if request.selection.local_ranks.is_some() {
@@ -110,7 +108,7 @@ impl Entry {
         }
         let ranks = (0..own.size.unwrap_or(0)).map(|rank| Rank { rank, ..own });
         for rank in ranks.filter(|rank| request.selection.includes(Some(*rank))) {
-            let profile = self.folder.join(claim::file_name(rank));
+            let profile = folder.join(claim::file_name(rank));
             while self.start.elapsed() < LATEST_ARRIVAL && !profile.exists() {
                 std::thread::sleep(Duration::from_millis(20));
             }
@@ -119,8 +117,8 @@ impl Entry {
 }
 
 /// Returns whether it was the last.
-fn remove_entry(folder: &Path, name: &str) -> bool {
-    let running = folder.join(RUNNING);
+fn remove_entry(markers: &Markers, name: &str) -> bool {
+    let running = markers.path(RUNNING);
     let _ = fs::remove_dir(running.join(name));
     fs::remove_dir(running).is_ok()
 }

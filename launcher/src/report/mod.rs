@@ -27,9 +27,7 @@ pub fn run(request: &Request, libraries: &Libraries, exec: &Exec) -> Result<i32,
     let cannot_start = |error| format!("cannot start the program: {}", cause(&error));
     let attendance = Attendance::new().map_err(cannot_start)?;
     let Some(supervisor) = Supervisor::fork().map_err(cannot_start)? else {
-        let refusal = launch(request, libraries, exec, Some(&attendance));
-        attendance.cancel();
-        return Err(refusal);
+        return Err(launch(request, libraries, exec, Some(&attendance)));
     };
     let entry = attendance.receive();
     let ending = supervisor.wait();

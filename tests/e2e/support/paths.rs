@@ -20,7 +20,11 @@ pub fn program_source(relative: &str) -> PathBuf {
 }
 
 pub fn hprun_path() -> &'static Path {
-    static PATH: LazyLock<PathBuf> = LazyLock::new(|| publish(env!("CARGO_BIN_EXE_hprun")));
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+        // --report runs the hpprof beside hprun.
+        hpprof_path();
+        publish(env!("CARGO_BIN_EXE_hprun"))
+    });
     &PATH
 }
 

@@ -11,7 +11,7 @@ int main(int argc, char **argv) {
     MPI_Comm_get_parent(&other);
     if (other != MPI_COMM_NULL) {
         work(2 + rank);
-        MPI_Barrier(other);
+        MPI_Comm_disconnect(&other);
         return MPI_Finalize();
     }
     work(rank);
@@ -19,7 +19,7 @@ int main(int argc, char **argv) {
     for (int call = 0; call < 2; call++) {
         MPI_Comm_spawn(argv[argc - 1], argc > 1 ? wrapped : MPI_ARGV_NULL, 2, MPI_INFO_NULL, 0,
                        MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
-        MPI_Barrier(other);
+        MPI_Comm_disconnect(&other);
     }
     return MPI_Finalize();
 }
