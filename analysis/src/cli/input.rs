@@ -6,9 +6,10 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use crate::load;
-use crate::model::{Job, Selection, Unread};
-use crate::output::terminal;
+use crate::model::{Job, Selection};
+use crate::output::Format;
 use crate::symbols::SearchPaths;
+use crate::views::doubts;
 
 /// One profile, and how to read it.
 #[derive(Clone, Debug, clap::Args)]
@@ -52,19 +53,25 @@ impl Input {
         }
     }
 
+    /// For output that has no place for doubts: the grave ones go to standard error.
     pub fn open(&self) -> Result<Job> {
-        self.reading.open(self.path()?)
+        self.open_for(Format::Csv)
+    }
+
+    pub fn open_for(&self, format: Format) -> Result<Job> {
+        self.reading.open_for(self.path()?, format)
     }
 }
 
 impl Reading {
-    /// Loads the job, names on standard error the files that are at fault, and applies the selection.
-    pub fn open(&self, path: &Path) -> Result<Job> {
+    /// Loads the job, applies the selection, and names on standard error the files that are at fault.
+    pub fn open_for(&self, path: &Path, format: Format) -> Result<Job> {
         let mut job = load::open(path, self.job, &self.search)?;
-        for Unread { file, reason } in &job.unread {
-            terminal::say(&format!("left out {file}: {reason}"));
-        }
+        doubts::name_files(&job);
         job.select(&self.selection)?;
+        if format == Format::Csv {
+            doubts::say_grave(&job);
+        }
         Ok(job)
     }
 }

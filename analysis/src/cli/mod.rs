@@ -15,6 +15,12 @@ pub use input::{Input, Reading};
 #[derive(Parser)]
 #[command(name = "hpprof", version, max_term_width = 100)]
 pub enum Command {
+    /// Show where the time went
+    Report(views::report::Arguments),
+    /// Show a function's source or instructions, with time beside each line
+    Annotate(views::annotate::Arguments),
+    /// Compare two runs, or show where scaling was lost
+    Diff(views::diff::Arguments),
     /// List the processes and threads, and how well they were measured
     Info(views::info::Arguments),
     /// Write the profile in another tool's format
@@ -23,6 +29,9 @@ pub enum Command {
 
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Report(arguments) => views::report::run(&arguments),
+        Command::Annotate(arguments) => views::annotate::run(&arguments),
+        Command::Diff(arguments) => views::diff::run(&arguments),
         Command::Info(arguments) => views::info::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
     };

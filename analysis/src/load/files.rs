@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use hprun_profile::FILE_EXTENSION;
 use itertools::Itertools;
 
@@ -36,6 +36,11 @@ impl ProfileFiles {
             .cloned()
             .collect_vec();
         if names.is_empty() {
+            ensure!(
+                !path.join("job.id").exists(),
+                "{} holds no profile: hprun started, but no process was among the ranks that it was told to measure",
+                path.display()
+            );
             let inner = entries
                 .iter()
                 .map(|name| path.join(name))

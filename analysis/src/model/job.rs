@@ -6,6 +6,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::stack_filter::Kept;
 use super::{
     Detail, FileId, Measure, Metric, NodeId, Process, Site, Symbols, Thread, ThreadProfile, Totals,
     Tree, Window, World,
@@ -68,6 +69,8 @@ pub struct Job {
     pub window: Option<Window>,
     /// The options that narrowed the job, as they would be typed.
     pub narrowed_by: Vec<String>,
+    /// For each node, what the selection keeps of it.
+    pub(super) kept: Option<Vec<Kept>>,
     store: Box<dyn Store>,
 }
 
@@ -93,12 +96,18 @@ impl Job {
             measure,
             window: None,
             narrowed_by: Vec::new(),
+            kept: None,
             store,
         }
     }
 
     pub fn site(&self, node: NodeId) -> &Site {
         &self.symbols[self.tree[node].site]
+    }
+
+    /// The function that was really called at a node, whatever was inlined into it.
+    pub fn function_at(&self, node: NodeId) -> &super::Function {
+        &self.symbols[self.site(node).outermost().function]
     }
 
     /// The chosen measure's value at each node itself.
@@ -128,6 +137,9 @@ impl Job {
             if let Some(window) = self.window {
                 window.cut(&mut profile, &self.metrics);
             }
+            if let Some(kept) = &self.kept {
+                Kept::apply(kept, &mut profile, &self.metrics);
+            }
             (thread, profile)
         });
         Ok(threads.collect())
@@ -152,6 +164,19 @@ impl Job {
             Ok(state)
         };
         items.par_chunks(share).map(fold_share).collect()
+    }
+
+    /// Whether the source file at hand was written after the job began.
+    pub fn source_is_newer(&self, file: FileId) -> bool {
+        let file = &self.symbols[file];
+        let modified = file.text.is_none().then(|| {
+            std::fs::metadata(&file.path)
+                .and_then(|found| found.modified())
+                .ok()
+        });
+        modified.flatten().is_some_and(|modified| {
+            modified > std::time::UNIX_EPOCH + std::time::Duration::from_nanos(self.started_ns)
+        })
     }
 
     pub fn source_text(&self, file: FileId) -> Option<String> {

@@ -37,7 +37,15 @@ pub struct Selection {
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub to: Option<Duration>,
 
-    /// Count mpiexec and its daemons too
+    /// Only what runs in or below a function that matches
+    #[arg(long, value_name = "PATTERN")]
+    pub under: Option<super::Pattern>,
+
+    /// Leave out what runs in or below a function that matches
+    #[arg(long, value_name = "PATTERN")]
+    pub exclude: Option<super::Pattern>,
+
+    /// Count mpiexec and its daemons too, and the sleep of MPI's own threads
     #[arg(long)]
     pub daemons: bool,
 }
@@ -123,7 +131,7 @@ impl Job {
         if sampled(self) != before || self.window.is_some() {
             self.record.totals = self.add_up()?;
         }
-        Ok(())
+        self.filter_stacks(selection)
     }
 
     fn find_measure(&self, name: &str) -> Result<Measure> {

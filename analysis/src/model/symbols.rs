@@ -106,7 +106,17 @@ pub struct Function {
     pub region_of: Option<String>,
 }
 
+impl FunctionId {
+    /// Every job has this marker, which stands for the frames in which an OpenMP runtime waits.
+    pub const OPENMP_WAITING: Self = Self(0);
+}
+
 impl Function {
+    /// Whether it is known only as `module+0xOFFSET`.
+    pub fn is_unnamed(&self) -> bool {
+        self.name.contains("+0x")
+    }
+
     /// The name with no line or mark. Long template arguments are left out unless `full`.
     pub fn bare_name(&self, full: bool) -> String {
         if full {

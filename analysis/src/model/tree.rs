@@ -32,6 +32,23 @@ impl Tree {
         nodes.map(|(index, node)| (NodeId::new(index), *node))
     }
 
+    /// Each node's value with those of all below it.
+    pub fn inclusive(&self, mut values: Vec<u64>) -> Vec<u64> {
+        for (id, node) in self.iter().rev() {
+            values[node.parent.index()] += values[id.index()];
+        }
+        values
+    }
+
+    /// A state for each node, made from its parent's.
+    pub fn descend<S: Copy>(&self, root: S, step: impl Fn(S, NodeId) -> S) -> Vec<S> {
+        let mut states = vec![root];
+        for (id, node) in self.iter() {
+            states.push(step(states[node.parent.index()], id));
+        }
+        states
+    }
+
     /// From `node` outwards, without the root.
     pub fn path_to_root(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
         std::iter::successors(Some(node), |&node| Some(self[node].parent))

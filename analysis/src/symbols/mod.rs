@@ -51,7 +51,7 @@ pub fn resolve(modules: &[ModuleKey], places: &[Place], search: &SearchPaths) ->
         })
         .collect();
 
-    let mut numbering = Numbering::default();
+    let mut numbering = Numbering::new();
     let sites: Vec<_> = modules
         .iter()
         .zip(described)

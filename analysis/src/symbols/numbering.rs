@@ -22,6 +22,13 @@ pub struct Numbering {
 }
 
 impl Numbering {
+    pub fn new() -> Self {
+        let mut numbering = Self::default();
+        let waiting = numbering.marker("[OpenMP waiting]").function;
+        debug_assert_eq!(waiting, FunctionId::OPENMP_WAITING);
+        numbering
+    }
+
     /// Returns the frames and the code of each of the module's addresses.
     pub fn add_module(
         &mut self,

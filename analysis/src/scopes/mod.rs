@@ -1,11 +1,14 @@
 //! The job's tree of addresses, regrouped as a person reads a program: functions, loops and lines.
 
+mod build;
+mod regions;
+
 use std::ops::Index;
 
 use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::model::{FunctionId, Job, Loop, NodeId, Site, SourceLine};
+use crate::model::{FunctionId, Job, Loop, NodeId, SourceLine};
 
 /// What a tree tells apart. The default is functions alone, inlined ones included.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +19,13 @@ pub struct Shape {
     pub call_lines: bool,
     /// Values sit on a node for their source line, under their function or loop.
     pub leaf_lines: bool,
+    /// Inlined code belongs to the function that it was inlined into.
+    pub hide_inlined: bool,
+    /// Leaves out what runs before `main` and the insides of MPI and OpenMP, and moves the work of
+    /// OpenMP's threads under the call path that opened their region.
+    pub fold_runtimes: bool,
+    /// A function that is already on the path continues its first node.
+    pub fold_recursion: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +57,9 @@ pub struct ScopeTree {
     children: Vec<Vec<ScopeId>>,
     /// Where the values of each of the job's nodes belong.
     of_node: Vec<ScopeId>,
+    /// For a node in an OpenMP region that several call paths opened: the share that moves from
+    /// its main scope to each other one.
+    shared: FxHashMap<NodeId, Vec<(ScopeId, f64)>>,
 }
 
 impl ScopeTree {
@@ -54,53 +67,11 @@ impl ScopeTree {
         let mut tree = Self {
             scopes: IndexSet::from_iter([(ScopeId::ROOT, Scope::Root)]),
             children: vec![Vec::new()],
-            of_node: vec![ScopeId::ROOT],
+            of_node: vec![ScopeId::ROOT; job.tree.nodes.len()],
+            shared: FxHashMap::default(),
         };
-        let mut inside = vec![ScopeId::ROOT];
-        for (id, node) in job.tree.iter() {
-            let site = job.site(id);
-            let scope = tree.enter(
-                inside[node.parent.index()],
-                job.site(node.parent).innermost().line,
-                site,
-                shape,
-            );
-            inside.push(scope);
-            let has_values = job
-                .totals
-                .columns
-                .iter()
-                .any(|column| column[id.index()] > 0);
-            let line = site
-                .innermost()
-                .line
-                .filter(|_| shape.leaf_lines && has_values);
-            let scope = line.map_or(scope, |line| tree.child(scope, Scope::Line(line)));
-            tree.of_node.push(scope);
-        }
+        build::place_nodes(&mut tree, job, shape);
         tree
-    }
-
-    fn enter(
-        &mut self,
-        mut scope: ScopeId,
-        mut called_at: Option<SourceLine>,
-        site: &Site,
-        shape: &Shape,
-    ) -> ScopeId {
-        for frame in &site.frames {
-            let call = Scope::Function {
-                function: frame.function,
-                inlined: frame.inlined,
-                called_at: called_at.filter(|_| shape.call_lines),
-            };
-            scope = self.child(scope, call);
-            for &found in frame.loops.iter().filter(|_| shape.loops) {
-                scope = self.child(scope, Scope::Loop(found));
-            }
-            called_at = frame.line;
-        }
-        scope
     }
 
     fn child(&mut self, parent: ScopeId, scope: Scope) -> ScopeId {
@@ -150,7 +121,51 @@ impl ScopeTree {
         for (scope, value) in self.of_node.iter().zip(by_node) {
             own[scope.index()] += value;
         }
+        for (node, others) in &self.shared {
+            for &(scope, share) in others {
+                let part = (by_node[node.index()] as f64 * share) as u64;
+                own[self.scope_of(*node).index()] -= part;
+                own[scope.index()] += part;
+            }
+        }
         own
+    }
+
+    /// Whether any OpenMP region's time was divided among call paths by estimate.
+    pub fn has_estimates(&self) -> bool {
+        !self.shared.is_empty()
+    }
+
+    /// The function that a scope is, or lies in.
+    pub fn owner(&self, id: ScopeId) -> Option<FunctionId> {
+        self.path_to_root(id).find_map(|id| self.function(id))
+    }
+
+    /// The scopes that have a key which no scope above them has. Adding their inclusive values by
+    /// key counts recursion once.
+    pub fn outermost_by<K: Copy + Eq + std::hash::Hash>(
+        &self,
+        key: impl Fn(ScopeId) -> Option<K>,
+    ) -> Vec<(K, ScopeId)> {
+        enum Step<K> {
+            Enter(ScopeId),
+            Leave(K),
+        }
+        let (mut found, mut open) = (Vec::new(), FxHashSet::default());
+        let mut pending = vec![Step::Enter(ScopeId::ROOT)];
+        while let Some(step) = pending.pop() {
+            match step {
+                Step::Leave(key) => drop(open.remove(&key)),
+                Step::Enter(id) => {
+                    if let Some(key) = key(id).filter(|&key| open.insert(key)) {
+                        found.push((key, id));
+                        pending.push(Step::Leave(key));
+                    }
+                    pending.extend(self.children(id).iter().copied().map(Step::Enter));
+                }
+            }
+        }
+        found
     }
 
     /// Each scope's value with all that it holds and calls.

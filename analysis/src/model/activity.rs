@@ -1,0 +1,82 @@
+//! What a stack was doing, in the broadest terms.
+
+use super::{Job, Marker, MetricId, Place, Quantity, Role};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Activity {
+    Computing,
+    Mpi,
+    OpenMpWaiting,
+    Io,
+    /// Off the CPU, and in none of the above.
+    OtherWaiting,
+    /// On the CPU at a place that is not known.
+    Unplaced,
+}
+
+impl Activity {
+    pub const ALL: [Self; 6] = [
+        Self::Computing,
+        Self::Mpi,
+        Self::OpenMpWaiting,
+        Self::Io,
+        Self::OtherWaiting,
+        Self::Unplaced,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Computing => "computing",
+            Self::Mpi => "MPI",
+            Self::OpenMpWaiting => "OpenMP waiting",
+            Self::Io => "I/O",
+            Self::OtherWaiting => "other waiting",
+            Self::Unplaced => "unplaced",
+        }
+    }
+
+    /// Its name in CSV and JSON.
+    pub fn key(self) -> String {
+        self.name()
+            .to_lowercase()
+            .replace('/', "")
+            .replace(' ', "_")
+    }
+
+    /// Whether it is work of the thread's own, as against waiting for others.
+    pub fn is_work(self) -> bool {
+        matches!(self, Self::Computing | Self::Io | Self::Unplaced)
+    }
+
+    /// The activity of one metric's value at a node that has this one.
+    pub fn of_metric(self, job: &Job, metric: MetricId) -> Self {
+        match (self, job.metrics[metric.index()].quantity) {
+            (Self::Computing | Self::Unplaced, Quantity::OffCpuTime) => Self::OtherWaiting,
+            _ => self,
+        }
+    }
+
+    /// For each node of the job's tree.
+    pub fn of_nodes(job: &Job) -> Vec<Self> {
+        // The second part says that the OpenMP runtime was entered to hand out work.
+        let states = job
+            .tree
+            .descend((Self::Computing, false), |(outer, schedules), node| match (
+                outer,
+                job.function_at(node).role,
+            ) {
+                (Self::Mpi, _) | (_, Role::MpiCall | Role::MpiInternal) => (Self::Mpi, false),
+                (Self::Io, _) | (Self::Computing, Role::Io) => (Self::Io, false),
+                (_, Role::OpenMpScheduling) => (Self::Computing, true),
+                (_, Role::OpenMpRuntime) if !schedules => (Self::OpenMpWaiting, false),
+                (_, Role::Program) => (Self::Computing, false),
+                _ => match job.site(node).place {
+                    Place::Marker(Marker::Unsampled | Marker::UnplacedSystemTime) => {
+                        (Self::Unplaced, false)
+                    }
+                    _ => (outer, schedules),
+                },
+            });
+        states.into_iter().map(|(activity, _)| activity).collect()
+    }
+}

@@ -1,0 +1,144 @@
+//! Reading each rank's or thread's values once, and keeping only their spread.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::Compared;
+use super::spread::Spread;
+use crate::model::{Activity, Detail, FunctionId, Job, Process, Thread, ThreadProfile};
+use crate::scopes::ScopeTree;
+
+/// A rank with its helpers, a process outside MPI, or a thread.
+pub struct Member<'j> {
+    pub process: &'j Process,
+    pub thread: Option<&'j Thread>,
+    pub activities: [u64; Activity::ALL.len()],
+}
+
+impl Member<'_> {
+    pub fn work(&self) -> u64 {
+        Activity::ALL
+            .iter()
+            .zip(self.activities)
+            .filter(|(activity, _)| activity.is_work())
+            .map(|(_, value)| value)
+            .sum()
+    }
+
+    pub fn total(&self) -> u64 {
+        self.activities.iter().sum()
+    }
+}
+
+#[derive(Default)]
+pub struct Survey<'j> {
+    pub members: Vec<Member<'j>>,
+    /// Each function's own value, apart for work (true) and for waiting.
+    pub functions: BTreeMap<(FunctionId, bool), Spread>,
+    /// Threads that did no work and are not OpenMP's, such as MPI's own.
+    pub idle: usize,
+}
+
+impl<'j> Survey<'j> {
+    pub fn of(job: &'j Job, tree: &ScopeTree, compared: Compared) -> Result<Self> {
+        let activities = Activity::of_nodes(job);
+        let owners = (0..job.tree.nodes.len())
+            .map(|node| tree.owner(tree.scope_of(crate::model::NodeId::new(node))))
+            .collect_vec();
+        let add = |survey: &mut Self,
+                   process,
+                   thread: Option<&'j Thread>,
+                   profiles: &[(&Thread, ThreadProfile)]| {
+            let mut member = Member {
+                process,
+                thread,
+                activities: Default::default(),
+            };
+            let mut functions: FxHashMap<_, u64> = FxHashMap::default();
+            for cost in profiles
+                .iter()
+                .flat_map(|(_, profile)| &profile.costs)
+                .filter(|cost| job.measure.metrics.contains(&cost.metric))
+            {
+                let activity = activities[cost.node.index()].of_metric(job, cost.metric);
+                member.activities[activity as usize] += cost.value;
+                if let Some(function) = owners[cost.node.index()] {
+                    *functions.entry((function, activity.is_work())).or_default() += cost.value;
+                }
+            }
+            let is_active = [Activity::Computing, Activity::Io, Activity::OpenMpWaiting]
+                .iter()
+                .any(|&activity| member.activities[activity as usize] > 0);
+            if thread.is_some() && !is_active {
+                survey.idle += 1;
+                return;
+            }
+            for (key, value) in functions {
+                survey
+                    .functions
+                    .entry(key)
+                    .or_default()
+                    .add(survey.members.len(), value);
+            }
+            survey.members.push(member);
+        };
+
+        // Beside ranks, a process that has none is a script or a tool, and no peer of theirs.
+        let has_ranks = job.processes.iter().any(|process| process.rank.is_some());
+        let groups = job
+            .processes
+            .chunk_by(|a, b| a.rank.is_some() && a.rank == b.rank);
+        let groups = groups
+            .filter(|group| group[0].rank.is_some() == has_ranks)
+            .collect_vec();
+        let parts = job.fold(&groups, Self::default, |survey, &group| {
+            let main = group
+                .iter()
+                .find(|process| !process.is_helper)
+                .unwrap_or(&group[0]);
+            if compared == Compared::Ranks {
+                let threads: Vec<_> = group
+                    .iter()
+                    .map(|process| job.read(process, Detail::Values))
+                    .flatten_ok()
+                    .try_collect()?;
+                add(survey, main, None, &threads);
+            } else {
+                for thread in job.read(main, Detail::Values)? {
+                    add(survey, main, Some(thread.0), &[thread]);
+                }
+            }
+            Ok(())
+        })?;
+
+        let mut whole = Self::default();
+        for part in parts {
+            for (key, spread) in part.functions {
+                whole
+                    .functions
+                    .entry(key)
+                    .or_default()
+                    .append(whole.members.len(), &spread);
+            }
+            whole.members.extend(part.members);
+            whole.idle += part.idle;
+        }
+        whole
+            .functions
+            .values_mut()
+            .for_each(|spread| spread.extend_to(whole.members.len()));
+        Ok(whole)
+    }
+
+    pub fn spread(&self, value: impl Fn(&Member) -> u64) -> Spread {
+        let mut spread = Spread::default();
+        self.members
+            .iter()
+            .enumerate()
+            .for_each(|(index, member)| spread.add(index, value(member)));
+        spread
+    }
+}

@@ -1,0 +1,122 @@
+//! `hpprof report`: the summary, and one view of the job.
+
+use anyhow::Result;
+
+use super::balance::{self, Compared};
+use super::options::ViewOptions;
+use super::summary::Summary;
+use super::{bottom_up, flat, lines, mpi, overview, top_down};
+use crate::cli::Input;
+use crate::model::Job;
+use crate::output::{self, Answer, Destination, Screen, Tone};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum View {
+    /// Where does the time go? The hot path and the top functions
+    Summary,
+    /// Each function once
+    Flat,
+    /// The call tree, with inlined calls and loops
+    #[value(aliases = ["topdown", "top_down", "tree"])]
+    TopDown,
+    /// Each function with its callers
+    #[value(aliases = ["bottomup", "bottom_up", "callers"])]
+    BottomUp,
+    /// Source lines
+    Lines,
+    /// MPI functions, and the lines that call them
+    Mpi,
+    /// Which ranks lag, and in which functions
+    Ranks,
+    /// Which threads lag, and in which functions
+    Threads,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Csv,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The question to answer
+    #[arg(short, long, ignore_case = true, default_value = "summary")]
+    view: View,
+
+    /// The format to write
+    #[arg(short, long, ignore_case = true, default_value = "text")]
+    format: Format,
+
+    /// With --view ranks or threads: one row for each of them
+    #[arg(long)]
+    each: bool,
+
+    #[command(flatten)]
+    output: Destination,
+
+    #[command(flatten)]
+    options: ViewOptions,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let format = match arguments.format {
+        Format::Text => output::Format::Text,
+        Format::Csv => output::Format::Csv,
+        Format::Json => output::Format::Json,
+    };
+    let job = arguments.input.open_for(format)?;
+    let options = ViewOptions {
+        is_text: format == output::Format::Text,
+        ..arguments.options.clone()
+    };
+    options.check(&[&job])?;
+    answer(&job, arguments, &options)?.write(format, &arguments.output)
+}
+
+fn answer(job: &Job, arguments: &Arguments, options: &ViewOptions) -> Result<Answer> {
+    let mut answer = Answer::default();
+    answer.fact("view", arguments.view);
+    let summary = Summary::of(job);
+    summary.write(&mut answer);
+    if summary.is_empty() && options.is_text {
+        answer.say(Tone::Plain, why_empty(job));
+        return Ok(answer);
+    }
+    match arguments.view {
+        View::Summary => {
+            overview::answer(job, options, &Screen::of(&arguments.output), &mut answer)
+        }
+        View::Flat => flat::answer(job, options, &mut answer),
+        View::TopDown => top_down::answer(job, options, &mut answer),
+        View::BottomUp => bottom_up::answer(job, options, &mut answer),
+        View::Lines => lines::answer(job, options, &mut answer),
+        View::Mpi => mpi::answer(job, options, &mut answer),
+        View::Ranks => balance::answer(job, options, Compared::Ranks, arguments.each, &mut answer)?,
+        View::Threads => {
+            balance::answer(job, options, Compared::Threads, arguments.each, &mut answer)?
+        }
+    }
+    Ok(answer)
+}
+
+fn why_empty(job: &Job) -> String {
+    if !job.narrowed_by.is_empty() {
+        "There are no samples in this part of the job.".to_owned()
+    } else if job.metrics.is_empty() {
+        "There are no samples: the program was not measured.".to_owned()
+    } else if job.totals.samples.iter().any(|&count| count > 0) {
+        format!(
+            "There are no samples of {}; choose another event with --event.",
+            job.measure.name
+        )
+    } else {
+        "There are no samples: the program ended before the first was due, or hardly ran on a CPU."
+            .to_owned()
+    }
+}
