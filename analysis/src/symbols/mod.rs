@@ -15,9 +15,10 @@ mod roles;
 mod search;
 mod source_loops;
 
+use itertools::Itertools;
 use rayon::prelude::*;
 
-use crate::model::{ModuleKey, ModuleKind, Place, Site, Symbols};
+use crate::model::{Module, ModuleId, ModuleKey, ModuleKind, Place, Site, Symbols};
 use crate::output::terminal;
 use described::DescribedModule;
 pub use names::shorten_templates;
@@ -51,12 +52,22 @@ pub fn resolve(modules: &[ModuleKey], places: &[Place], search: &SearchPaths) ->
         })
         .collect();
 
-    let mut numbering = Numbering::new();
-    let sites: Vec<_> = modules
+    let found = modules
         .iter()
-        .zip(described)
-        .map(|(key, found)| numbering.add_module(key, found))
-        .collect();
+        .zip(&described)
+        .map(|(key, described)| Module {
+            key: key.clone(),
+            found: described.found,
+        });
+    let mut numbering = Numbering::new(found.collect());
+    let mut sites = vec![Vec::new(); modules.len()];
+    for (index, described) in described
+        .into_iter()
+        .enumerate()
+        .sorted_by_key(|(index, _)| modules[*index].kind == ModuleKind::Runtime)
+    {
+        sites[index] = numbering.add_module(ModuleId::new(index), described.runs);
+    }
     for place in places {
         let (frames, code) = match place {
             Place::Code { module, address } => {

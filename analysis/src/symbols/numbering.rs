@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
-use super::described::{DescribedFrame, DescribedFunction, DescribedModule};
+use super::described::{DescribedFrame, DescribedFunction, DescribedRun};
 use super::roles::Classifier;
 use crate::model::{
-    CodeId, FileId, Frame, Function, FunctionId, LineRange, Loop, Module, ModuleId, ModuleKey,
-    ModuleKind, Role, SourceFile, SourceLine, Symbols,
+    CodeId, FileId, Frame, Function, FunctionId, LineRange, Loop, Module, ModuleId, ModuleKind,
+    Role, SourceFile, SourceLine, Symbols,
 };
 
 #[derive(Default)]
@@ -22,24 +22,28 @@ pub struct Numbering {
 }
 
 impl Numbering {
-    pub fn new() -> Self {
+    pub fn new(modules: Vec<Module>) -> Self {
         let mut numbering = Self::default();
+        numbering.symbols.modules = modules;
         let waiting = numbering.marker("[OpenMP waiting]").function;
         debug_assert_eq!(waiting, FunctionId::OPENMP_WAITING);
         numbering
     }
 
-    /// Returns the frames and the code of each of the module's addresses.
+    /// Returns the frames and the code of each of the module's addresses. hprun's own modules must
+    /// come last, when the functions that they wrap are known.
     pub fn add_module(
         &mut self,
-        key: &ModuleKey,
-        described: DescribedModule,
+        id: ModuleId,
+        runs: Vec<DescribedRun>,
     ) -> Vec<(Vec<Frame>, Option<CodeId>)> {
-        let id = ModuleId::new(self.symbols.modules.len());
-        self.symbols.modules.push(Module {
-            key: key.clone(),
-            found: described.found,
-        });
+        let key = &self.symbols[id].key.clone();
+        if key.kind == ModuleKind::Runtime {
+            let sites = runs.into_iter().flat_map(|run| run.sites);
+            return sites
+                .map(|frames| (vec![self.wrapper(&frames[0].function.name.bare)], None))
+                .collect();
+        }
         let known_by_path = key.kind != ModuleKind::Generated && key.build_id.is_empty();
         let path = if known_by_path {
             key.path.clone()
@@ -53,7 +57,7 @@ impl Numbering {
         let classifier = Classifier::new(key);
 
         let mut sites = Vec::new();
-        for run in described.runs {
+        for run in runs {
             let code = run.code.map(|code| {
                 self.symbols.code.push(code);
                 CodeId::new(self.symbols.code.len() - 1)
@@ -70,20 +74,39 @@ impl Numbering {
     }
 
     pub fn marker(&mut self, name: &str) -> Frame {
-        let function = self.number(Function {
-            name: name.to_owned(),
-            signature: name.to_owned(),
-            module: None,
-            source: None,
-            role: Role::Marker,
-            region_of: None,
-        });
-        Frame {
-            function,
-            inlined: false,
-            line: None,
-            loops: Vec::new(),
+        bare_frame(self.number(bare_function(name, None, Role::Marker)))
+    }
+
+    /// One of hprun's frames that ends a stack: it stands for the C library's function that it wraps.
+    fn wrapper(&mut self, name: &str) -> Frame {
+        let is_wrapper = !name.contains("hprun")
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        if !is_wrapper {
+            return bare_frame(self.number(bare_function("[hprun]", None, Role::Profiler)));
         }
+        let is_libc = |module: &Module| {
+            ["libc.so", "libc-2."]
+                .iter()
+                .any(|start| module.key.name().starts_with(start))
+        };
+        let libc = self
+            .symbols
+            .modules
+            .iter()
+            .position(is_libc)
+            .map(ModuleId::new);
+        let known = self
+            .symbols
+            .functions
+            .iter()
+            .position(|function| function.module == libc && function.name == name);
+        bare_frame(
+            known.map(FunctionId::new).unwrap_or_else(|| {
+                self.number(bare_function(name, libc, Classifier::LIBC.role(name)))
+            }),
+        )
     }
 
     fn frame(
@@ -180,6 +203,26 @@ impl Numbering {
             });
         self.files.insert(path.to_owned(), id);
         id
+    }
+}
+
+fn bare_function(name: &str, module: Option<ModuleId>, role: Role) -> Function {
+    Function {
+        name: name.to_owned(),
+        signature: name.to_owned(),
+        module,
+        source: None,
+        role,
+        region_of: None,
+    }
+}
+
+fn bare_frame(function: FunctionId) -> Frame {
+    Frame {
+        function,
+        inlined: false,
+        line: None,
+        loops: Vec::new(),
     }
 }
 

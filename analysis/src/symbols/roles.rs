@@ -1,6 +1,6 @@
 //! Whose code a function is, judged by its name and its module's.
 
-use crate::model::{ModuleKey, ModuleKind, Role};
+use crate::model::{ModuleKey, Role};
 
 /// Libraries that define the MPI standard's functions.
 const MPI_LIBRARIES: &[&str] = &[
@@ -175,6 +175,11 @@ pub struct Classifier {
 }
 
 impl Classifier {
+    pub const LIBC: Self = Self {
+        role: Role::System,
+        defines_mpi: false,
+    };
+
     pub fn new(module: &ModuleKey) -> Self {
         let name = module.name();
         // `libmpi_mpifh.so.40`, `libc-2.17.so` and `libgomp-a34b3233.so.1` all begin with their family.
@@ -188,9 +193,7 @@ impl Classifier {
             })
         };
         let defines_mpi = is_one_of(MPI_LIBRARIES);
-        let role = if module.kind == ModuleKind::Runtime {
-            Role::Profiler
-        } else if defines_mpi
+        let role = if defines_mpi
             || starts_with_any(&name, COMMUNICATION_LIBRARIES) && name.contains(".so")
         {
             Role::MpiInternal
@@ -274,6 +277,7 @@ fn is_io_call(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::ModuleKind;
 
     fn classifier(path: &str) -> Classifier {
         Classifier::new(&ModuleKey {
