@@ -11,7 +11,7 @@ const MAX_SETS: usize = 1024;
 
 /// Interrupts land on any instruction, so a rule that holds for a whole block of this many bytes is
 /// stored once, under the block's key. Return addresses are few, and each is its own key.
-const BLOCK_BYTES: u64 = 64;
+pub(crate) const BLOCK_BYTES: u64 = 64;
 const BLOCK_MARK: u64 = 1 << 63;
 
 #[derive(Clone, Copy)]
@@ -157,7 +157,7 @@ fn generated_key(fingerprint: u64) -> u64 {
 
 const ROW_COUNT: usize = 16;
 
-/// The last few descriptions that a compact rule could not replace.
+/// The last few descriptions that a compact rule could not replace, or that were slow to find.
 #[repr(C)]
 pub(crate) struct RowCache {
     inserted: usize,
@@ -180,9 +180,14 @@ impl RowCache {
     }
 
     pub fn insert(&mut self, place: Place, description: &Description) {
-        let index = self.inserted % ROW_COUNT;
+        // An analysis tells only of the instructions after its place, so ranges grow backwards.
+        let mut filled = self.keys.iter().take(self.inserted);
+        let superseded = filled.position(|(range, interrupted)| {
+            range.end == description.range.end && *interrupted == place.interrupted
+        });
+        let index = superseded.unwrap_or(self.inserted) % ROW_COUNT;
         self.keys[index] = (description.range.clone(), place.interrupted);
         self.descriptions[index] = description.clone();
-        self.inserted += 1;
+        self.inserted += usize::from(superseded.is_none());
     }
 }

@@ -3,12 +3,13 @@
 use core::ops::Range;
 
 use gimli::{
-    BaseAddresses, CfaRule, CommonInformationEntry, DebugFrame, EhFrame, EhFrameHdr,
+    BaseAddresses, CfaRule, CommonInformationEntry, DebugFrame, EhFrame, EhFrameOffset,
     FrameDescriptionEntry, LittleEndian, RegisterRule, UnwindContext, UnwindExpression,
     UnwindSection, UnwindTableRow,
 };
 
 use crate::expression::{Bytes, Expression};
+use crate::index::Index;
 use crate::row::{Cfa, Location, Origin, Row};
 use crate::{Module, arch, elf};
 
@@ -31,20 +32,20 @@ impl gimli::UnwindContextStorage<usize> for FixedStorage {
 
 /// Looks `address` up through the module's `.eh_frame_hdr`.
 pub(crate) fn search_index(module: &Module, address: u64) -> Option<Entry> {
-    let (index, bases) = parse_index(module)?;
-    let section_address = index.eh_frame_ptr().direct().ok()?;
-    let section = eh_frame(module.bytes_from(section_address)?);
-    let bases = bases.set_eh_frame(section_address);
-    let function = index
-        .table()?
-        .fde_for_address(&section, &bases, address, EhFrame::cie_from_offset)
-        .ok()?;
+    let index = Index::parse(module.eh_frame_hdr()?)?;
+    let section = eh_frame(module.bytes_from(index.eh_frame_address)?);
+    let bases = BaseAddresses::default().set_eh_frame(index.eh_frame_address);
+    let offset = EhFrameOffset(index.search(address)?);
+    let function = section
+        .fde_from_offset(&bases, offset, EhFrame::cie_from_offset)
+        .ok()
+        .filter(|function| function.contains(address))?;
     entry(&section, &bases, &function, address, 0)
 }
 
 /// Looks `address` up in the tables of the module's `file` that have no index, entry by entry.
 pub(crate) fn search_file(module: &Module, file: &[u8], address: u64) -> Option<Entry> {
-    let is_indexed = parse_index(module).is_some_and(|(index, _)| index.table().is_some());
+    let is_indexed = module.eh_frame_hdr().and_then(Index::parse).is_some();
     if !is_indexed && let Some((section_address, bytes)) = elf::section(file, b".eh_frame") {
         let bases = BaseAddresses::default().set_eh_frame(section_address);
         if let Some(entry) = scan(&eh_frame(bytes), &bases, address, module.bias()) {
@@ -54,13 +55,6 @@ pub(crate) fn search_file(module: &Module, file: &[u8], address: u64) -> Option<
     let mut section = DebugFrame::new(elf::section(file, b".debug_frame")?.1, LittleEndian);
     section.set_vendor(arch::DWARF_VENDOR);
     scan(&section, &BaseAddresses::default(), address, module.bias())
-}
-
-fn parse_index(module: &Module) -> Option<(gimli::ParsedEhFrameHdr<Bytes<'_>>, BaseAddresses)> {
-    let bytes = module.eh_frame_hdr()?;
-    let bases = BaseAddresses::default().set_eh_frame_hdr(bytes.as_ptr() as u64);
-    let index = EhFrameHdr::new(bytes, LittleEndian).parse(&bases, 8).ok()?;
-    Some((index, bases))
 }
 
 fn eh_frame(bytes: &[u8]) -> EhFrame<Bytes<'_>> {
@@ -156,6 +150,11 @@ fn convert_row<'a>(
         }
     }
     row.return_address = return_address?;
+    // On aarch64, glibc's resolver of lazy binding leaves what the PLT pushed out of its frame.
+    let sp = &mut row.registers[usize::from(arch::STACK_POINTER)];
+    if let (Location::CfaPlus(0), Location::AtCfa(offset @ 0..)) = (*sp, row.return_address) {
+        *sp = Location::CfaPlus(offset.checked_add(8)?);
+    }
     Some(row)
 }
 

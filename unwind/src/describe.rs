@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use crate::code::Code;
 use crate::instruction::Flow;
-use crate::row::{Cfa, Location, Origin, Row};
+use crate::row::{Cfa, Origin, Row};
 use crate::{Memory, Module, analyze, arch, cfi};
 
 /// How many instructions one analysis may decode, which takes some tenths of a millisecond.
@@ -52,7 +52,7 @@ pub(crate) fn describe(
     module: &Module,
     memory: &mut impl Memory,
 ) -> Option<Description> {
-    let mut code = module.code_around(place.address)?;
+    let code = module.code_around(place.address)?;
     if let Some(description) = signal_trampoline(place, code) {
         return Some(description);
     }
@@ -66,27 +66,30 @@ pub(crate) fn describe(
     let Some(entry) = search_tables(place.address, module, memory) else {
         return Some(without_tables(place, module, code));
     };
-    if place.interrupted
-        && is_restoring_realigned_stack(&entry.row)
-        && let Some(row) = analyze::row_from_return(&mut code, place, ANALYSIS_BUDGET)
-    {
-        return Some(Description::only_at(place, row));
-    }
-    Some(Description {
-        row: entry.row,
-        range: entry.range,
-        planted: false,
+    let range = if place.interrupted {
+        arch::trusted_range(&entry, code, place.address)
+    } else {
+        Some(entry.range.clone())
+    };
+    Some(match range {
+        Some(range) => Description {
+            row: entry.row,
+            range,
+            planted: false,
+        },
+        None => despite_table(place, entry, code),
     })
 }
 
-/// At the end of such a function, gcc's table still finds the saved frame pointer through the frame
-/// pointer after that has been restored.
-fn is_restoring_realigned_stack(row: &Row) -> bool {
-    let frame_pointer = row.registers[usize::from(arch::FRAME_POINTER)];
-    matches!(
-        (row.cfa, frame_pointer),
-        (Cfa::RegisterPlus(..), Location::AtExpression(_))
-    )
+#[inline(never)]
+fn despite_table(place: Place, entry: cfi::Entry, mut code: Code) -> Description {
+    let is_in_prologue = entry.range.start == entry.function_start
+        && entry.row.cfa == Cfa::RegisterPlus(arch::STACK_POINTER, arch::CALL_PUSHES_BYTES);
+    let row = analyze::row_from_return(&mut code, place, ANALYSIS_BUDGET).or_else(|| {
+        let starts = is_in_prologue.then_some(entry.function_start);
+        analyze::row_from_start(code, place, &mut starts.into_iter())
+    });
+    Description::only_at(place, row.unwrap_or(entry.row))
 }
 
 fn search_tables(address: u64, module: &Module, memory: &mut impl Memory) -> Option<cfi::Entry> {
@@ -101,7 +104,9 @@ fn without_tables(place: Place, module: &Module, mut code: Code) -> Description 
         return Description::only_at(place, Row::root());
     }
     let row = analyze::row_from_return(&mut code, place, ANALYSIS_BUDGET)
-        .or_else(|| analyze::row_from_start(code, place, ANALYSIS_BUDGET))
+        .or_else(|| {
+            analyze::row_from_start(code, place, &mut analyze::possible_starts(code, place))
+        })
         .unwrap_or_else(|| Row::frame_pointer(Origin::GuessInModule));
     let mut description = Description::only_at(place, row);
     if place.interrupted {
@@ -143,4 +148,13 @@ fn planted_return(
         ),
     };
     ends_coroutine.then(Row::root)
+}
+
+/// The module that has code at `place`.
+pub(crate) fn module_at(place: Place, memory: &mut impl Memory) -> Option<Module> {
+    let module = memory.module(place.address)?;
+    module
+        .code_around(place.address)
+        .is_some()
+        .then_some(module)
 }

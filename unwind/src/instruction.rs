@@ -92,15 +92,28 @@ impl Instruction {
         self.effects.iter().map_while(|effect| *effect)
     }
 
-    /// One bit for each register that is changed, or whose value is put elsewhere.
+    /// One bit for each register that is changed.
+    pub fn registers_written(&self) -> u32 {
+        self.effects()
+            .fold(self.clobbered, |written, effect| match effect {
+                Effect::Copy { to, .. }
+                | Effect::Constant { to, .. }
+                | Effect::Sum { to, .. }
+                | Effect::Load { to, .. } => written | 1 << to,
+                Effect::Store { .. } => written,
+            })
+    }
+
+    /// The same, and one for each whose value is put elsewhere.
     pub fn registers_moved(&self) -> u32 {
         self.effects()
-            .fold(self.clobbered, |moved, effect| match effect {
-                Effect::Copy { to, from, .. } | Effect::Sum { to, left: from, .. } => {
-                    moved | 1 << to | 1 << from
-                }
-                Effect::Constant { to, .. } | Effect::Load { to, .. } => moved | 1 << to,
-                Effect::Store { from, .. } => moved | from.map_or(0, |from| 1 << from),
+            .fold(self.registers_written(), |moved, effect| match effect {
+                Effect::Copy { from, .. }
+                | Effect::Sum { left: from, .. }
+                | Effect::Store {
+                    from: Some(from), ..
+                } => moved | 1 << from,
+                _ => moved,
             })
     }
 }

@@ -14,12 +14,15 @@ mod describe;
 mod elf;
 mod expression;
 mod generated;
+mod index;
 mod instruction;
+mod knowledge;
 mod module;
 mod progress;
 mod registers;
 mod row;
 mod rule;
+mod trail;
 mod walk;
 
 pub use module::Module;

@@ -13,8 +13,10 @@ pub(crate) type Register = u8;
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub(crate) enum Origin {
-    /// Call-frame information, or the instructions that lead to a return.
-    Exact,
+    /// The module's call-frame information.
+    Table,
+    /// The instructions that lead to a return.
+    Instructions,
     /// The layout of a signal frame. The caller was interrupted, and made no call.
     SignalFrame,
     /// A guess, in a module, at where the function starts or that it keeps a frame pointer.
@@ -24,7 +26,7 @@ pub(crate) enum Origin {
 }
 
 /// The canonical frame address: the stack pointer of the caller.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub(crate) enum Cfa {
     RegisterPlus(Register, i32),
@@ -100,7 +102,7 @@ impl Row {
     /// The row of a frame that has no caller.
     pub fn root() -> Self {
         let cfa = Cfa::RegisterPlus(STACK_POINTER, 0);
-        Self::new(Origin::Exact, cfa, Location::Undefined)
+        Self::new(Origin::Table, cfa, Location::Undefined)
     }
 
     /// The row of a function that keeps a frame pointer. Where it saved other registers is unknown.

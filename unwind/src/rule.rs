@@ -66,7 +66,7 @@ impl Rule {
 
     fn compact(row: &Row) -> Option<Self> {
         let restores_sp = row.registers[usize::from(STACK_POINTER)] == Location::CfaPlus(0);
-        if row.origin != Origin::Exact || !restores_sp {
+        if !matches!(row.origin, Origin::Table | Origin::Instructions) || !restores_sp {
             return None;
         }
         let (kind, cfa_offset) = match row.cfa {

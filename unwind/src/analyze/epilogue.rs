@@ -135,7 +135,7 @@ fn row_at_return(machine: &mut Machine) -> Option<Row> {
     };
     let saved = |register| locate(machine.get(register), caller_sp).unwrap_or(Location::Undefined);
     Some(Row::with_saved(
-        Origin::Exact,
+        Origin::Instructions,
         cfa,
         locate(return_address, caller_sp)?,
         saved,

@@ -15,28 +15,32 @@ mod tests;
 use core::ops::Range;
 
 pub(crate) use epilogue::row_from_return;
-pub(crate) use prologue::row_from_start;
+pub(crate) use prologue::{possible_starts, row_from_start};
 
 use crate::arch;
 use crate::code::Code;
 use crate::instruction::{Flow, Instruction};
 use crate::row::Row;
 
+/// In instructions. The unrolled loops of a numerical kernel take thousands.
+const MAX_EXTENT: usize = 4096;
+const MAX_STUB: usize = 64;
+
 /// The instructions from `address` on, without taking any branch.
 fn straight_line(code: Code, mut address: u64) -> impl Iterator<Item = Instruction> {
-    const MAX_INSTRUCTIONS: usize = 64;
     let next = move || {
         let instruction = arch::decode(code, address)?;
         address = instruction.next;
         Some(instruction)
     };
-    core::iter::from_fn(next).take(MAX_INSTRUCTIONS)
+    core::iter::from_fn(next)
 }
 
 /// The instructions from `pc` on to which its `row` applies as well.
 pub(crate) fn extent(row: &Row, code: Code, pc: u64) -> Range<u64> {
     let read = row.registers_read();
     let last = straight_line(code, pc)
+        .take(MAX_EXTENT)
         .take_while(|instruction| {
             matches!(instruction.flow, Flow::Next | Flow::Branch(_))
                 && instruction.registers_moved() & read == 0
@@ -49,7 +53,7 @@ pub(crate) fn extent(row: &Row, code: Code, pc: u64) -> Range<u64> {
 /// has no return. Also gives the way in which it ends.
 pub(crate) fn bottom_stub(code: Code, start: u64) -> Option<(Range<u64>, Flow)> {
     let mut has_called = false;
-    for instruction in straight_line(code, start) {
+    for instruction in straight_line(code, start).take(MAX_STUB) {
         match instruction.flow {
             Flow::Call(_) => has_called = true,
             Flow::Next => {}

@@ -7,7 +7,7 @@ use super::machine::{Machine, Value};
 use super::path::{Reader, Router};
 use crate::arch::{self, FRAME_POINTER, STACK_POINTER};
 use crate::code::Code;
-use crate::describe::Place;
+use crate::describe::{ANALYSIS_BUDGET, Place};
 use crate::instruction::Flow;
 use crate::row::{Cfa, Location, Origin, Register, Row};
 
@@ -17,18 +17,28 @@ const MAX_PATHS: u32 = 4;
 const MAX_PROLOGUE_DELAY: u32 = 16;
 const STACK_ALIGNMENT: i32 = 16;
 
-/// A guess at the row at `place`, which decodes at most `budget` instructions.
-#[inline(never)]
-pub(crate) fn row_from_start(mut code: Code, place: Place, budget: u32) -> Option<Row> {
-    let pc = place.pc();
-    let lowest = pc.saturating_sub(MAX_FUNCTION_BYTES).max(code.start);
-    let bytes = code;
-    let starts = (lowest..=place.address)
+/// Where the function that holds `place` may start, nearest first.
+pub(crate) fn possible_starts(code: Code, place: Place) -> impl Iterator<Item = u64> {
+    let lowest = place
+        .address
+        .saturating_sub(MAX_FUNCTION_BYTES)
+        .max(code.start);
+    (lowest..=place.address)
         .rev()
-        .filter(|&start| arch::may_start_function(bytes, start));
+        .filter(move |&start| arch::may_start_function(code, start))
+}
+
+/// A guess at the row at `place`, in a function that has one of `starts`.
+#[inline(never)]
+pub(crate) fn row_from_start(
+    mut code: Code,
+    place: Place,
+    starts: &mut dyn Iterator<Item = u64>,
+) -> Option<Row> {
+    let pc = place.pc();
     let mut reader = Reader {
         text: &mut code,
-        budget,
+        budget: ANALYSIS_BUDGET,
     };
     let mut frameless = None;
     for start in starts {

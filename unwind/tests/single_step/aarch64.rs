@@ -7,6 +7,11 @@ const BREAKPOINT: u32 = 0xd420_0000;
 /// Flags that add what this architecture has against attacks on return addresses.
 pub const HARDENING: &str = "-mbranch-protection=pac-ret+leaf+bti";
 
+/// framehop believes the wrong tables of clang's prologues and epilogues and of lazy binding.
+pub fn suits_framehop(build: &str) -> bool {
+    build.starts_with("gcc") && build.contains("-fno-plt")
+}
+
 #[inline(always)]
 pub fn trap() {
     // SAFETY: this only raises SIGTRAP, whose handler moves past it.

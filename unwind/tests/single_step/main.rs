@@ -70,7 +70,8 @@ impl Trace {
             .zip(&expected)
             .take_while(|(a, b)| a == b)
             .count();
-        if agreed < expected.len() {
+        // On aarch64, framehop leaves out the first frame of a thread.
+        if agreed + 1 < expected.len() {
             self.framehop_losses.insert(expected[agreed - 1]);
         }
 
@@ -210,7 +211,10 @@ fn every_instruction_has_the_shadow_stack() {
         if !trace.faults.is_empty() {
             failures.push(format!("{build}: {}", trace.report()));
         }
-        if !build.contains(NO_TABLES) && !build.contains("--no-eh-frame-hdr") {
+        if stepper::suits_framehop(&build)
+            && !build.contains(NO_TABLES)
+            && !build.contains("--no-eh-frame-hdr")
+        {
             let (plt, _) = support::section(&library, ".plt");
             let losses = trace.framehop_losses.iter().map(|&frame| name_of(frame));
             let unexplained: Vec<_> = losses

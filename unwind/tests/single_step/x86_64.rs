@@ -7,6 +7,10 @@ const TRAP_FLAG: i64 = 0x100;
 /// Flags that add what this architecture has against attacks on return addresses.
 pub const HARDENING: &str = "-fcf-protection=full";
 
+pub fn suits_framehop(_build: &str) -> bool {
+    true
+}
+
 #[inline(always)]
 pub fn trap() {
     // SAFETY: this only raises SIGTRAP, which has a handler.

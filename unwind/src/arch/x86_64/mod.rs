@@ -3,10 +3,12 @@
 mod context;
 mod decode;
 mod patterns;
+mod tables;
 
 pub(crate) use context::signal_frame_row;
 pub(crate) use decode::decode;
 pub(crate) use patterns::{ends_with_call, is_signal_return, may_start_function};
+pub(crate) use tables::trusted_range;
 
 use crate::Registers;
 use crate::row::Register;

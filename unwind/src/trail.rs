@@ -1,0 +1,91 @@
+//! The rules of the previous walk, in order. Empty when all bytes are zero.
+//!
+//! Between samples the program pushes both the rule cache and its outer frames out of the
+//! processor's caches, and a plain walk waits for each in turn: the return address leads to the
+//! rule, and the rule to the next return address. But most frames are as they were last time. With
+//! the rule already at hand, the return address only confirms it, and the processor fetches many
+//! frames at once.
+
+use crate::cache::RuleCache;
+use crate::rule::{Frame, Kind, Rule};
+
+/// Frames beyond this many are looked up in the rule cache alone.
+const MAX_FRAMES: usize = 320;
+
+#[derive(Clone, Copy)]
+struct Mark {
+    sp: u64,
+    address: u64,
+    rule: Rule,
+}
+
+#[repr(C)]
+pub(crate) struct Trail {
+    length: usize,
+    /// Whether the previous walk wrote the second of `marks`.
+    is_swapped: bool,
+    marks: [[Mark; MAX_FRAMES]; 2],
+}
+
+/// Follows the previous trail, and lays the next.
+pub(crate) struct Follower<'a> {
+    ahead: &'a [Mark],
+    free: core::slice::IterMut<'a, Mark>,
+    length: &'a mut usize,
+}
+
+impl Trail {
+    pub fn clear(&mut self) {
+        self.length = 0;
+    }
+
+    #[inline(always)]
+    pub fn follow(&mut self) -> Follower<'_> {
+        let [first, second] = &mut self.marks;
+        let (previous, next) = if self.is_swapped {
+            (second, first)
+        } else {
+            (first, second)
+        };
+        self.is_swapped = !self.is_swapped;
+        Follower {
+            ahead: previous.get(..self.length).unwrap_or_default(),
+            free: next.iter_mut(),
+            length: &mut self.length,
+        }
+    }
+}
+
+impl Follower<'_> {
+    /// The rule for `frame`, which has made a call.
+    #[inline(always)]
+    pub fn rule(&mut self, frame: Frame, cache: &RuleCache) -> Rule {
+        let rule = loop {
+            match self.ahead {
+                [mark, rest @ ..] if mark.address == frame.address => {
+                    self.ahead = rest;
+                    break mark.rule;
+                }
+                [mark, rest @ ..] if mark.sp <= frame.sp => self.ahead = rest,
+                _ => break cache.get(frame.address),
+            }
+        };
+        if rule.kind != Kind::Missing
+            && let Some(mark) = self.free.next()
+        {
+            *mark = Mark {
+                sp: frame.sp,
+                address: frame.address,
+                rule,
+            };
+        }
+        rule
+    }
+}
+
+impl Drop for Follower<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        *self.length = MAX_FRAMES - self.free.len();
+    }
+}
