@@ -15,6 +15,7 @@ mod launcher;
 mod loop_suite;
 mod mpi;
 mod ranks;
+mod reports;
 
 fn main() -> std::process::ExitCode {
     support::run_tests()

@@ -1,9 +1,11 @@
 //! The default report: the hot path and the top functions, on one screen with the summary.
 
+use anyhow::Result;
+
 use super::options::{Sort, ViewOptions};
 use super::rows::Row;
 use super::tally::Tally;
-use super::{flat, top_down};
+use super::{balance, flat, top_down};
 use crate::model::Job;
 use crate::output::{Answer, Screen, Tone};
 use crate::scopes::{Scope, ScopeId, Shape};
@@ -17,7 +19,15 @@ const LEAST_ROWS: usize = 4;
 /// The path ends where no callee has this part of its caller's time.
 const HOT_PART: f64 = 0.2;
 
-pub fn answer(job: &Job, options: &ViewOptions, screen: &Screen, answer: &mut Answer) {
+pub fn answer(
+    job: &Job,
+    options: &ViewOptions,
+    screen: &Screen,
+    answer: &mut Answer,
+) -> Result<()> {
+    if let Some(lag) = balance::notable_lag(job, options)? {
+        answer.say(Tone::Plain, lag);
+    }
     let height = screen
         .height
         .unwrap_or(USUAL_HEIGHT)
@@ -74,6 +84,7 @@ pub fn answer(job: &Job, options: &ViewOptions, screen: &Screen, answer: &mut An
         Tone::Hint,
         format!("More: --view top-down|bottom-up|flat|lines|{views}, hpprof annotate"),
     );
+    Ok(())
 }
 
 /// Follows the largest callee for as long as it matters.

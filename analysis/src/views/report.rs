@@ -90,7 +90,7 @@ fn answer(job: &Job, arguments: &Arguments, options: &ViewOptions) -> Result<Ans
     }
     match arguments.view {
         View::Summary => {
-            overview::answer(job, options, &Screen::of(&arguments.output), &mut answer)
+            overview::answer(job, options, &Screen::of(&arguments.output), &mut answer)?
         }
         View::Flat => flat::answer(job, options, &mut answer),
         View::TopDown => top_down::answer(job, options, &mut answer),

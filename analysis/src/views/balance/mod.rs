@@ -19,6 +19,9 @@ use survey::{Member, Survey};
 
 const TEXT_FUNCTIONS: usize = 8;
 const TEXT_WAITS: usize = 4;
+/// The default report mentions a lag of this share, in a job small enough to read twice at once.
+const NOTABLE_PERCENT: f64 = 5.0;
+const MOST_RANKS_UNASKED: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compared {
@@ -56,28 +59,7 @@ pub fn answer(
     each: bool,
     answer: &mut Answer,
 ) -> Result<()> {
-    let survey = Survey::of(job, &ScopeTree::new(job, &options.shape()), compared)?;
-    let noun = match compared {
-        Compared::Threads => "thread",
-        Compared::Ranks
-            if survey
-                .members
-                .iter()
-                .any(|member| member.process.rank.is_some()) =>
-        {
-            "rank"
-        }
-        Compared::Ranks => "process",
-    };
-    let span = survey.spread(|member| member.total()).greatest.0 as f64;
-    let balance = Balance {
-        job,
-        options,
-        sample: super::summary::sample_weight(job),
-        survey,
-        noun,
-        span,
-    };
+    let balance = Balance::of(job, options, compared)?;
     if each {
         answer.gap();
         answer.rows(balance.members());
@@ -96,7 +78,54 @@ pub fn answer(
     Ok(())
 }
 
-impl Balance<'_> {
+/// The verdict for the default report, if ranks or OpenMP threads lag enough to matter.
+pub fn notable_lag(job: &Job, options: &ViewOptions) -> Result<Option<String>> {
+    let compared = match super::summary::rank_count(job) {
+        2..=MOST_RANKS_UNASKED => Compared::Ranks,
+        0 | 1
+            if job
+                .symbols
+                .functions
+                .iter()
+                .any(|function| function.role.is_openmp()) =>
+        {
+            Compared::Threads
+        }
+        _ => return Ok(None),
+    };
+    let balance = Balance::of(job, options, compared)?;
+    let work = balance.survey.spread(|member| member.work());
+    let is_notable =
+        !work.is_noise(balance.sample) && percent(work.excess(), balance.span) >= NOTABLE_PERCENT;
+    Ok(is_notable.then(|| balance.verdict(&work)))
+}
+
+impl<'a> Balance<'a> {
+    fn of(job: &'a Job, options: &'a ViewOptions, compared: Compared) -> Result<Self> {
+        let survey = Survey::of(job, &ScopeTree::new(job, &options.shape()), compared)?;
+        let noun = match compared {
+            Compared::Threads => "thread",
+            Compared::Ranks
+                if survey
+                    .members
+                    .iter()
+                    .any(|member| member.process.rank.is_some()) =>
+            {
+                "rank"
+            }
+            Compared::Ranks => "process",
+        };
+        let span = survey.spread(|member| member.total()).greatest.0 as f64;
+        Ok(Self {
+            job,
+            options,
+            sample: super::summary::sample_weight(job),
+            survey,
+            noun,
+            span,
+        })
+    }
+
     fn write(&self, answer: &mut Answer) {
         let Self {
             options,
@@ -140,7 +169,7 @@ impl Balance<'_> {
             ranked(false, Subject::Wait),
         );
 
-        let verdict = self.verdict(&work, functions.first());
+        let verdict = self.verdict(&work);
         answer.fact("verdict", &verdict);
         answer.section(verdict);
         if !options.is_text {
@@ -173,7 +202,7 @@ impl Balance<'_> {
         }
     }
 
-    fn verdict(&self, work: &Spread, worst: Option<&(Subject, Spread)>) -> String {
+    fn verdict(&self, work: &Spread) -> String {
         let Self { survey, noun, .. } = self;
         if survey.members.len() < 2 {
             let other = if *noun == "thread" {
@@ -190,11 +219,13 @@ impl Balance<'_> {
                 "Work is balanced: {slowest} does most, {more:.1}% over the mean, which is within sampling noise."
             );
         }
-        let cause = match worst {
-            Some((subject, spread))
-                if !spread.is_noise(self.sample) && spread.greatest.1 == work.greatest.1 =>
-            {
-                format!(", mostly in {}", self.label(subject))
+        let on_slowest = survey
+            .functions
+            .iter()
+            .filter(|((_, is_work), spread)| *is_work && spread.greatest.1 == work.greatest.1);
+        let cause = match on_slowest.max_by(|(_, a), (_, b)| a.excess().total_cmp(&b.excess())) {
+            Some(((function, _), spread)) if 2.0 * spread.excess() > work.excess() => {
+                format!(", mostly in {}", self.label(&Subject::Function(*function)))
             }
             _ => String::new(),
         };
