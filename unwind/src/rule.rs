@@ -1,9 +1,11 @@
 //! The compact form of a row, for the frames that need only the stack and frame pointers.
 
+use core::hint::select_unpredictable;
+
 use crate::arch::{self, FRAME_POINTER, STACK_POINTER};
 use crate::describe::Description;
-use crate::row::{Cfa, Location, Origin, Row, load, plus};
-use crate::{Break, Memory, Registers};
+use crate::row::{Cfa, Location, Origin, Row, plus};
+use crate::{Memory, Registers};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
@@ -22,7 +24,9 @@ pub(crate) enum Kind {
     General,
 }
 
+/// One word, so that it moves as one.
 #[derive(Clone, Copy)]
+#[repr(C, align(8))]
 pub(crate) struct Rule {
     pub kind: Kind,
     /// In words from the return address to the saved frame pointer, or 0 if it was not saved.
@@ -91,28 +95,22 @@ impl Rule {
         Some(rule)
     }
 
-    /// The caller's stack pointer, if this rule finds the return address on the stack and moves up it.
+    /// The caller of `frame`, if this rule finds it further up a readable stack.
     #[inline(always)]
-    pub fn caller_sp(self, frame: Frame) -> Option<u64> {
-        let base = match self.kind {
-            Kind::FromStackPointer => frame.sp,
-            Kind::FromFramePointer => frame.fp,
-            _ => return None,
-        };
+    pub fn caller(self, frame: Frame, memory: &mut impl Memory) -> Option<Frame> {
+        if !matches!(self.kind, Kind::FromStackPointer | Kind::FromFramePointer) {
+            return None;
+        }
+        let base = select_unpredictable(self.kind == Kind::FromStackPointer, frame.sp, frame.fp);
         let sp = plus(base, self.cfa_offset);
-        (frame.sp != 0 && sp > frame.sp).then_some(sp)
-    }
-
-    /// The caller of `frame`, given the result of [`Self::caller_sp`].
-    #[inline(always)]
-    pub fn caller(self, frame: Frame, sp: u64, memory: &mut impl Memory) -> Result<Frame, Break> {
+        if frame.sp == 0 || sp <= frame.sp {
+            return None;
+        }
         let slot = plus(sp, 8 * i32::from(self.return_address_slot));
-        let return_address = load(memory, slot)?;
-        let fp = match self.frame_pointer_slot {
-            0 => frame.fp,
-            words => load(memory, plus(slot, 8 * i32::from(words)))?,
-        };
-        Ok(Frame::returning_to(return_address, sp, fp))
+        let return_address = memory.read_word(slot)?;
+        let saved_fp = memory.read_word(plus(slot, 8 * i32::from(self.frame_pointer_slot)))?;
+        let fp = select_unpredictable(self.frame_pointer_slot == 0, frame.fp, saved_fp);
+        Some(Frame::returning_to(return_address, sp, fp))
     }
 
     /// The caller of a frame whose rule is a [`Kind::Leaf`].

@@ -39,9 +39,13 @@ impl Unwinder {
         let mut rule = knowledge.rules.get_interrupted(frame.address);
         let mut depth = 0;
         let broken = loop {
-            let (address, caller) = if let Some(sp) = rule.caller_sp(frame) {
-                (frame.address, rule.caller(frame, sp, memory).map(Some))
-            } else if rule.kind == Kind::Root {
+            while let Some(caller) = rule.caller(frame, memory) {
+                sink(frame.address);
+                frame = caller;
+                depth += 1;
+                rule = trail.rule(frame, &knowledge.rules);
+            }
+            let (address, caller) = if rule.kind == Kind::Root {
                 (frame.address, Ok(None))
             } else if let (Kind::Leaf, 0, Some(link)) = (rule.kind, depth, arch::LINK_REGISTER) {
                 let link = registers.get(link).unwrap_or(0);
