@@ -6,6 +6,7 @@ use std::io;
 use hprun_job::{Counter, PmuEvent, Rate};
 use perf_event_open_sys::bindings as perf;
 
+use super::DEFAULT_RATE;
 use super::catalog::{self, Generic};
 use super::kernel::Kernel;
 use super::pmu::{Configs, Pmu, Scope};
@@ -255,6 +256,20 @@ impl Choice {
             Some(_) => 1,
             None if self.name.contains("miss") => 100,
             None => 10_000,
+        }
+    }
+
+    /// Faults come in bursts, which the kernel's steering towards a frequency would smear over the
+    /// functions that follow.
+    pub fn default_rate(&self) -> Rate {
+        match self.software_event() {
+            None | Some(perf::PERF_COUNT_SW_CPU_CLOCK | perf::PERF_COUNT_SW_TASK_CLOCK) => {
+                DEFAULT_RATE
+            }
+            Some(perf::PERF_COUNT_SW_PAGE_FAULTS | perf::PERF_COUNT_SW_PAGE_FAULTS_MIN) => {
+                Rate::Period(101)
+            }
+            Some(_) => Rate::Period(1),
         }
     }
 

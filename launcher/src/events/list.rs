@@ -9,7 +9,7 @@ use super::{CPUTIME, DEFAULT_RATE, REALTIME};
 
 const SYNTAX: &str = "\
 Give an event as -e NAME, -e NAME@PERIOD or -e NAME@fRATE, in any letter case. PERIOD is in
-microseconds for a timer and a count for a counter; RATE is samples a second, 200 by default.
+microseconds for a timer and a count for a counter; RATE is samples a second.
 A raw code is written r00c0, or cpu/event=0xc0,umask=0/.
 ";
 

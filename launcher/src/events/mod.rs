@@ -54,8 +54,9 @@ struct Chosen {
     name: String,
     requested: Option<String>,
     kind: EventKind,
-    /// `None` leaves the rate to another mention of the event, or to the default.
+    /// `None` leaves the rate to another mention of the event, or to `default_rate`.
     rate: Option<Rate>,
+    default_rate: Rate,
 }
 
 /// Resolves the arguments of every `-e`, and that of `-c`. With no event, it is CPUTIME.
@@ -141,6 +142,7 @@ fn choose(
             requested: None,
             kind,
             rate: rate.map(|rate| rate.on(Scale::Timer)).transpose()?,
+            default_rate: DEFAULT_RATE,
         }))
     };
     let (choice, preset) = match catalog::find(request.name) {
@@ -155,7 +157,11 @@ fn choose(
     let mut rate = rate.map(|rate| rate.on(choice.scale())).transpose()?;
     let requested = preset.map(str::to_owned);
     let name = &choice.name;
-    match machine.open(&choice, rate.unwrap_or(DEFAULT_RATE), request.precision) {
+    match machine.open(
+        &choice,
+        rate.unwrap_or(choice.default_rate()),
+        request.precision,
+    ) {
         Ok((counter, caveats)) => {
             warnings.extend(caveats);
             let shortest = choice.shortest_period();
@@ -171,6 +177,7 @@ fn choose(
                 requested,
                 kind: EventKind::Counter(counter),
                 rate,
+                default_rate: choice.default_rate(),
             }))
         }
         Err(refusal) if name == "cycles" && !matches!(refusal, Refusal::TooFrequent(_)) => {
@@ -193,7 +200,7 @@ impl Resolved {
                 name: &chosen.name,
                 requested: chosen.requested.as_deref(),
                 kind: chosen.kind,
-                rate: chosen.rate.unwrap_or(DEFAULT_RATE),
+                rate: chosen.rate.unwrap_or(chosen.default_rate),
             };
             events.push(event).expect("add() keeps to the limit");
         }
@@ -235,6 +242,7 @@ impl Resolved {
             requested: Some(requested),
             kind: EventKind::CpuTime,
             rate,
+            default_rate: DEFAULT_RATE,
         })?;
         // Reports lead with the first event.
         self.chosen.rotate_right(1);
