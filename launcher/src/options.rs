@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum, ValueHint};
 use hprun_job::{Fraction, RankList, Selection, Storage};
 
@@ -152,7 +152,10 @@ impl Options {
             Err(help) if help.kind() == ErrorKind::DisplayHelp => {
                 Ok(Parsed::Help(help.to_string()))
             }
-            Err(error) => {
+            Err(mut error) => {
+                // Its advice to put `--` first would make the bad option the program's name.
+                error.remove(ContextKind::Suggested);
+                error.remove(ContextKind::Usage);
                 let text = error.to_string();
                 Err(text.trim_start_matches("error: ").trim_end().to_owned())
             }

@@ -96,6 +96,9 @@ impl<'a> Request<'a> {
             _ => return Vec::new(),
         };
         let has = match size {
+            _ if self.rank().is_none() => {
+                "the program counts as rank 0, unless it starts ranks of its own".to_owned()
+            }
             1 => "this job has only rank 0".to_owned(),
             _ => format!("this job has ranks 0-{}", size - 1),
         };

@@ -32,7 +32,7 @@ inventory::submit!(Registration(|| {
         [Mpi::Open, Mpi::Intel] => [spawned_ranks_are_worlds_of_their_own],
         [Mpi::Mpich] => [jobs_stay_apart_when_the_key_repeats, null_types_are_still_accepted],
         [Mpi::Intel] => [spawned_ranks_join_their_own_job_when_the_key_repeats],
-        [Mpi::Open] => [a_refusal_is_not_repeated_by_every_rank],
+        [Mpi::Open] => [ranks_that_fail_still_get_their_report, a_refusal_is_not_repeated_by_every_rank],
     }
 }));
 
@@ -137,7 +137,7 @@ fn only_the_chosen_ranks_are_measured(mpi: Mpi) {
 fn ranks_are_right_behind_wrappers_with_stale_variables(mpi: Mpi) {
     let scratch = Scratch::new();
     let inner = scratch.script("bind.sh", "hostname >/dev/null; \"$@\"; true");
-    let outer = scratch.script("outer.sh", "\"$@\"; true");
+    let outer = scratch.script("outer.sh", "SLURM_STEP_ID=1 \"$@\"; true");
     let mut job = job(mpi, &scratch, 1);
     job.arg(inner).arg(program(mpi)).args([":", "-n", "2"]);
     job.arg(outer).arg(hprun_path()).arg(program(mpi));
@@ -262,6 +262,16 @@ fn a_job_gets_one_report(mpi: Mpi) {
     assert_eq!(outcome.stderr.matches(&report).count(), 1, "{outcome}");
 }
 
+fn ranks_that_fail_still_get_their_report(mpi: Mpi) {
+    let scratch = Scratch::new();
+    let outcome = job(mpi, &scratch, 3)
+        .args(["--report", "false"])
+        .run()
+        .exits_with(1);
+    let report = scratch.profile().hpprof(&["report"]).stdout;
+    assert_eq!(outcome.stderr.matches(&report).count(), 1, "{outcome}");
+}
+
 fn spawned_ranks_are_worlds_of_their_own(mpi: Mpi) {
     let scratch = Scratch::new();
     let program = mpi.fixture("mpi/spawn.c").build();
@@ -331,6 +341,9 @@ fn ranks_forked_before_main_are_ranks() {
             hprun
                 .env("RANK_VARIABLE", variable)
                 .envs(auditor.map(|path| ("LD_AUDIT", path)));
+            if variable == "MPT_MPI_RANK" && list != "all" {
+                hprun.env("MPI_ENVIRONMENT", "the job's key");
+            }
             let outcome = hprun.args(["--ranks", list]).arg(&program).run().success();
             assert_eq!(our_lines(&outcome).len(), 1, "{outcome}");
             assert_ranks(&scratch.profile(), ranks);

@@ -104,7 +104,7 @@ impl Daemon {
 }
 
 /// Launchers pass on each other's variables, so the ancestors decide whose are fresh: those of the
-/// nearest daemon, unless a launcher that has no daemon we know set its own below that.
+/// nearest daemon, unless a launcher whose process we cannot recognise set its own below that.
 fn innermost(
     candidates: &[&'static Launcher],
     variables: &Variables,
@@ -114,9 +114,14 @@ fn innermost(
     for ancestor in ancestors() {
         let is_its_daemon = |launcher: &&Launcher| launcher.daemons.contains(&&*ancestor.name);
         if let Some(launcher) = candidates.iter().copied().find(is_its_daemon) {
-            return Some(match freshest {
-                Some(inner) if inner != launcher && has_key(inner, variables) => (inner, None),
-                _ => (launcher, Some(ancestor)),
+            let is_inside = |inner: &&Launcher| {
+                let mut likelier = candidates.iter().take_while(|other| **other != launcher);
+                let could_hide = inner.daemons.is_empty() || likelier.any(|other| other == inner);
+                could_hide && has_key(inner, variables)
+            };
+            return Some(match freshest.filter(is_inside) {
+                Some(inner) => (inner, None),
+                None => (launcher, Some(ancestor)),
             });
         }
         if candidates.len() > 1 && freshest.is_none() {

@@ -91,6 +91,8 @@ fn search(name: &OsStr, search_path: &[u8]) -> Result<PathBuf, Refusal> {
             .is_some_and(|name| RankList::parse(name).is_ok())
         {
             "a list of ranks has no spaces, and follows --debug after an equals sign".to_owned()
+        } else if name.as_bytes().contains(&b'=') {
+            "set variables before hprun, or write hprun env NAME=VALUE PROGRAM".to_owned()
         } else {
             "check its name and PATH".to_owned()
         };

@@ -1,4 +1,4 @@
-//! Finds the last of a job's ranks to end, with none waiting for another.
+//! Finds the last of a job's ranks to end, which then prints the report.
 //!
 //! Each rank keeps an entry in the directory `running` while its program runs. Removing that
 //! directory succeeds only when it is empty, and so only for the last to leave.
@@ -8,7 +8,7 @@ use std::fs;
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use hprun_profile::Rank;
@@ -22,6 +22,9 @@ const RUNNING: &str = "running";
 const WITHDRAWN: &[u8] = b"\0";
 /// A program may end before the job's other ranks have begun. They get this long from its start.
 const LATEST_ARRIVAL: Duration = Duration::from_secs(5);
+/// How long a rank that has failed waits for the others to end, and then for the report.
+const LATEST_DEPARTURE: Duration = Duration::from_secs(2);
+const LONGEST_REPORT: Duration = Duration::from_secs(30);
 
 /// Made before the fork. The child joins the folder and tells the parent which it was.
 pub struct Attendance {
@@ -92,12 +95,23 @@ impl Attendance {
 }
 
 impl Entry {
-    /// Returns the folder to the one rank that is to report.
-    pub fn leave(self, request: &Request) -> Option<PathBuf> {
-        let folder = self.markers.0.parent()?;
+    /// Calls `report` in the last rank to leave.
+    pub fn leave(self, request: &Request, has_failed: bool, report: impl FnOnce(&Path)) {
+        let Some(folder) = self.markers.0.parent() else {
+            return;
+        };
         self.wait_for_arrivals(folder, request);
-        let is_last = remove_entry(&self.markers, &self.name);
-        (is_last && self.markers.is_first_to("reported")).then(|| folder.into())
+        if remove_entry(&self.markers, &self.name) && self.markers.is_first_to("reporting") {
+            report(folder);
+            self.markers.is_first_to("reported");
+        } else if has_failed {
+            // When a rank fails, its launcher kills the others, and so the one that reports.
+            let exists = |name| self.markers.path(name).exists();
+            let now = Instant::now();
+            if wait_until(now + LATEST_DEPARTURE, || !exists(RUNNING)) {
+                wait_until(now + LONGEST_REPORT, || exists("reported"));
+            }
+        }
     }
 
     fn wait_for_arrivals(&self, folder: &Path, request: &Request) {
@@ -109,11 +123,20 @@ impl Entry {
         let ranks = (0..own.size.unwrap_or(0)).map(|rank| Rank { rank, ..own });
         for rank in ranks.filter(|rank| request.selection.includes(Some(*rank))) {
             let profile = folder.join(claim::file_name(rank));
-            while self.start.elapsed() < LATEST_ARRIVAL && !profile.exists() {
-                std::thread::sleep(Duration::from_millis(20));
-            }
+            wait_until(self.start + LATEST_ARRIVAL, || profile.exists());
         }
     }
+}
+
+/// Returns false, without a look, once the deadline has passed.
+fn wait_until(deadline: Instant, condition: impl Fn() -> bool) -> bool {
+    while Instant::now() < deadline {
+        if condition() {
+            return true;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    false
 }
 
 /// Returns whether it was the last.

@@ -31,14 +31,10 @@ pub fn run(request: &Request, libraries: &Libraries, exec: &Exec) -> Result<i32,
     };
     let entry = attendance.receive();
     let ending = supervisor.wait();
-    if let Some(folder) = entry.and_then(|entry| entry.leave(request))
-        && let Err(error) = print_report(&hpprof, &folder)
-    {
-        say(&format!(
-            "cannot run {}: {}",
-            quoted(&hpprof),
-            cause(&error)
-        ));
+    if let Some(entry) = entry {
+        entry.leave(request, !ending.success(), |folder| {
+            print_report(&hpprof, folder)
+        });
     }
     Ok(supervise::end_like(ending))
 }
@@ -50,9 +46,11 @@ pub fn find_hpprof(variables: &Variables) -> Option<PathBuf> {
     found.or_else(|| Some(on_path().ok()?.path))
 }
 
-fn print_report(hpprof: &Path, folder: &Path) -> io::Result<()> {
+fn print_report(hpprof: &Path, folder: &Path) {
     let mut report = Command::new(hpprof);
     report.args(["report", "--"]).arg(folder);
     report.stdin(Stdio::null()).stdout(io::stderr());
-    report.status().map(drop)
+    if let Err(error) = report.status() {
+        say(&format!("cannot run {}: {}", quoted(hpprof), cause(&error)));
+    }
 }
