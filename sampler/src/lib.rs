@@ -1,1 +1,31 @@
+//! All that runs in the signal handler.
+//!
+//! The handler interrupts any instruction of the program, inside malloc or the loader as well. So
+//! code in this crate:
+//!
+//! - allocates only by `mmap`, and makes raw system calls, which leave `errno` alone and pass the
+//!   hooks of libraries such as UCX and Darshan;
+//! - calls nothing in libc beyond the short list that the signal-safety test holds;
+//! - takes no lock that the program can hold, and waits for its own only a bounded time;
+//! - reads the program's memory only where it has made sure that it can;
+//! - runs with every signal blocked, so that no handler can jump out of it.
+
 #![no_std]
+
+mod arch;
+mod local;
+mod measurement;
+pub mod signal;
+mod sources;
+mod stack;
+pub mod sys;
+mod text;
+mod thread;
+mod warning;
+
+pub use local::Local;
+pub use measurement::{FILE, Measurement, NewMeasurement, is_paused, set_paused};
+pub use stack::{StackBounds, Unloading};
+pub use text::{Path, Text};
+pub use thread::{Start, Thread};
+pub use warning::{Audience, Problem, say, warn};

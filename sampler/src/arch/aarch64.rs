@@ -1,0 +1,108 @@
+use core::arch::{asm, naked_asm};
+use core::ffi::c_void;
+
+/// From this release on, CPU timers signal on the way back to user mode, not inside a system call.
+pub const FIRST_KERNEL_WITH_HARMLESS_TIMERS: (u32, u32) = (5, 16);
+
+/// Returns a negated `errno` on failure.
+///
+/// # Safety
+/// The call must be sound with these arguments.
+#[inline(always)]
+pub unsafe fn syscall(number: libc::c_long, arguments: [usize; 5]) -> isize {
+    let result;
+    // SAFETY: the kernel changes only the register named here; the rest is the caller's promise.
+    unsafe {
+        asm!(
+            "svc 0",
+            in("x8") number,
+            inlateout("x0") arguments[0] => result,
+            in("x1") arguments[1],
+            in("x2") arguments[2],
+            in("x3") arguments[3],
+            in("x4") arguments[4],
+            options(nostack),
+        );
+    }
+    result
+}
+
+#[inline(always)]
+pub fn thread_local_address() -> usize {
+    let address;
+    // SAFETY: this only reads the thread pointer and the offset that the loader filled in.
+    unsafe {
+        asm!(
+            "adrp {0}, :gottprel:hprun_local",
+            "ldr {0}, [{0}, :gottprel_lo12:hprun_local]",
+            "mrs {1}, tpidr_el0",
+            "add {0}, {0}, {1}",
+            out(reg) address,
+            out(reg) _,
+            options(nostack, pure, readonly),
+        );
+    }
+    address
+}
+
+/// # Safety
+/// `top` ends an unused stack, aligned to 16 bytes, that is large enough for `function`.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call_on_stack(
+    argument: *mut c_void,
+    function: unsafe extern "C" fn(*mut c_void),
+    top: *mut u8,
+) {
+    naked_asm!(
+        ".cfi_startproc",
+        // gdb follows a backtrace onto a lower stack only at a signal frame.
+        ".cfi_signal_frame",
+        "stp x29, x30, [sp, #-16]!",
+        ".cfi_def_cfa_offset 16; .cfi_offset x29, -16; .cfi_offset x30, -8",
+        "mov x29, sp",
+        ".cfi_def_cfa_register x29",
+        "mov sp, x2",
+        "blr x1",
+        "mov sp, x29",
+        "ldp x29, x30, [sp], #16",
+        ".cfi_def_cfa sp, 0; .cfi_restore x29; .cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+/// The room that the kernel takes on a stack to deliver a signal.
+pub fn signal_frame_bytes() -> usize {
+    // SAFETY: getauxval takes no pointer.
+    let largest = unsafe { libc::getauxval(libc::AT_MINSIGSTKSZ) };
+    (largest as usize).max(libc::MINSIGSTKSZ)
+}
+
+/// Defines a C function of a path and a list of pointers, which stable Rust cannot. It lays the
+/// list out as an array and calls `$with_array`.
+#[macro_export]
+macro_rules! list_function {
+    ($name:ident, $with_array:path) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "stp x29, x30, [sp, #-80]!",
+                ".cfi_def_cfa_offset 80; .cfi_offset x29, -80; .cfi_offset x30, -72",
+                "mov x29, sp",
+                "str x1, [sp, #24]",
+                "stp x2, x3, [sp, #32]",
+                "stp x4, x5, [sp, #48]",
+                "stp x6, x7, [sp, #64]",
+                "add x1, sp, #24",
+                "bl {}",
+                "ldp x29, x30, [sp], #80",
+                ".cfi_def_cfa_offset 0; .cfi_restore x29; .cfi_restore x30",
+                "ret",
+                ".cfi_endproc",
+                sym $with_array,
+            )
+        }
+    };
+}

@@ -1,0 +1,31 @@
+//! What differs between processors. Each file has the same items.
+
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+mod processor;
+
+pub use processor::*;
+
+// `thread_local!` may allocate on its first use in a shared library. Initial-exec storage cannot.
+core::arch::global_asm!(
+    ".pushsection .tbss.hprun_local, \"awT\", @nobits",
+    ".globl hprun_local",
+    ".hidden hprun_local",
+    ".type hprun_local, @tls_object",
+    ".balign 8",
+    "hprun_local: .zero {size}",
+    ".popsection",
+    size = const size_of::<crate::Local>(),
+);
+
+// Weak references, because a `dlsym` that fails allocates and leaves an error for `dlerror`.
+core::arch::global_asm!(
+    ".pushsection .data.rel.ro.hprun_optional, \"aw\"",
+    ".weak _dl_find_object, _cgo_topofstack",
+    ".globl hprun_dl_find_object, hprun_go_runtime",
+    ".hidden hprun_dl_find_object, hprun_go_runtime",
+    ".balign 8",
+    "hprun_dl_find_object: .quad _dl_find_object",
+    "hprun_go_runtime: .quad _cgo_topofstack",
+    ".popsection",
+);

@@ -1,0 +1,119 @@
+use core::arch::{asm, naked_asm};
+use core::ffi::c_void;
+
+/// From this release on, CPU timers signal on the way back to user mode, not inside a system call.
+pub const FIRST_KERNEL_WITH_HARMLESS_TIMERS: (u32, u32) = (5, 9);
+
+/// Returns a negated `errno` on failure.
+///
+/// # Safety
+/// The call must be sound with these arguments.
+#[inline(always)]
+pub unsafe fn syscall(number: libc::c_long, arguments: [usize; 5]) -> isize {
+    let result;
+    // SAFETY: the kernel changes only the registers named here; the rest is the caller's promise.
+    unsafe {
+        asm!(
+            "syscall",
+            inlateout("rax") number as isize => result,
+            in("rdi") arguments[0],
+            in("rsi") arguments[1],
+            in("rdx") arguments[2],
+            in("r10") arguments[3],
+            in("r8") arguments[4],
+            lateout("rcx") _,
+            lateout("r11") _,
+            options(nostack),
+        );
+    }
+    result
+}
+
+#[inline(always)]
+pub fn thread_local_address() -> usize {
+    let address;
+    // SAFETY: this only reads the thread pointer and the offset that the loader filled in.
+    unsafe {
+        asm!(
+            "mov {0}, fs:[0]",
+            "add {0}, [rip + hprun_local@gottpoff]",
+            out(reg) address,
+            options(nostack, pure, readonly),
+        );
+    }
+    address
+}
+
+/// # Safety
+/// `top` ends an unused stack, aligned to 16 bytes, that is large enough for `function`.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call_on_stack(
+    argument: *mut c_void,
+    function: unsafe extern "C" fn(*mut c_void),
+    top: *mut u8,
+) {
+    naked_asm!(
+        ".cfi_startproc",
+        // gdb follows a backtrace onto a lower stack only at a signal frame.
+        ".cfi_signal_frame",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "mov rsp, rdx",
+        "call rsi",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+/// The room that the kernel takes on a stack to deliver a signal.
+pub fn signal_frame_bytes() -> usize {
+    const WITH_AVX_512: usize = 3632;
+    const AMX_BYTES: usize = 8192;
+    const AMX_FEATURE: u64 = 1 << 18;
+    const ARCH_GET_XCOMP_PERM: usize = 0x1022;
+    let mut permitted = 0u64;
+    let place = (&raw mut permitted) as usize;
+    // SAFETY: the kernel writes one word to `permitted`, and getauxval takes no pointer.
+    let largest = unsafe {
+        syscall(libc::SYS_arch_prctl, [ARCH_GET_XCOMP_PERM, place, 0, 0, 0]);
+        libc::getauxval(libc::AT_MINSIGSTKSZ) as usize
+    };
+    match largest {
+        0 => WITH_AVX_512,
+        AMX_BYTES.. if permitted & AMX_FEATURE == 0 => largest - AMX_BYTES,
+        _ => largest,
+    }
+}
+
+/// Defines a C function of a path and a list of pointers, which stable Rust cannot. It lays the
+/// list out as an array and calls `$with_array`.
+#[macro_export]
+macro_rules! list_function {
+    ($name:ident, $with_array:path) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "pop r11; .cfi_def_cfa_offset 0; .cfi_register rip, r11",
+                ".irp register, r9, r8, rcx, rdx, rsi, r11",
+                "push \\register; .cfi_adjust_cfa_offset 8",
+                ".endr",
+                ".cfi_offset rip, -48",
+                "lea rsi, [rsp + 8]",
+                "call {}",
+                "pop r11; .cfi_def_cfa_offset 40; .cfi_register rip, r11",
+                "add rsp, 40; .cfi_def_cfa_offset 0",
+                "push r11; .cfi_def_cfa_offset 8; .cfi_offset rip, -8",
+                "ret",
+                ".cfi_endproc",
+                sym $with_array,
+            )
+        }
+    };
+}

@@ -1,0 +1,186 @@
+//! Gives the program its own instances of the sampling signal, when and where the kernel would.
+
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
+
+use libc::{c_int, ucontext_t};
+
+use super::disposition::{self, Action};
+use super::handler::saved_mask;
+use super::{Held, OUR_VALUE, SIGNAL, SIGNAL_SET, Sender, mask};
+use crate::sys::{self, SignalInfo, SignalSet, SignalsBlocked};
+use crate::{Local, Thread};
+
+/// A signal that was sent to the process as a whole.
+static FOR_PROCESS: Held = Held::empty();
+/// The tid of the thread that is expected to read the signal from a signalfd, or zero.
+static SIGNALFD_READER: AtomicU32 = AtomicU32::new(0);
+
+#[inline]
+pub fn is_any_held() -> bool {
+    Local::get().held.is_full() || FOR_PROCESS.is_full()
+}
+
+pub fn take_held() -> Option<SignalInfo> {
+    Local::get().held.take().or_else(|| FOR_PROCESS.take())
+}
+
+/// Ignoring a signal discards it.
+pub fn discard_held() {
+    Local::get().held.clear();
+    FOR_PROCESS.clear();
+}
+
+/// The child has no signal pending, and the thread that forked reads any signalfd.
+pub fn reset_after_fork() {
+    discard_held();
+    let _ = SIGNALFD_READER.fetch_update(Relaxed, Relaxed, |tid| (tid != 0).then(sys::tid));
+}
+
+fn hold(info: &SignalInfo) {
+    match info.code {
+        libc::SI_TKILL => Local::get().held.put(info),
+        _ => FOR_PROCESS.put(info),
+    }
+}
+
+/// While the signal is really blocked, takes what is pending and holds the program's.
+pub fn hold_pending(blocked: &SignalsBlocked) {
+    while let Some(info) = sys::take_pending(SIGNAL_SET) {
+        if Sender::of(&info, blocked) == Sender::Program {
+            hold(&info);
+        }
+    }
+}
+
+/// Makes a held signal really pending, for a signalfd or for the program after an exec.
+pub fn release_to_kernel() {
+    take_held().inspect(|info| sys::queue_signal(sys::tid(), *info));
+}
+
+pub fn from_this_process(code: c_int) -> SignalInfo {
+    SignalInfo {
+        signal: SIGNAL,
+        code,
+        sender: [sys::pid(), rustix::process::getuid().as_raw()],
+        ..SignalInfo::default()
+    }
+}
+
+fn nudge(tid: u32) {
+    let info = SignalInfo { value: OUR_VALUE, ..from_this_process(libc::SI_QUEUE) };
+    sys::queue_signal(tid, info);
+}
+
+/// Has the handler deliver a held signal, as soon as the real mask lets it run.
+#[inline]
+pub fn nudge_if_held() {
+    if is_any_held() {
+        nudge(sys::tid());
+    }
+}
+
+pub fn expect_signalfd_read() {
+    SIGNALFD_READER.store(sys::tid(), Relaxed);
+    nudge_if_held();
+}
+
+/// Restarts sampling. If the signal is still unread, the thread is parked again at once.
+#[inline]
+pub fn unpark() {
+    let local = Local::get();
+    if local.parked.load(Relaxed) {
+        let mut blocked = SignalsBlocked::begin();
+        local.parked.store(false, Relaxed);
+        local.thread().inspect(|thread| thread.set_armed(true, &blocked));
+        blocked.mask_after &= !SIGNAL_SET;
+    }
+}
+
+#[cold]
+#[inline(never)]
+pub(super) fn deliver(sender: Sender, info: &mut SignalInfo, context: &mut ucontext_t) {
+    if sender == Sender::Program {
+        hold(info);
+    }
+    // Only a call such as `sigsuspend` lets in a signal that the mask to return to really blocks.
+    let ends_suspension = *saved_mask(context) & SIGNAL_SET != 0;
+    if !ends_suspension && mask::for_program(*saved_mask(context)) & SIGNAL_SET != 0 {
+        if matches!(sender, Sender::Program | Sender::Nudge) {
+            keep_pending(context);
+        }
+        return;
+    }
+    let mut has_delivered = false;
+    while !(ends_suspension && has_delivered)
+        && let Some(held) = take_held()
+    {
+        let action = disposition::get();
+        if action.has_handler() {
+            *info = held;
+            call_handler(&action, info, context);
+            has_delivered = true;
+        }
+    }
+    if ends_suspension {
+        Local::get().woken_for_nothing.store(!has_delivered, Relaxed);
+    }
+}
+
+/// The program has the signal blocked in this thread.
+#[inline(never)]
+fn keep_pending(context: &mut ucontext_t) {
+    mask::set_accepts_signal(false);
+    let reader = SIGNALFD_READER.load(Relaxed);
+    if FOR_PROCESS.is_full()
+        && let Some(tid) = Thread::one_that_accepts_signal()
+    {
+        nudge(tid);
+    } else if reader != 0 && (reader == sys::tid() || Local::get().held.is_full()) {
+        park(context);
+    } else if reader != 0 && FOR_PROCESS.is_full() {
+        nudge(reader);
+    }
+}
+
+/// A signalfd sees only what is really pending, and it would see our samples too.
+fn park(context: &mut ucontext_t) {
+    let (local, blocked) = (Local::get(), SignalsBlocked::in_handler());
+    if is_any_held() {
+        local.thread().inspect(|thread| thread.set_armed(false, &blocked));
+        local.parked.store(true, Relaxed);
+        hold_pending(&blocked);
+        release_to_kernel();
+        *saved_mask(context) |= SIGNAL_SET;
+    }
+}
+
+#[inline(always)]
+fn call_handler(action: &Action, info: &mut SignalInfo, context: &mut ucontext_t) {
+    let meaning_before = mask::meaning();
+    enter_handler(action, *saved_mask(context));
+    // SAFETY: the program gave this address as a handler. One that takes only the signal's number
+    // ignores the other two registers.
+    let handler: extern "C" fn(c_int, *mut SignalInfo, *mut ucontext_t) =
+        unsafe { core::mem::transmute(action.handler) };
+    handler(SIGNAL, info, context);
+    sys::change_mask(libc::SIG_SETMASK, SignalSet::MAX);
+    mask::set_meaning(meaning_before);
+}
+
+#[inline(never)]
+fn enter_handler(action: &Action, interrupted_mask: SignalSet) {
+    if action.has_flag(libc::SA_RESETHAND) {
+        let default = Action { handler: libc::SIG_DFL, ..*action };
+        disposition::set(default, &SignalsBlocked::in_handler());
+    }
+    let itself = if action.has_flag(libc::SA_NODEFER) { 0 } else { SIGNAL_SET };
+    let during = Action {
+        mask: mask::for_program(interrupted_mask) | action.mask | itself,
+        // It runs on the alternate stack that our handler came in on.
+        flags: libc::SA_ONSTACK as u64,
+        ..*action
+    };
+    mask::set_meaning(during.mask);
+    sys::change_mask(libc::SIG_SETMASK, disposition::handler_mask_for_kernel(&during));
+}

@@ -1,0 +1,106 @@
+//! One thread's perf counters. A sample is worth the growth of the count itself, which stays right
+//! when the kernel changes the period, throttles the event or drops records.
+
+use hprun_job::{Counter, MAX_EVENTS, Rate};
+use hprun_profile::MetricFlags;
+
+use super::perf::{Reading, Record, Ring};
+use super::plan::CounterPlan;
+use super::{Ledger, Plan};
+use crate::{Problem, warn};
+
+/// More records than this at one signal, over longer than this, mean that signals were blocked.
+const MOST_RECORDS: u32 = 4;
+const LONGEST_DELAY_NS: u64 = 10_000_000;
+
+/// An event has a second counter on a CPU with two kinds of core.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct Counters {
+    count: usize,
+    running: [Option<Running>; 2 * MAX_EVENTS],
+}
+
+struct Running {
+    ring: Ring,
+    plan: &'static CounterPlan,
+    last: Reading,
+}
+
+impl Counters {
+    pub fn arm(&mut self, plan: &'static Plan, tid: u32) {
+        for plan in plan.counters.iter().flatten() {
+            let on_other_cores = plan.counter.second_pmu.map(|second| Counter {
+                perf_type: second.perf_type,
+                config: second.config,
+                ..plan.counter
+            });
+            for counter in [Some(plan.counter), on_other_cores].iter().flatten() {
+                match Ring::open(counter, plan.rate, true, tid) {
+                    Ok(ring) => self.add(ring, plan),
+                    Err(refusal) => {
+                        let name = plan.name;
+                        let text = format_args!("{name} is not counted in a thread ({refusal})");
+                        warn(Problem::NoCounter, text);
+                    }
+                }
+            }
+        }
+    }
+
+    fn add(&mut self, ring: Ring, plan: &'static CounterPlan) {
+        plan.column.record.add_flags(match plan.rate {
+            Rate::Period(_) => MetricFlags::PERF_EVENT,
+            Rate::Frequency(_) => MetricFlags::PERF_EVENT | MetricFlags::PERIOD_CHANGED,
+        });
+        if let Some(place) = self.running.get_mut(self.count) {
+            let last = Reading::default();
+            *place = Some(Running { ring, plan, last });
+            self.count += 1;
+        }
+    }
+
+    pub fn disarm(&mut self) {
+        let count = core::mem::take(&mut self.count);
+        self.running.iter_mut().take(count).for_each(|place| *place = None);
+    }
+
+    pub fn has_records(&self) -> bool {
+        let mut running = self.running.iter().flatten();
+        running.any(|running| running.ring.has_records())
+    }
+
+    #[inline]
+    pub fn collect(&mut self, ledger: &mut Ledger) {
+        for running in self.running.iter_mut().take(self.count).flatten() {
+            running.collect(ledger);
+        }
+    }
+}
+
+impl Running {
+    #[inline(never)]
+    fn collect(&mut self, ledger: &mut Ledger) {
+        let column = self.plan.column;
+        let before = self.last;
+        let (mut records, mut has_lost) = (0, false);
+        self.ring.drain(|record| match record {
+            Record::Sample(reading) => (records, self.last) = (records + 1, reading),
+            Record::Lost(_) => has_lost = true,
+            Record::Throttled => column.record.add_flags(MetricFlags::THROTTLED),
+        });
+        let mut events = self.last.count.saturating_sub(before.count);
+        let enabled_ns = self.last.enabled_ns.saturating_sub(before.enabled_ns);
+        let running_ns = self.last.running_ns.saturating_sub(before.running_ns);
+        // On a hybrid CPU each counter rests while the thread is on the other kind of core.
+        if (1..enabled_ns).contains(&running_ns) && self.plan.counter.second_pmu.is_none() {
+            column.record.add_flags(MetricFlags::MULTIPLEXED);
+            events = (events as f64 * enabled_ns as f64 / running_ns as f64) as u64;
+        }
+        let was_blocked = has_lost || (records > MOST_RECORDS && running_ns > LONGEST_DELAY_NS);
+        match was_blocked {
+            true => ledger.unsampled.add(column.index, events),
+            false => ledger.here.add(column.index, events),
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! One thread's CPU time.
+//!
+//! No single source is harmless, precise and open to every user, so two work together:
+//!
+//! - perf's task clock, in user mode only, signals once a period. Each signal is worth a period.
+//! - A POSIX timer signals as the thread leaves the kernel. Each of its signals is worth the growth
+//!   of the thread's system time, which so lands on the call that spent it.
+//!
+//! Until perf is running, and for good where it is denied, the timer serves alone and each signal
+//! is worth the growth of the CPU clock. That keeps short processes and threads cheap: opening the
+//! machine's first perf event takes milliseconds, and any other takes longer than creating a thread.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use hprun_job::{Counter, Rate};
+use hprun_profile::MetricFlags;
+
+use super::perf::{Record, Ring};
+use super::timer::Timer;
+use super::{Ledger, Source, TimePlan};
+use crate::sys::{CpuClock, THIS_THREAD};
+use crate::{Problem, warn};
+
+const TASK_CLOCK: Counter = Counter {
+    perf_type: 1,
+    config: 1,
+    config1: 0,
+    config2: 0,
+    precise_ip: 0,
+    exclude_kernel: true,
+    second_pmu: None,
+};
+const LONGEST_TICK_NS: u64 = 10_000_000;
+/// A new thread is sampled at its first tick after this, so that short threads are seen at all.
+const FIRST_SAMPLE_NS: u64 = 100_000;
+
+static IS_PERF_DENIED: AtomicBool = AtomicBool::new(false);
+/// The CPU time of threads that ended with no sample. The next new thread that is sampled stands
+/// for them, as a sample stands for the instructions around it.
+static OF_UNSEEN_THREADS_NS: AtomicU64 = AtomicU64::new(0);
+
+#[derive(Default)]
+pub(crate) struct CpuTime {
+    ring: Option<Ring>,
+    timer: Option<Timer>,
+    /// The ring's records count from the last signal on.
+    is_on_perf: bool,
+    has_tried_perf: bool,
+    stands_for_unseen_threads: bool,
+    /// The exact clock when following began.
+    start_ns: u64,
+    /// How much of its growth has gone to the ledger.
+    accounted_ns: u64,
+    user_ns: u64,
+    system_ns: u64,
+    /// System time that waits for a signal that surely comes from the kernel.
+    carried_system_ns: u64,
+}
+
+impl CpuTime {
+    pub fn of_new_thread() -> Self {
+        Self {
+            stands_for_unseen_threads: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn of_first_thread() -> Self {
+        OF_UNSEEN_THREADS_NS.store(0, Relaxed);
+        let mut time = Self {
+            start_ns: CpuClock::Exact.read(THIS_THREAD),
+            ..Self::default()
+        };
+        time.read_ticked_clocks(THIS_THREAD);
+        time
+    }
+
+    pub fn arm(&mut self, plan: &TimePlan, tid: u32) {
+        let clock = match plan.places_system_time {
+            true => CpuClock::Exact,
+            false => CpuClock::User,
+        };
+        let first_ns = match self.stands_for_unseen_threads {
+            true => FIRST_SAMPLE_NS,
+            false => plan.period_ns,
+        };
+        self.timer = Timer::start(clock, tid, first_ns, plan.period_ns).ok();
+        if self.timer.is_some() {
+            return plan.add_flags(MetricFlags::POSIX_TIMER);
+        }
+        self.start_perf(plan, tid);
+        if self.ring.is_some() {
+            let text = "no POSIX timer can be made (raise ulimit -i), so system time is not placed";
+            warn(Problem::NoTimer, format_args!("{text}"));
+        }
+    }
+
+    pub fn disarm(&mut self) {
+        (self.timer, self.ring) = (None, None);
+        (self.is_on_perf, self.has_tried_perf) = (false, false);
+    }
+
+    /// Whether the thread has run long enough for perf to be worth its cost.
+    #[inline]
+    pub fn wants_perf(&self, plan: &TimePlan) -> bool {
+        !self.has_tried_perf && self.accounted_ns >= plan.period_ns.max(LONGEST_TICK_NS / 5)
+    }
+
+    #[cold]
+    pub fn start_perf(&mut self, plan: &TimePlan, tid: u32) {
+        let has_tried = core::mem::replace(&mut self.has_tried_perf, true);
+        if has_tried || (IS_PERF_DENIED.load(Relaxed) && self.timer.is_some()) {
+            return;
+        }
+        match Ring::open(&TASK_CLOCK, Rate::Period(plan.period_ns), false, tid) {
+            Ok(ring) => {
+                self.ring = Some(ring);
+                plan.add_flags(MetricFlags::PERF_EVENT);
+            }
+            Err(refusal) if self.timer.is_some() => {
+                IS_PERF_DENIED.store(refusal.is_lasting(), Relaxed);
+                let text = format_args!(
+                    "perf_event is not available ({refusal}), so the POSIX timer samples CPU time, \
+                     at most once a kernel tick"
+                );
+                warn(Problem::NoPerfEvent, text);
+            }
+            Err(refusal) => {
+                let text = format_args!(
+                    "a thread is not measured: no POSIX timer can be made (raise ulimit -i), and \
+                     perf_event is not available ({refusal})"
+                );
+                warn(Problem::NotMeasured, text);
+            }
+        }
+    }
+
+    pub fn has_records(&self) -> bool {
+        self.ring.as_ref().is_some_and(Ring::has_records)
+    }
+
+    /// The CPU time that the signals so far stand for.
+    #[inline]
+    pub fn accounted_ns(&self) -> u64 {
+        self.accounted_ns
+    }
+
+    /// Enters what a signal is worth.
+    #[inline]
+    pub fn collect(
+        &mut self,
+        plan: &TimePlan,
+        source: Source,
+        follows_system_call: impl FnOnce() -> bool,
+        ledger: &mut Ledger,
+    ) {
+        if !self.is_on_perf {
+            return self.collect_clock_growth(plan, ledger);
+        }
+        let user_ns = self.take_periods(plan, ledger);
+        plan.charge(&mut ledger.here, user_ns);
+        self.accounted_ns += user_ns;
+        if source == Source::Timer || self.timer.is_none() {
+            self.collect_system_time(plan, follows_system_call(), ledger);
+        }
+    }
+
+    /// Returns the time in the ring's records, less a backlog, which goes to `unsampled`.
+    #[inline]
+    fn take_periods(&mut self, plan: &TimePlan, ledger: &mut Ledger) -> u64 {
+        let mut periods = 0;
+        if let Some(ring) = &mut self.ring {
+            ring.drain(|record| match record {
+                Record::Sample(_) => periods += 1,
+                Record::Lost(count) => {
+                    plan.charge(&mut ledger.unsampled, count * plan.period_ns);
+                    self.accounted_ns += count * plan.period_ns;
+                }
+                Record::Throttled => plan.add_flags(MetricFlags::THROTTLED),
+            });
+        }
+        let ns = periods * plan.period_ns;
+        if ns <= 2 * plan.period_ns + LONGEST_TICK_NS / 2 {
+            return ns;
+        }
+        plan.charge(&mut ledger.unsampled, ns);
+        self.accounted_ns += ns;
+        0
+    }
+
+    #[inline(never)]
+    fn collect_system_time(&mut self, plan: &TimePlan, after_call: bool, ledger: &mut Ledger) {
+        let (user_ns, system_ns) = self.read_ticked_clocks(THIS_THREAD);
+        self.carried_system_ns += system_ns;
+        // Several ticks may lie between two signals, and the last need not be the system one.
+        let is_from_kernel = after_call || user_ns == 0;
+        let account = if user_ns > longest_gap_ns(plan) {
+            &mut ledger.unsampled
+        } else if !self.places_system_time(plan) {
+            &mut ledger.unplaced_system_time
+        } else if is_from_kernel || self.carried_system_ns > longest_gap_ns(plan) {
+            &mut ledger.here
+        } else {
+            return;
+        };
+        plan.charge(account, self.carried_system_ns);
+        self.accounted_ns += core::mem::take(&mut self.carried_system_ns);
+    }
+
+    #[inline(never)]
+    fn collect_clock_growth(&mut self, plan: &TimePlan, ledger: &mut Ledger) {
+        let growth_ns = self.cpu_ns(THIS_THREAD).saturating_sub(self.accounted_ns);
+        self.accounted_ns += growth_ns;
+        let (user_ns, system_ns) = self.read_ticked_clocks(THIS_THREAD);
+        if user_ns > longest_gap_ns(plan) {
+            plan.charge(&mut ledger.unsampled, growth_ns);
+        } else if self.places_system_time(plan) {
+            plan.charge(&mut ledger.here, growth_ns);
+        } else {
+            plan.charge(&mut ledger.here, growth_ns.saturating_sub(system_ns));
+            plan.charge(&mut ledger.unplaced_system_time, growth_ns.min(system_ns));
+        }
+        if core::mem::take(&mut self.stands_for_unseen_threads) {
+            plan.charge(&mut ledger.here, OF_UNSEEN_THREADS_NS.swap(0, Relaxed));
+        }
+        if let Some(ring) = &mut self.ring {
+            ring.drain(|_| {});
+            self.is_on_perf = true;
+        }
+    }
+
+    /// Enters the time since the last signal, and returns the growth of the thread's CPU clock.
+    pub fn settle(&mut self, plan: &TimePlan, tid: u32, ledger: &mut Ledger) -> u64 {
+        let in_ring_ns = match self.is_on_perf {
+            true => self.take_periods(plan, ledger),
+            false => 0,
+        };
+        let cpu_ns = self.cpu_ns(tid);
+        let mut rest_ns = cpu_ns.saturating_sub(self.accounted_ns);
+        let carried_ns = core::mem::take(&mut self.carried_system_ns);
+        let was_deaf = |time: &mut Self| time.read_ticked_clocks(tid).0 > longest_gap_ns(plan);
+        if rest_ns > longest_gap_ns(plan) && (!self.is_on_perf || was_deaf(self)) {
+            plan.charge(&mut ledger.unsampled, rest_ns);
+        } else if self.stands_for_unseen_threads {
+            OF_UNSEEN_THREADS_NS.fetch_add(rest_ns, Relaxed);
+        } else {
+            if self.is_on_perf {
+                // The rest of the difference is the noise of sampling, and belongs nowhere.
+                rest_ns = rest_ns.min(in_ring_ns + carried_ns + plan.period_ns);
+            }
+            plan.charge(&mut ledger.here, rest_ns);
+        }
+        self.accounted_ns += rest_ns;
+        cpu_ns
+    }
+
+    fn cpu_ns(&self, tid: u32) -> u64 {
+        CpuClock::Exact.read(tid).saturating_sub(self.start_ns)
+    }
+
+    fn places_system_time(&self, plan: &TimePlan) -> bool {
+        plan.places_system_time && self.timer.is_some()
+    }
+
+    /// Returns the growth of user time and of system time.
+    fn read_ticked_clocks(&mut self, tid: u32) -> (u64, u64) {
+        // In this order, a tick between the two cannot pass for system time.
+        let total_ns = CpuClock::Ticked.read(tid);
+        let user_ns = CpuClock::User.read(tid);
+        let growth = |before: &mut u64, now: u64| {
+            let growth = now.saturating_sub(*before);
+            *before += growth;
+            growth
+        };
+        let system_growth = growth(&mut self.system_ns, total_ns.saturating_sub(user_ns));
+        (growth(&mut self.user_ns, user_ns), system_growth)
+    }
+}
+
+/// More user time than this between two of the timer's signals means that they were blocked.
+fn longest_gap_ns(plan: &TimePlan) -> u64 {
+    2 * (plan.period_ns + LONGEST_TICK_NS)
+}

@@ -1,0 +1,114 @@
+//! What the loader knows of a module.
+
+use core::ffi::{CStr, c_char, c_int, c_void};
+
+use hprun_profile::ModuleFlags;
+use hprun_unwind::Module;
+
+use super::maps;
+use crate::{Measurement, Path, sys};
+
+/// glibc's `struct dl_find_object`.
+#[repr(C)]
+struct FoundObject {
+    flags: u64,
+    map_start: u64,
+    map_end: u64,
+    link_map: *const LinkMap,
+    rest: [u64; 12],
+}
+
+/// The public start of glibc's `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    bias: u64,
+    name: *const c_char,
+}
+
+unsafe extern "C" {
+    /// Safe in a signal handler. Null before glibc 2.35.
+    safe static hprun_dl_find_object:
+        Option<unsafe extern "C" fn(*const c_void, *mut FoundObject) -> c_int>;
+}
+
+/// A module that is loaded now.
+#[derive(Clone, Copy)]
+pub(super) struct Loaded {
+    pub module: Module,
+    /// The name that it was loaded by, or nothing.
+    name: &'static [u8],
+}
+
+pub(super) fn can_ask_loader() -> bool {
+    hprun_dl_find_object.is_some()
+}
+
+impl Loaded {
+    pub fn from_loader(address: u64) -> Option<Self> {
+        // SAFETY: zero is valid for every field, and the loader fills in no more than a
+        // `FoundObject`. Its link map and name last while the module is loaded.
+        let (start, name) = unsafe {
+            let mut found: FoundObject = core::mem::zeroed();
+            if hprun_dl_find_object?(address as *const c_void, &mut found) != 0 {
+                return None;
+            }
+            (found.map_start, CStr::from_ptr((*found.link_map).name))
+        };
+        let name = name.to_bytes();
+        // A module with gaps between its segments is reported one segment at a time.
+        let whole = || Self::at(maps::mapping_at(address)?.header_address?, name);
+        let program = || Self::at(program_header_address(), name).filter(|_| name.is_empty());
+        Self::at(start, name).or_else(program).or_else(whole)
+    }
+
+    pub fn at(header_address: u64, name: &'static [u8]) -> Option<Self> {
+        if !sys::is_readable(header_address) {
+            return None;
+        }
+        // SAFETY: the page is readable, and callers pass the start of a module with running code.
+        let module = unsafe { Module::loaded_at(header_address)? };
+        Some(Self { module, name })
+    }
+
+    pub fn name(&self) -> &[u8] {
+        self.name
+    }
+
+    /// Absolute, if at all possible.
+    pub fn path(&self) -> Path {
+        let header_address = self.module.header_address();
+        let flags = self.flags();
+        // A program that was started as an argument of the loader is not `/proc/self/exe`.
+        let is_started_directly = auxiliary_value(libc::AT_BASE) != 0;
+        let known = match Measurement::current() {
+            _ if flags == ModuleFlags::VDSO => b"[vdso]",
+            Some(it) if flags == ModuleFlags::EXECUTABLE && is_started_directly => it.executable,
+            _ => self.name,
+        };
+        let is_relative = !matches!(known, [b'/' | b'[', ..]);
+        let mapping = is_relative.then(|| maps::mapping_at(header_address)).flatten();
+        mapping.map_or_else(|| Path::of(known, format_args!("")), |mapping| mapping.path)
+    }
+
+    pub fn flags(&self) -> ModuleFlags {
+        let range = self.module.address_range();
+        if range.contains(&auxiliary_value(libc::AT_PHDR)) {
+            ModuleFlags::EXECUTABLE
+        } else if range.start == auxiliary_value(libc::AT_SYSINFO_EHDR) {
+            ModuleFlags::VDSO
+        } else {
+            ModuleFlags::empty()
+        }
+    }
+}
+
+/// Program headers follow the ELF header in the first page.
+fn program_header_address() -> u64 {
+    auxiliary_value(libc::AT_PHDR) & !4095
+}
+
+/// Every kernel gives the three that are asked for here, so `errno` is not set.
+fn auxiliary_value(kind: libc::c_ulong) -> u64 {
+    // SAFETY: getauxval only reads what the kernel left on the first stack.
+    unsafe { libc::getauxval(kind) }
+}

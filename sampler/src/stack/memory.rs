@@ -1,0 +1,101 @@
+//! Reads the program's memory without ever faulting.
+
+use hprun_unwind::{Memory, Module};
+
+use super::{ModuleCache, registry};
+use crate::sys;
+
+/// The smallest page of any system.
+const PAGE: u64 = 4096;
+
+/// Where a thread's own stack lies. All between its stack pointer and `top` can be read.
+#[derive(Clone, Copy, Default)]
+pub struct StackBounds {
+    top: u64,
+    trusted_bytes: u64,
+}
+
+impl StackBounds {
+    /// `top` is above every frame, and `size` is what the stack was given.
+    pub fn new(top: u64, size: u64) -> Self {
+        // Thread-local storage takes an unknown part of `size`, and another mapping may lie below.
+        let trusted_bytes = size - (size / 2).min(256 << 10);
+        Self { top, trusted_bytes }
+    }
+}
+
+pub(super) struct ProcessMemory<'a> {
+    /// A word can be read at each of the `readable_span` addresses from `readable_start`.
+    readable_start: u64,
+    readable_span: u64,
+    modules: &'a mut ModuleCache,
+}
+
+impl<'a> ProcessMemory<'a> {
+    #[inline]
+    pub fn new(bounds: StackBounds, sp: u64, modules: &'a mut ModuleCache) -> Self {
+        let used_bytes = bounds.top.wrapping_sub(sp);
+        let is_own_stack = used_bytes <= bounds.trusted_bytes;
+        Self {
+            readable_start: sp,
+            readable_span: if is_own_stack { used_bytes.saturating_sub(7) } else { 0 },
+            modules,
+        }
+    }
+
+    /// For coroutines, signal stacks and garbage, the kernel is asked once for each page.
+    #[cold]
+    fn probe(&mut self, address: u64) -> bool {
+        let is_just_below = self.readable_start.wrapping_sub(address) <= PAGE;
+        let start = address & !(PAGE - 1);
+        if is_just_below && self.readable_span > 0 {
+            // The red zone. Keep what is known above it.
+            let is_readable = self.readable_start - start < PAGE || sys::is_readable(address);
+            if is_readable {
+                self.readable_span += self.readable_start - address;
+                self.readable_start = address;
+            }
+            return is_readable;
+        }
+        let is_readable = sys::is_readable(address);
+        if is_readable {
+            (self.readable_start, self.readable_span) = (start, PAGE - 7);
+        }
+        is_readable
+    }
+}
+
+impl Memory for ProcessMemory<'_> {
+    #[inline(always)]
+    fn read_word(&mut self, address: u64) -> Option<u64> {
+        let is_known = address.wrapping_sub(self.readable_start) < self.readable_span;
+        // SAFETY: the word is in the thread's own stack, or the kernel has just read its page.
+        let read = || unsafe { (address as *const u64).read_unaligned() };
+        (is_known || self.probe(address)).then(read)
+    }
+
+    fn module(&mut self, address: u64) -> Option<Module> {
+        self.modules.find(address).map(|loaded| loaded.module)
+    }
+
+    fn module_file(&mut self, module: &Module) -> Option<&[u8]> {
+        registry::file_of(&self.modules.find(module.header_address())?)
+    }
+
+    fn read_code(&mut self, address: u64, buffer: &mut [u8]) -> usize {
+        read_code(address, buffer)
+    }
+}
+
+/// Copies as much as can be read from `address` on, and returns how much that is.
+pub(crate) fn read_code(address: u64, buffer: &mut [u8]) -> usize {
+    for (index, byte) in buffer.iter_mut().enumerate() {
+        let address = address.wrapping_add(index as u64);
+        if (index == 0 || address.is_multiple_of(PAGE)) && !sys::is_readable(address & !7) {
+            return index;
+        }
+        // SAFETY: the kernel has just read this page.
+        *byte = unsafe { (address as *const u8).read_volatile() };
+    }
+    buffer.len()
+}

@@ -1,0 +1,103 @@
+//! From registers to a list of addresses, and from an address to its module.
+
+mod loaded;
+mod maps;
+mod memory;
+mod modules;
+mod registry;
+
+use hprun_profile::{Break, Location};
+use hprun_unwind::{Registers, Unwinder};
+
+pub use memory::StackBounds;
+pub(crate) use memory::read_code;
+use memory::ProcessMemory;
+pub(crate) use modules::ModuleCache;
+pub use modules::Unloading;
+pub(crate) use registry::forget_recorded_modules;
+
+/// A deeper stack keeps half this many frames from each end.
+pub(crate) const MAX_DEPTH: usize = 16_384;
+const HALF: usize = MAX_DEPTH / 2;
+
+/// No code lies this high, so these can stand among the addresses of a stack.
+const ELIDED: u64 = u64::MAX - 256;
+const FIRST_BREAK: u64 = ELIDED + 1;
+
+/// One thread's means to walk its stack. All-zero bytes are a valid one.
+#[repr(C)]
+pub(crate) struct Walker {
+    pub modules: ModuleCache,
+    unwinder: Unwinder,
+    frames: [u64; MAX_DEPTH + 1],
+}
+
+pub(crate) struct Walk<'a> {
+    /// Innermost first.
+    pub frames: &'a [u64],
+    pub modules: &'a mut ModuleCache,
+    /// How many frames were walked, with those that were elided.
+    pub depth: usize,
+    pub is_partial: bool,
+    pub is_guessed: bool,
+    /// An address may now mean other code than it did in the last walk.
+    pub follows_unloading: bool,
+}
+
+impl Walker {
+    #[inline]
+    pub fn walk(&mut self, registers: &Registers, bounds: StackBounds) -> Walk<'_> {
+        let follows_unloading = self.modules.forget_if_stale();
+        if follows_unloading {
+            self.unwinder.forget();
+        }
+        let mut memory = ProcessMemory::new(bounds, registers.sp(), &mut self.modules);
+        let frames = &mut self.frames;
+        let mut depth = 0;
+        let outcome = self.unwinder.walk(registers, &mut memory, |address| {
+            // Past the limit, the outer half is a ring that keeps the last frames to be found.
+            let index = if depth < MAX_DEPTH { depth } else { HALF + depth % HALF };
+            frames[index] = address;
+            depth += 1;
+        });
+        let mut count = depth.min(MAX_DEPTH);
+        if depth > MAX_DEPTH {
+            frames[HALF..MAX_DEPTH].rotate_left(depth % HALF);
+            frames[HALF] = ELIDED;
+        }
+        if let Some(reason) = outcome.broken {
+            frames[count] = FIRST_BREAK + stored_reason(reason) as u64;
+            count += 1;
+        }
+        Walk {
+            frames: &frames[..count],
+            modules: &mut self.modules,
+            depth,
+            is_partial: outcome.broken.is_some(),
+            is_guessed: outcome.guessed,
+            follows_unloading,
+        }
+    }
+}
+
+/// What one of a walk's `frames` stands for. `None` if its module could not be recorded.
+#[inline]
+pub(crate) fn locate(frame: u64, modules: &mut ModuleCache) -> Option<Location> {
+    match frame {
+        ELIDED => Some(Location::Elided),
+        FIRST_BREAK.. => Break::from_code((frame - FIRST_BREAK) as u32).map(Location::Partial),
+        address => modules.locate(address),
+    }
+}
+
+fn stored_reason(reason: hprun_unwind::Break) -> Break {
+    use hprun_unwind::Break::*;
+    match reason {
+        NoUnwindInfo => Break::NoUnwindInfo,
+        UnknownCode => Break::NoModule,
+        BadRule => Break::BadUnwindInfo,
+        UnreadableStack => Break::UnreadableStack,
+        BadReturnAddress => Break::BadReturnAddress,
+        NoProgress => Break::NoProgress,
+    }
+}

@@ -1,0 +1,150 @@
+//! The modules that one thread has met, which it forgets when any is unloaded.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+
+use hprun_profile::Location;
+
+use super::loaded::{self, Loaded};
+use super::{maps, registry};
+
+/// Counts the `dlclose` calls that are under way in its low half, and those done in its high half.
+static UNLOADINGS: AtomicU64 = AtomicU64::new(0);
+const ONE_DONE: u64 = 1 << 32;
+
+/// While one of these lives, no thread trusts what it has cached about an address.
+pub struct Unloading(());
+
+impl Unloading {
+    pub fn begin() -> Self {
+        UNLOADINGS.fetch_add(1, SeqCst);
+        Self(())
+    }
+
+    /// Other threads' calls will never finish here, and module ids belong to the parent's profile.
+    pub fn reset_after_fork() {
+        let done = UNLOADINGS.load(Relaxed) & !(ONE_DONE - 1);
+        UNLOADINGS.store(done.wrapping_add(ONE_DONE), Relaxed);
+    }
+}
+
+impl Drop for Unloading {
+    fn drop(&mut self) {
+        let finish = |n: u64| Some(n.wrapping_add(ONE_DONE) - u64::from(n % ONE_DONE != 0));
+        let _ = UNLOADINGS.fetch_update(SeqCst, SeqCst, finish);
+    }
+}
+
+const CAPACITY: usize = 64;
+
+/// All-zero bytes are a valid, empty one.
+#[repr(C)]
+pub(crate) struct ModuleCache {
+    unloadings: u64,
+    added: usize,
+    latest: usize,
+    entries: [Entry; CAPACITY],
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    start: u64,
+    length: u64,
+    bias: u64,
+    /// Zero for executable memory that belongs to no module.
+    id: u32,
+}
+
+impl ModuleCache {
+    #[inline]
+    pub(super) fn forget_if_stale(&mut self) -> bool {
+        let now = UNLOADINGS.load(Acquire);
+        let is_stale = now != self.unloadings || !now.is_multiple_of(ONE_DONE);
+        if is_stale {
+            (self.unloadings, self.added) = (now, 0);
+        }
+        is_stale
+    }
+
+    #[inline]
+    pub(super) fn locate(&mut self, address: u64) -> Option<Location> {
+        let Some(entry) = self.cached(address) else {
+            return self.locate_new(address);
+        };
+        Some(entry.location(address))
+    }
+
+    #[cold]
+    fn locate_new(&mut self, address: u64) -> Option<Location> {
+        match self.find(address) {
+            Some(loaded) => Some(self.add_module(&loaded)?.location(address)),
+            None => Some(Location::Unmapped { address }),
+        }
+    }
+
+    /// Looks at the module afresh, because libc unloads some with no call to `dlclose`.
+    pub(super) fn find(&mut self, address: u64) -> Option<Loaded> {
+        if loaded::can_ask_loader() {
+            return Loaded::from_loader(address);
+        }
+        if let Some(entry) = self.cached(address) {
+            return (entry.id != 0).then(|| Loaded::at(entry.start, b""))?;
+        }
+        self.find_in_maps(address)
+    }
+
+    #[inline(never)]
+    fn find_in_maps(&mut self, address: u64) -> Option<Loaded> {
+        let mapping = maps::mapping_at(address).filter(|mapping| mapping.is_executable)?;
+        let loaded = mapping.header_address.and_then(|start| Loaded::at(start, b""));
+        match &loaded {
+            Some(loaded) => self.add_module(loaded),
+            None => Some(self.add(Entry {
+                start: mapping.range.start,
+                length: mapping.range.end - mapping.range.start,
+                bias: 0,
+                id: 0,
+            })),
+        };
+        loaded
+    }
+
+    #[inline]
+    fn cached(&mut self, address: u64) -> Option<Entry> {
+        let entries = &self.entries[..self.added.min(CAPACITY)];
+        let holds = |entry: &Entry| address.wrapping_sub(entry.start) < entry.length;
+        if !entries.get(self.latest).is_some_and(holds) {
+            self.latest = entries.iter().position(holds)?;
+        }
+        entries.get(self.latest).copied()
+    }
+
+    fn add_module(&mut self, loaded: &Loaded) -> Option<Entry> {
+        let range = loaded.module.address_range();
+        Some(self.add(Entry {
+            start: range.start,
+            length: range.end - range.start,
+            bias: loaded.module.bias(),
+            id: registry::id_of(loaded)?,
+        }))
+    }
+
+    fn add(&mut self, entry: Entry) -> Entry {
+        self.entries[self.added % CAPACITY] = entry;
+        self.added += 1;
+        entry
+    }
+}
+
+impl Entry {
+    #[inline]
+    fn location(&self, address: u64) -> Location {
+        match self.id {
+            0 => Location::Unmapped { address },
+            module => Location::Code {
+                module,
+                address: address.wrapping_sub(self.bias),
+            },
+        }
+    }
+}

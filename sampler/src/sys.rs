@@ -1,0 +1,217 @@
+//! The raw system calls that rustix does not offer.
+
+use core::mem::{ManuallyDrop, MaybeUninit};
+use core::ptr::{self, NonNull};
+
+use libc::stack_t;
+use rustix::io::Errno;
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::time::{ClockId, Timespec};
+
+use crate::arch;
+
+/// # Safety
+/// The call must be sound with these arguments.
+#[inline(always)]
+pub(crate) unsafe fn call<const N: usize>(
+    number: libc::c_long,
+    arguments: [usize; N],
+) -> Result<usize, Errno> {
+    let arguments = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+    // SAFETY: the caller's promise.
+    match unsafe { arch::syscall(number, arguments) } {
+        error @ -4095..0 => Err(Errno::from_raw_os_error(-error as i32)),
+        result => Ok(result as usize),
+    }
+}
+
+pub(crate) fn address<T>(pointer: *const T) -> usize {
+    pointer.expose_provenance()
+}
+
+pub fn pid() -> u32 {
+    rustix::process::getpid().as_raw_pid() as u32
+}
+
+pub fn tid() -> u32 {
+    rustix::thread::gettid().as_raw_pid() as u32
+}
+
+/// The kernel's form of a set of signals, which is also the first word of libc's.
+pub type SignalSet = u64;
+
+pub const fn set_of(signal: i32) -> SignalSet {
+    1 << (signal - 1)
+}
+
+/// Changes the thread's real mask as `sigprocmask` does, and returns the one before.
+pub fn change_mask(how: i32, set: SignalSet) -> SignalSet {
+    let mut old = 0;
+    let arguments = [how as usize, address(&set), address(&raw mut old), 8];
+    // SAFETY: both pointers are to 8 live bytes.
+    let _ = unsafe { call(libc::SYS_rt_sigprocmask, arguments) };
+    old
+}
+
+/// Keeps every handler out, the program's too, until it is dropped.
+pub struct SignalsBlocked {
+    pub mask_after: SignalSet,
+}
+
+impl SignalsBlocked {
+    pub fn begin() -> Self {
+        let mask_after = change_mask(libc::SIG_SETMASK, SignalSet::MAX);
+        Self { mask_after }
+    }
+
+    /// The kernel has blocked them for our handler, and will unblock them.
+    #[inline(always)]
+    pub(crate) fn in_handler() -> ManuallyDrop<Self> {
+        ManuallyDrop::new(Self { mask_after: 0 })
+    }
+}
+
+impl Drop for SignalsBlocked {
+    fn drop(&mut self) {
+        change_mask(libc::SIG_SETMASK, self.mask_after);
+    }
+}
+
+pub(crate) fn pending_signals() -> SignalSet {
+    let mut pending = 0;
+    // SAFETY: the pointer is to 8 live bytes.
+    let _ = unsafe { call(libc::SYS_rt_sigpending, [address(&raw mut pending), 8]) };
+    pending
+}
+
+/// The part of a `siginfo_t` that the kernel keeps.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct SignalInfo {
+    pub signal: i32,
+    pub errno: i32,
+    pub code: i32,
+    pub padding: i32,
+    /// The sender's pid and uid, a timer's id and overruns, or a descriptor's events.
+    pub sender: [u32; 2],
+    /// The value that was queued, or a descriptor.
+    pub value: u64,
+    pub rest: [u64; 2],
+}
+
+/// As large as a `siginfo_t`.
+#[derive(Default)]
+#[repr(C)]
+struct WholeInfo(SignalInfo, [u64; 10]);
+
+/// Takes one of `signals` if it is pending.
+pub(crate) fn take_pending(signals: SignalSet) -> Option<SignalInfo> {
+    let (mut info, no_wait) = (WholeInfo::default(), Timespec::default());
+    let (set, place) = (address(&signals), address(&raw mut info));
+    // SAFETY: each pointer is to a live value of the size that the kernel expects.
+    let result = unsafe { call(libc::SYS_rt_sigtimedwait, [set, place, address(&no_wait), 8]) };
+    result.ok().map(|_| info.0)
+}
+
+/// Sends a signal to a thread of this process. Only to itself may a thread send any `code`.
+pub(crate) fn queue_signal(tid: u32, info: SignalInfo) {
+    let whole = WholeInfo(info, [0; 10]);
+    let (pid, signal) = (pid() as usize, info.signal as usize);
+    let arguments = [pid, tid as usize, signal, address(&whole)];
+    // SAFETY: the pointer is to a whole `siginfo_t`.
+    let _ = unsafe { call(libc::SYS_rt_tgsigqueueinfo, arguments) };
+}
+
+/// Sets the thread's alternate signal stack, and returns the one before.
+///
+/// # Safety
+/// The memory of `new` must stay free for signal frames until another stack replaces it.
+pub(crate) unsafe fn swap_signal_stack(new: Option<&stack_t>) -> Result<stack_t, Errno> {
+    let mut old = MaybeUninit::<stack_t>::uninit();
+    let arguments = [new.map_or(0, |new| address(new)), address(old.as_mut_ptr())];
+    // SAFETY: the pointers are null or live, and the kernel fills `old` if it succeeds. The rest
+    // is the caller's promise.
+    unsafe { call(libc::SYS_sigaltstack, arguments).map(|_| old.assume_init()) }
+}
+
+/// Whether 8 bytes can be read here. The kernel reads the set before it refuses the operation.
+pub(crate) fn is_readable(address: u64) -> bool {
+    let arguments = [usize::MAX, address as usize, 0, 8];
+    // SAFETY: the call fails either way, and changes nothing.
+    let result = unsafe { call(libc::SYS_rt_sigprocmask, arguments) };
+    address != 0 && result == Err(Errno::INVAL)
+}
+
+pub(crate) fn thread_name() -> [u8; 16] {
+    let mut name = [0; 16];
+    let arguments = [libc::PR_GET_NAME as usize, address(&raw mut name)];
+    // SAFETY: the kernel writes at most 16 bytes.
+    let _ = unsafe { call(libc::SYS_prctl, arguments) };
+    name
+}
+
+/// Fresh zeroed pages, which take memory only when touched.
+pub fn map_zeroed(bytes: usize) -> Option<NonNull<u8>> {
+    let protection = ProtFlags::READ | ProtFlags::WRITE;
+    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
+    // SAFETY: the kernel picks an unused address, and the advice changes no contents.
+    unsafe {
+        let pages = mm::mmap_anonymous(ptr::null_mut(), bytes, protection, flags).ok()?;
+        let _ = mm::madvise(pages, bytes, Advice::LinuxNoHugepage);
+        NonNull::new(pages.cast())
+    }
+}
+
+/// # Safety
+/// This is a whole mapping of ours, and nothing uses it again.
+pub unsafe fn unmap(pages: *mut u8, bytes: usize) {
+    // SAFETY: the caller's promise.
+    let _ = unsafe { mm::munmap(pages.cast(), bytes) };
+}
+
+const NANOSECONDS: u64 = 1_000_000_000;
+
+pub(crate) fn timespec(ns: u64) -> Timespec {
+    Timespec {
+        tv_sec: (ns / NANOSECONDS) as i64,
+        tv_nsec: (ns % NANOSECONDS) as i64,
+    }
+}
+
+fn nanoseconds(time: Timespec) -> u64 {
+    time.tv_sec as u64 * NANOSECONDS + time.tv_nsec as u64
+}
+
+#[inline]
+pub fn monotonic_ns() -> u64 {
+    nanoseconds(rustix::time::clock_gettime(ClockId::Monotonic))
+}
+
+/// A thread's CPU clocks, by the kernel's numbers.
+#[derive(Clone, Copy)]
+pub(crate) enum CpuClock {
+    /// User and system time, usually counted in ticks.
+    Ticked = 0,
+    /// The user part of that.
+    User = 1,
+    Exact = 2,
+}
+
+/// Stands for the calling thread where a tid is asked for.
+pub(crate) const THIS_THREAD: u32 = 0;
+
+impl CpuClock {
+    pub fn id(self, tid: u32) -> usize {
+        const PER_THREAD: isize = 4;
+        (!(tid as isize) << 3 | PER_THREAD | self as isize) as usize
+    }
+
+    /// Zero for a thread that has ended.
+    pub fn read(self, tid: u32) -> u64 {
+        let mut time = Timespec::default();
+        let arguments = [self.id(tid), address(&raw mut time)];
+        // SAFETY: the pointer is to a live `timespec`.
+        let _ = unsafe { call(libc::SYS_clock_gettime, arguments) };
+        nanoseconds(time)
+    }
+}

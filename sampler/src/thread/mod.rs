@@ -1,0 +1,281 @@
+//! A measured thread: its stacks, its life, and the lock under which its state is used.
+
+mod budget;
+mod pool;
+mod recorder;
+mod sampling;
+mod signal_stack;
+mod tree;
+mod waiting;
+
+use core::cell::UnsafeCell;
+use core::ffi::c_void;
+use core::mem::{ManuallyDrop, MaybeUninit};
+use core::ptr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+
+use hprun_unwind::Registers;
+use rustix::io::Errno;
+
+use crate::sources::{CpuTime, Source};
+use crate::sys::{self, SignalsBlocked, THIS_THREAD};
+use crate::{FILE, Local, Measurement, Problem, StackBounds, arch, is_paused, warn};
+use recorder::{Recorder, Workspace};
+use sampling::Sampling;
+use signal_stack::SignalStack;
+
+const WORK_STACK_BYTES: usize = 194 << 10;
+/// A program that has ended this many threads, each after less CPU time than this, makes them in
+/// storms. Its next threads are set up only as far as they turn out to need.
+const STORM_THREADS: u32 = 32;
+const BRIEF_THREAD_NS: u64 = 2_000_000;
+
+static BRIEF_THREADS: AtomicU32 = AtomicU32::new(0);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    /// The thread that a process or a fork's child starts with.
+    First,
+    /// It opens its perf event and gets its record at once.
+    Eager,
+    InStorm,
+}
+
+/// All-zero bytes are a valid one that is not in use.
+#[repr(C)]
+pub struct Thread {
+    signal_stack: SignalStack,
+    /// The handler's own stack. Its top shares a page with the state that follows.
+    work_stack: WorkStack,
+    is_busy: AtomicBool,
+    /// Zero unless a thread is being measured, and only then is `sampling` initialised.
+    tid: AtomicU32,
+    sampling: UnsafeCell<MaybeUninit<Sampling>>,
+    /// A hint that the program lets this thread take the sampling signal.
+    pub(crate) accepts_signal: AtomicBool,
+    /// What the creator hands to a new thread, and how many threads have picked that up.
+    pub handover: [AtomicUsize; 5],
+    pub starts: AtomicU32,
+    links: pool::Links,
+    workspace: UnsafeCell<Workspace>,
+}
+
+#[repr(C, align(64))]
+struct WorkStack(UnsafeCell<[u8; WORK_STACK_BYTES]>);
+
+// SAFETY: `sampling`, `workspace` and `work_stack` are used only under `is_busy`, and
+// `signal_stack` only by the thread itself.
+unsafe impl Sync for Thread {}
+
+impl Start {
+    pub fn of_next_thread() -> Self {
+        match BRIEF_THREADS.load(Relaxed) {
+            ..STORM_THREADS => Self::Eager,
+            _ => Self::InStorm,
+        }
+    }
+}
+
+impl Thread {
+    /// Memory for a thread that is about to start.
+    pub fn reserve() -> Option<&'static Self> {
+        let thread = pool::take();
+        if thread.is_none() {
+            let text = "a thread is not measured, as no memory can be mapped (raise ulimit -v)";
+            warn(Problem::NoMemory, format_args!("{text}"));
+        }
+        thread
+    }
+
+    /// Returns one that was reserved and not begun.
+    pub fn release(&'static self) {
+        pool::give_back(self);
+    }
+
+    /// Runs `action` on the work stack, for code that needs more room than the thread may have.
+    /// Returns `None` if another thread is settling this one.
+    #[inline(always)]
+    pub fn on_work_stack<T, F: FnOnce() -> T>(&self, _: &SignalsBlocked, action: F) -> Option<T> {
+        struct Call<T, F>(ManuallyDrop<F>, MaybeUninit<T>);
+        unsafe extern "C" fn run<T, F: FnOnce() -> T>(call: *mut c_void) {
+            // SAFETY: this is the `Call` below, whose action is taken once.
+            let (action, result) = unsafe {
+                let Call(action, result) = &mut *call.cast::<Call<T, F>>();
+                (ManuallyDrop::take(action), result)
+            };
+            result.write(action());
+        }
+        if self.is_busy.swap(true, Acquire) {
+            return None;
+        }
+        let mut call = Call(ManuallyDrop::new(action), MaybeUninit::uninit());
+        let top = self.work_stack.0.get().wrapping_add(1).cast();
+        // SAFETY: `is_busy` makes the stack ours, no handler can start on it, and the function
+        // leaves its result in `call`.
+        let result = unsafe {
+            arch::call_on_stack((&raw mut call).cast(), run::<T, F>, top);
+            call.1.assume_init()
+        };
+        self.is_busy.store(false, Release);
+        Some(result)
+    }
+
+    #[inline(always)]
+    fn with_sampling<T>(
+        &self,
+        blocked: &SignalsBlocked,
+        action: impl FnOnce(&mut Sampling) -> T,
+    ) -> Option<T> {
+        // SAFETY: `is_busy` is held, and `tid` says that `begin` has filled it.
+        let sampling = || unsafe { (*self.sampling.get()).assume_init_mut() };
+        let is_measured = || self.tid.load(Relaxed) != 0;
+        self.on_work_stack(blocked, || is_measured().then(|| action(sampling())))?
+    }
+
+    /// Starts to measure the calling thread.
+    pub fn begin(&'static self, bounds: StackBounds, start: Start, blocked: &SignalsBlocked) {
+        let Some(measurement) = Measurement::current() else {
+            return self.release();
+        };
+        let tid = sys::tid();
+        let begun = self.on_work_stack(blocked, || {
+            // SAFETY: `is_busy` is held, and the last `Sampling` to borrow the workspace is gone.
+            let (workspace, place) = unsafe { (&mut *self.workspace.get(), &mut *self.sampling.get()) };
+            let cpu_time = match start {
+                Start::First => CpuTime::of_first_thread(),
+                Start::Eager | Start::InStorm => CpuTime::of_new_thread(),
+            };
+            let recorder = Recorder::new(measurement, workspace, bounds, tid);
+            let sampling = place.write(Sampling::new(recorder, cpu_time));
+            if start != Start::InStorm {
+                sampling.recorder.list_thread();
+            }
+            self.signal_stack.install();
+            sampling.arm();
+            if start == Start::Eager {
+                sampling.start_perf();
+            }
+            self.tid.store(tid, Relaxed);
+        });
+        if let Some(header) = begun.and(FILE.header()) {
+            Local::get().set_thread(Some(self));
+            header.threads_started.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Stops measuring the calling thread, which this is.
+    pub fn end(&'static self, blocked: &SignalsBlocked) {
+        Local::get().set_thread(None);
+        self.accepts_signal.store(false, Relaxed);
+        self.signal_stack.remove();
+        let ended = self.with_sampling(blocked, |sampling| {
+            if sampling.settle(THIS_THREAD) < BRIEF_THREAD_NS {
+                let count = |count| (count < STORM_THREADS).then_some(count + 1);
+                let _ = BRIEF_THREADS.fetch_update(Relaxed, Relaxed, count);
+            }
+            if let Some(record) = sampling.recorder.record() {
+                let now_ns = sampling.recorder.measurement.now_ns();
+                record.ended_ns.store(now_ns, Relaxed);
+            }
+            sampling.disarm();
+            self.tid.store(0, Relaxed);
+        });
+        if ended.is_some() {
+            self.release();
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn take_sample(&self, context: &libc::ucontext_t, source: Source) {
+        if Measurement::current().is_some() {
+            self.with_sampling(&SignalsBlocked::in_handler(), |it| it.take_sample(context, source));
+        }
+    }
+
+    /// Opens the calling thread's perf event now, while no other thread can race for descriptors.
+    pub fn start_perf(&self) {
+        self.with_sampling(&SignalsBlocked::begin(), Sampling::start_perf);
+    }
+
+    pub(crate) fn has_records(&self, blocked: &SignalsBlocked) -> bool {
+        self.with_sampling(blocked, |it| it.has_records()).unwrap_or(true)
+    }
+
+    /// Stops or restarts the signals of the calling thread, which this is.
+    pub(crate) fn set_armed(&self, is_armed: bool, blocked: &SignalsBlocked) {
+        self.with_sampling(blocked, |it| {
+            it.disarm();
+            if is_armed {
+                it.arm();
+            }
+        });
+    }
+
+    pub fn set_signal_stack(&self, new: Option<&libc::stack_t>) -> Result<libc::stack_t, Errno> {
+        let _blocked = SignalsBlocked::begin();
+        self.signal_stack.set_for_program(new)
+    }
+
+    /// Under REALTIME, marks the calling thread as waiting in the function that `registers` are of.
+    pub fn begin_wait(&self, registers: &Registers) -> Option<usize> {
+        if is_paused() {
+            return None;
+        }
+        self.with_sampling(&SignalsBlocked::begin(), |it| {
+            let number = it.waiting.as_mut()?.begin_call(&mut it.recorder, registers);
+            let measurement = it.recorder.measurement;
+            measurement.write_out_if_due(measurement.now_ns());
+            number
+        })?
+    }
+
+    pub fn end_wait(&self, registers: &Registers, number: usize) {
+        self.with_sampling(&SignalsBlocked::begin(), |it| {
+            if let Some(waiting) = &mut it.waiting {
+                waiting.end_call(&mut it.recorder, registers, number);
+            }
+        });
+    }
+
+    /// Charges every thread's time since its last signal, as the process ends or calls exec.
+    pub fn settle_all(blocked: &SignalsBlocked) {
+        let own = Local::get().thread().map_or(ptr::null(), ptr::from_ref);
+        for thread in pool::all().filter(|thread| thread.tid.load(Relaxed) != 0) {
+            thread.with_sampling(blocked, |it| {
+                it.settle(if ptr::eq(thread, own) { THIS_THREAD } else { it.recorder.tid })
+            });
+        }
+    }
+
+    /// The tid of another thread that may take the sampling signal for the program.
+    pub(crate) fn one_that_accepts_signal() -> Option<u32> {
+        let accepting = pool::all().filter(|thread| thread.accepts_signal.load(Relaxed));
+        accepting.map(|thread| thread.tid.load(Relaxed)).find(|tid| *tid != 0)
+    }
+
+    /// Forgets the parent's threads, whose timers and rings the child does not have. Returns the
+    /// bounds of the calling thread's stack, if it was measured.
+    ///
+    /// # Safety
+    /// The caller is the only thread of a fork's child.
+    pub unsafe fn reset_after_fork(blocked: &SignalsBlocked) -> Option<StackBounds> {
+        let own = Local::get().thread();
+        Local::get().set_thread(None);
+        let bounds = own.and_then(|own| own.with_sampling(blocked, |it| it.recorder.bounds));
+        own.inspect(|own| own.signal_stack.remove());
+        BRIEF_THREADS.store(0, Relaxed);
+        pool::reset_after_fork();
+        let is_own = |thread| own.is_some_and(|own| ptr::eq(own, thread));
+        // The caller's goes back last, and so is taken next: it may be running on that memory.
+        for thread in pool::all().filter(|thread| !is_own(*thread)).chain(own) {
+            thread.accepts_signal.store(false, Relaxed);
+            thread.tid.store(0, Relaxed);
+            // One that was busy may be half changed, and is never used again.
+            if !thread.is_busy.load(Relaxed) {
+                thread.release();
+            }
+        }
+        bounds
+    }
+}

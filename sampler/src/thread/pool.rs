@@ -1,0 +1,66 @@
+//! Every `Thread` there has been. They are reused and never unmapped, so memory follows the most
+//! threads that were alive at once.
+
+use core::ptr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr};
+
+use super::Thread;
+use crate::sys;
+
+static ALL: AtomicPtr<Thread> = AtomicPtr::new(ptr::null_mut());
+static FREE: AtomicPtr<Thread> = AtomicPtr::new(ptr::null_mut());
+/// With one taker at a time, the head of `FREE` cannot leave and come back unnoticed.
+static IS_TAKING: AtomicBool = AtomicBool::new(false);
+
+#[repr(C)]
+pub(super) struct Links {
+    next: AtomicPtr<Thread>,
+    next_free: AtomicPtr<Thread>,
+}
+
+fn follow(link: *mut Thread) -> Option<&'static Thread> {
+    // SAFETY: a link is null or points to a `Thread`, which is never unmapped.
+    unsafe { link.as_ref() }
+}
+
+fn push(list: &AtomicPtr<Thread>, thread: &'static Thread, link: &AtomicPtr<Thread>) {
+    let _ = list.fetch_update(Release, Relaxed, |head| {
+        link.store(head, Relaxed);
+        Some(ptr::from_ref(thread).cast_mut())
+    });
+}
+
+pub(super) fn all() -> impl Iterator<Item = &'static Thread> {
+    let next = |thread: &&Thread| follow(thread.links.next.load(Acquire));
+    core::iter::successors(follow(ALL.load(Acquire)), next)
+}
+
+pub(super) fn take() -> Option<&'static Thread> {
+    take_free().or_else(|| {
+        // SAFETY: the pages are new, and all-zero bytes are a valid `Thread`.
+        let thread: &Thread = unsafe { sys::map_zeroed(size_of::<Thread>())?.cast().as_ref() };
+        push(&ALL, thread, &thread.links.next);
+        Some(thread)
+    })
+}
+
+fn take_free() -> Option<&'static Thread> {
+    if IS_TAKING.swap(true, Acquire) {
+        return None;
+    }
+    let next = |head| Some(follow(head)?.links.next_free.load(Relaxed));
+    let taken = FREE.fetch_update(Acquire, Acquire, next);
+    IS_TAKING.store(false, Release);
+    follow(taken.ok()?)
+}
+
+pub(super) fn give_back(thread: &'static Thread) {
+    push(&FREE, thread, &thread.links.next_free);
+}
+
+/// Forgets which are free, and any taker that a fork left behind.
+pub(super) fn reset_after_fork() {
+    FREE.store(ptr::null_mut(), Relaxed);
+    IS_TAKING.store(false, Relaxed);
+}

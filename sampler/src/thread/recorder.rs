@@ -1,0 +1,153 @@
+//! Puts a thread's stacks and values into the profile.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use hprun_profile::{Location, ThreadRecord, ThreadWriter, TraceRecord, WriteError};
+use hprun_unwind::Registers;
+
+use super::tree::{Node, Tree};
+use crate::sources::Account;
+use crate::stack::{StackBounds, Walker};
+use crate::{FILE, Measurement, sys, warning};
+
+/// The large part of a thread's state, which passes from one thread to the next. All-zero bytes are
+/// a valid one.
+#[repr(C)]
+pub(super) struct Workspace {
+    pub walker: Walker,
+    pub tree: Tree,
+}
+
+#[repr(C)]
+pub(super) struct Recorder {
+    pub measurement: &'static Measurement,
+    workspace: &'static mut Workspace,
+    pub bounds: StackBounds,
+    pub latest_sample: Option<Node>,
+    /// How many frames the latest walk passed.
+    pub depth: usize,
+    pub tid: u32,
+    started_ns: u64,
+    /// A thread of a storm gets one only when it has something to record.
+    writer: Option<ThreadWriter<'static>>,
+}
+
+/// Only one thread writes a counter at a time, so this needs no locked instruction.
+#[inline]
+pub(super) fn increase(counter: &AtomicU64, amount: u64) {
+    counter.store(counter.load(Relaxed) + amount, Relaxed);
+}
+
+impl Recorder {
+    pub fn new(
+        measurement: &'static Measurement,
+        workspace: &'static mut Workspace,
+        bounds: StackBounds,
+        tid: u32,
+    ) -> Self {
+        workspace.tree.clear();
+        Self {
+            measurement,
+            workspace,
+            bounds,
+            latest_sample: None,
+            depth: 0,
+            tid,
+            started_ns: measurement.now_ns(),
+            writer: None,
+        }
+    }
+
+    #[inline]
+    pub fn record(&self) -> Option<&'static ThreadRecord> {
+        self.writer.as_ref().map(ThreadWriter::record)
+    }
+
+    /// Gives the thread its record in the profile, if it has none.
+    #[inline]
+    pub fn list_thread(&mut self) {
+        if self.writer.is_none() {
+            self.add_writer();
+        }
+    }
+
+    #[cold]
+    fn add_writer(&mut self) {
+        let Measurement { image, plan, .. } = self.measurement;
+        let writer = FILE.add_thread(*image, plan.metric_count, self.tid, self.started_ns);
+        self.writer = writer.map_err(warning::cannot_write).ok();
+        if let Some(record) = self.record().filter(|_| self.tid == sys::tid()) {
+            record.set_name(sys::thread_name());
+        }
+    }
+
+    /// Walks the stack and makes it the thread's latest. A sample is counted, and a wait is not.
+    #[inline]
+    pub fn visit(&mut self, registers: &Registers, now_ns: u64, is_sample: bool) -> Option<Node> {
+        self.list_thread();
+        let Some(writer) = &mut self.writer else {
+            FILE.header()?.lost_samples.fetch_add(is_sample.into(), Relaxed);
+            return None;
+        };
+        let record = writer.record();
+        let walk = self.workspace.walker.walk(registers, self.bounds);
+        let (is_partial, is_guessed) = (walk.is_partial, walk.is_guessed);
+        self.depth = walk.depth;
+        let node = self.workspace.tree.node_of(walk, writer, now_ns);
+        let node = node.map_err(|error| lose(record, error, is_sample)).ok()?;
+        if is_sample {
+            node.count_sample();
+            self.latest_sample = Some(node);
+            increase(&record.samples, 1);
+            if is_partial || is_guessed {
+                increase(&record.partial, is_partial.into());
+                increase(&record.guessed, is_guessed.into());
+            }
+        }
+        writer.set_latest(node, now_ns);
+        Some(node)
+    }
+
+    /// Empties `account` into `node`.
+    #[inline]
+    pub fn charge(&mut self, node: Node, account: &mut Account, now_ns: u64) {
+        while let Some((metric, value)) = account.pop() {
+            node.add(metric, value);
+            if self.measurement.trace {
+                self.trace(TraceRecord { time_ns: now_ns, node: node.index(), metric, value });
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn trace(&mut self, record: TraceRecord) {
+        if let Some(writer) = &mut self.writer {
+            writer.add_trace(record).unwrap_or_else(warning::cannot_write);
+        }
+    }
+
+    /// Empties `account` into the node that says why it has no stack.
+    #[inline]
+    pub fn charge_marker(&mut self, marker: Location, account: &mut Account, now_ns: u64) {
+        if !account.is_empty() {
+            match self.marker(marker) {
+                Some(node) => self.charge(node, account, now_ns),
+                None => account.clear(),
+            }
+        }
+    }
+
+    #[cold]
+    fn marker(&mut self, marker: Location) -> Option<Node> {
+        self.list_thread();
+        let node = self.workspace.tree.marker(marker, self.writer.as_mut()?);
+        node.map_err(warning::cannot_write).ok()
+    }
+}
+
+#[cold]
+fn lose(record: &ThreadRecord, error: WriteError, is_sample: bool) {
+    increase(&record.lost, is_sample.into());
+    warning::cannot_write(error);
+}

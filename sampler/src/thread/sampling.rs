@@ -1,0 +1,187 @@
+//! What a measured thread does with each signal, and with what is left when it ends.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use hprun_profile::{Location, ThreadRecord};
+use hprun_unwind::Registers;
+use rustix::fs::{Mode, OFlags};
+
+use super::budget::Budget;
+use super::recorder::{Recorder, increase};
+use super::waiting::Waiting;
+use crate::sources::{Counters, CpuTime, Ledger, Source};
+use crate::stack::read_code;
+use crate::sys::{self, CpuClock, THIS_THREAD};
+use crate::{Text, is_paused};
+
+/// The fields that every sample touches come first.
+#[repr(C)]
+pub(super) struct Sampling {
+    budget: Budget,
+    previous_signal_ns: u64,
+    pub waiting: Option<Waiting>,
+    cpu_time: CpuTime,
+    pub recorder: Recorder,
+    ledger: Ledger,
+    counters: Counters,
+}
+
+impl Sampling {
+    pub fn new(recorder: Recorder, cpu_time: CpuTime) -> Self {
+        let now_ns = recorder.measurement.now_ns();
+        let time = recorder.measurement.plan.time.as_ref();
+        let off_cpu = time.and_then(|time| time.off_cpu);
+        Self {
+            budget: Budget::default(),
+            previous_signal_ns: now_ns,
+            waiting: off_cpu.map(|column| Waiting::new(column.index, now_ns)),
+            cpu_time,
+            recorder,
+            ledger: Ledger::default(),
+            counters: Counters::default(),
+        }
+    }
+
+    pub fn arm(&mut self) {
+        let plan = &self.recorder.measurement.plan;
+        if let Some(time) = &plan.time {
+            self.cpu_time.arm(time, self.recorder.tid);
+        }
+        self.counters.arm(plan, self.recorder.tid);
+    }
+
+    pub fn start_perf(&mut self) {
+        if let Some(time) = &self.recorder.measurement.plan.time {
+            self.cpu_time.start_perf(time, self.recorder.tid);
+        }
+    }
+
+    pub fn disarm(&mut self) {
+        self.cpu_time.disarm();
+        self.counters.disarm();
+    }
+
+    pub fn has_records(&self) -> bool {
+        self.cpu_time.has_records() || self.counters.has_records()
+    }
+
+    #[inline]
+    pub fn take_sample(&mut self, context: &libc::ucontext_t, source: Source) {
+        let measurement = self.recorder.measurement;
+        let start_ns = measurement.now_ns();
+        if let Some(record) = self.recorder.record() {
+            record.in_handler_since_ns.store(start_ns, Relaxed);
+        }
+        let registers = Registers::from_context(context);
+        self.collect(&registers, source, start_ns);
+        self.charge_markers(THIS_THREAD, start_ns);
+        let has_walked = !self.ledger.here.is_empty() && self.charge_stack(&registers, start_ns);
+
+        let elapsed_ns = measurement.now_ns() - start_ns;
+        if has_walked {
+            self.budget.spend(elapsed_ns, self.recorder.depth);
+        }
+        if let Some(record) = self.recorder.record() {
+            self.count_signal(record, elapsed_ns);
+        }
+        // Last, so that the file does not show this thread inside the handler.
+        measurement.write_out_if_due(start_ns);
+        // This happens once, and counts as start-up rather than as the cost of a sample.
+        if (measurement.plan.time.as_ref()).is_some_and(|time| self.cpu_time.wants_perf(time)) {
+            self.start_perf();
+        }
+    }
+
+    #[inline]
+    fn collect(&mut self, registers: &Registers, source: Source, now_ns: u64) {
+        let thread_time_ns = match &self.recorder.measurement.plan.time {
+            Some(time) => {
+                let before_ns = self.cpu_time.accounted_ns();
+                let follows_call = || registers.follows_system_call(read_code);
+                self.cpu_time.collect(time, source, follows_call, &mut self.ledger);
+                self.cpu_time.accounted_ns() - before_ns
+            }
+            None => now_ns - core::mem::replace(&mut self.previous_signal_ns, now_ns),
+        };
+        self.budget.earn(thread_time_ns);
+        self.counters.collect(&mut self.ledger);
+    }
+
+    #[inline]
+    fn charge_markers(&mut self, tid: u32, now_ns: u64) {
+        if is_paused() {
+            self.ledger = Ledger::default();
+        }
+        let Ledger { unsampled, unplaced_system_time, .. } = &mut self.ledger;
+        let recorder = &mut self.recorder;
+        if let Some(waiting) = &mut self.waiting {
+            waiting.settle(recorder, tid, now_ns);
+        }
+        recorder.charge_marker(Location::Unsampled, unsampled, now_ns);
+        recorder.charge_marker(Location::UnplacedSystemTime, unplaced_system_time, now_ns);
+    }
+
+    /// Returns whether the stack was walked. If not, the next walk carries the weight.
+    #[inline]
+    fn charge_stack(&mut self, registers: &Registers, now_ns: u64) -> bool {
+        if !self.budget.allows_walk() {
+            self.recorder.record().inspect(|record| increase(&record.skipped, 1));
+            return false;
+        }
+        match self.recorder.visit(registers, now_ns, true) {
+            Some(node) => self.recorder.charge(node, &mut self.ledger.here, now_ns),
+            None => self.ledger.here.clear(),
+        }
+        true
+    }
+
+    #[inline]
+    fn count_signal(&self, record: &ThreadRecord, elapsed_ns: u64) {
+        increase(&record.signals, 1);
+        increase(&record.handler_ns, elapsed_ns);
+        if elapsed_ns > record.longest_handler_ns.load(Relaxed) {
+            record.longest_handler_ns.store(elapsed_ns, Relaxed);
+        }
+        record.cpu_ns.store(self.cpu_time.accounted_ns(), Relaxed);
+        record.in_handler_since_ns.store(0, Relaxed);
+        // Threads are named early and seldom renamed.
+        let signals = record.signals.load(Relaxed);
+        if signals.is_power_of_two() || signals.is_multiple_of(512) {
+            record.set_name(sys::thread_name());
+        }
+    }
+
+    /// Charges what has passed since the last signal, to the stack of that signal. `tid` may be
+    /// `THIS_THREAD`. Returns the CPU time for which the thread was followed.
+    pub fn settle(&mut self, tid: u32) -> u64 {
+        let measurement = self.recorder.measurement;
+        let now_ns = measurement.now_ns();
+        let cpu_ns = match &measurement.plan.time {
+            Some(time) => self.cpu_time.settle(time, tid, &mut self.ledger),
+            None => CpuClock::Exact.read(tid),
+        };
+        self.counters.collect(&mut self.ledger);
+        self.charge_markers(tid, now_ns);
+        if let Some(node) = self.recorder.latest_sample {
+            self.recorder.charge(node, &mut self.ledger.here, now_ns);
+        }
+        if let Some(record) = self.recorder.record().filter(|_| cpu_ns != 0) {
+            record.cpu_ns.store(cpu_ns, Relaxed);
+            name_of(tid).inspect(|name| record.set_name(*name));
+        }
+        cpu_ns
+    }
+}
+
+fn name_of(tid: u32) -> Option<[u8; 16]> {
+    if tid == THIS_THREAD {
+        return Some(sys::thread_name());
+    }
+    let path = Text::<48>::of(b"", format_args!("/proc/self/task/{tid}/comm"));
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+    let file = rustix::fs::open(path.as_c_str(), flags, Mode::empty()).ok()?;
+    let mut name = [0; 16];
+    let length = rustix::io::read(file, &mut name).ok()?;
+    *name.get_mut(length.checked_sub(1)?)? = 0;
+    Some(name)
+}

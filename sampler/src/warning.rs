@@ -1,0 +1,140 @@
+//! Tells the user what could not be measured: in the profile once for each process, and on stderr
+//! once for the job.
+
+use core::cell::UnsafeCell;
+use core::fmt;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
+
+use hprun_profile::{NoteKind, WriteError};
+use rustix::fd::BorrowedFd;
+use rustix::fs::{Mode, Stat};
+use rustix::io::Errno;
+
+use crate::sys::{self, SignalsBlocked, set_of};
+use crate::{FILE, Path, Text};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Problem {
+    NotMeasured,
+    NoPerfEvent,
+    NoTimer,
+    NoCounter,
+    NoMemory,
+    NoMapping,
+    CannotWrite,
+}
+
+/// Who may be told.
+#[derive(Clone, Copy)]
+pub struct Audience {
+    folder: &'static [u8],
+    /// The device and inode that stderr had at the start, if it was open.
+    stderr: Option<(u64, u64)>,
+    /// `hprun` or an MPI launcher started this process, so its stderr is the user's.
+    is_started_by_user: bool,
+}
+
+struct Shared(UnsafeCell<Option<Audience>>);
+// SAFETY: it is written only by `Audience::set`, while no other thread can be reading it.
+unsafe impl Sync for Shared {}
+
+static AUDIENCE: Shared = Shared(UnsafeCell::new(None));
+static WARNED: AtomicU32 = AtomicU32::new(0);
+
+impl Audience {
+    pub fn new(folder: &'static [u8], is_started_by_user: bool) -> Self {
+        Self {
+            folder,
+            stderr: file_id(rustix::fs::fstat(stderr())),
+            is_started_by_user,
+        }
+    }
+
+    /// # Safety
+    /// No thread is being measured.
+    pub unsafe fn set(self) {
+        // SAFETY: only measured threads read it.
+        unsafe { *AUDIENCE.0.get() = Some(self) };
+        WARNED.store(0, Relaxed);
+    }
+
+    fn get() -> Option<Self> {
+        // SAFETY: see `set`.
+        unsafe { *AUDIENCE.0.get() }
+    }
+
+    /// A descriptor 2 that the program has redirected or reused carries the program's data.
+    fn has_users_stderr(&self) -> bool {
+        let is_inherited = || {
+            let parent = rustix::process::Pid::as_raw(rustix::process::getppid());
+            let path = Text::<32>::of(b"", format_args!("/proc/{parent}/fd/2"));
+            file_id(rustix::fs::stat(path.as_c_str())) == self.stderr
+        };
+        self.stderr.is_some()
+            && self.stderr == file_id(rustix::fs::fstat(stderr()))
+            && (self.is_started_by_user || is_inherited())
+    }
+
+    fn is_first_to_tell(&self, problem: Problem) -> bool {
+        let marker = Path::of(self.folder, format_args!("/.warned-{problem:?}"));
+        match rustix::fs::mkdir(marker.as_c_str(), Mode::from_raw_mode(0o777)) {
+            Ok(()) => true,
+            Err(Errno::EXIST) => false,
+            // With no folder to agree in, one rank speaks for all.
+            Err(_) => (FILE.header().and_then(|header| header.rank())).is_none_or(|r| r.rank == 0),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+pub fn warn(problem: Problem, text: fmt::Arguments) {
+    let bit = 1 << problem as u32;
+    if WARNED.load(Relaxed) & bit != 0 || WARNED.fetch_or(bit, Relaxed) & bit != 0 {
+        return;
+    }
+    let kind = match problem {
+        Problem::NotMeasured => NoteKind::NotMeasured,
+        Problem::NoPerfEvent | Problem::NoTimer | Problem::NoMapping => NoteKind::Degraded,
+        Problem::NoCounter | Problem::NoMemory | Problem::CannotWrite => NoteKind::Loss,
+    };
+    let _ = FILE.add_note(kind, Text::<256>::of(b"", text).as_bytes());
+    let is_heard = |to: Audience| to.has_users_stderr() && to.is_first_to_tell(problem);
+    if Audience::get().is_some_and(is_heard) {
+        say(Text::<256>::of(b"", text).as_bytes());
+    }
+}
+
+#[cold]
+pub(crate) fn cannot_write(error: WriteError) {
+    if !matches!(error, WriteError::Busy | WriteError::Closed) {
+        let text = format_args!("samples are being lost, as the profile cannot grow: {error}");
+        warn(Problem::CannotWrite, text);
+    }
+}
+
+/// Prints a line on stderr.
+pub fn say(text: &[u8]) {
+    let mut line = Path::of(b"hprun: ", format_args!(""));
+    line.push(text);
+    line.push(b"\n");
+    let _blocked = SignalsBlocked::begin();
+    let pending_before = sys::pending_signals();
+    // A failed write raises a signal that would kill the program.
+    let raised = match rustix::io::write(stderr(), line.as_bytes()) {
+        Err(Errno::PIPE) => set_of(libc::SIGPIPE),
+        Err(Errno::FBIG) => set_of(libc::SIGXFSZ),
+        _ => return,
+    };
+    sys::take_pending(raised & !pending_before);
+}
+
+fn stderr() -> BorrowedFd<'static> {
+    // SAFETY: the number goes only to system calls, which refuse it if it is closed.
+    unsafe { BorrowedFd::borrow_raw(libc::STDERR_FILENO) }
+}
+
+fn file_id(status: Result<Stat, Errno>) -> Option<(u64, u64)> {
+    status.ok().map(|status| (status.st_dev, status.st_ino))
+}
