@@ -10,6 +10,8 @@ mod event;
 mod hash;
 mod launch;
 mod launchers;
+mod libraries;
+mod process_name;
 mod rank_list;
 mod selection;
 mod settings;
@@ -19,9 +21,16 @@ pub use event::{Counter, Event, EventKind, Events, MAX_EVENTS, PmuEvent, Rate};
 pub use hash::StableHash;
 pub use launch::Launch;
 pub use launchers::{LAUNCHERS, Launcher};
+pub use libraries::{
+    PRELOAD_SEPARATORS, RUNTIME_LIBRARY, WAITS_LIBRARY, is_runtime_library, preload_entries,
+};
+pub use process_name::{ProcessName, plain_character};
 pub use rank_list::{RankList, RankListError};
 pub use selection::{Fraction, Selection};
-pub use settings::{LaunchedProfile, Settings, SettingsError, Storage, VARIABLE_PREFIX};
+pub use settings::{
+    DEFAULT_WRITE_INTERVAL_MS, FOLDER_VARIABLE, LaunchedProfile, Settings, SettingsError, Storage,
+    VARIABLE_PREFIX,
+};
 
 /// A `getenv` over bytes: a variable's value by its name.
 pub trait Environment<'a>: Fn(&str) -> Option<&'a [u8]> {}

@@ -7,7 +7,7 @@ use crate::{Environment, Events, Launch, RankList, Selection};
 /// Every variable of ours starts with this.
 pub const VARIABLE_PREFIX: &str = "HPRUN_";
 
-const FOLDER: &str = "HPRUN_FOLDER";
+pub const FOLDER_VARIABLE: &str = "HPRUN_FOLDER";
 const EXPERIMENT: &str = "HPRUN_EXPERIMENT";
 const PROFILE: &str = "HPRUN_PROFILE";
 const EVENTS: &str = "HPRUN_EVENTS";
@@ -15,6 +15,9 @@ const OPTIONS: &str = "HPRUN_OPTIONS";
 const SELECTION: &str = "HPRUN_SELECTION";
 const HOLD: &str = "HPRUN_HOLD";
 const LAUNCH: &str = "HPRUN_LAUNCH";
+
+/// How often a profile that is kept in memory is written out, unless the user says otherwise.
+pub const DEFAULT_WRITE_INTERVAL_MS: u32 = 5000;
 
 /// Every variable is always written, so that none survives from an outer `hprun`.
 const NONE: &str = "none";
@@ -68,7 +71,7 @@ impl fmt::Display for SettingsError {
 impl<'a> Settings<'a> {
     /// Returns `Ok(None)` in a process that `hprun` did not start.
     pub fn read(env: &impl Environment<'a>) -> Result<Option<Self>, SettingsError> {
-        let Some(folder) = env(FOLDER) else {
+        let Some(folder) = env(FOLDER_VARIABLE) else {
             return Ok(None);
         };
         let settings = Self {
@@ -112,7 +115,7 @@ impl<'a> Settings<'a> {
 
     /// Calls `set` for each variable. Its value is the bytes followed by the formatted text.
     pub fn write(&self, mut set: impl FnMut(&'static str, &[u8], fmt::Arguments)) {
-        set(FOLDER, self.folder, format_args!(""));
+        set(FOLDER_VARIABLE, self.folder, format_args!(""));
         let mut set = |name, text: fmt::Arguments| set(name, b"", text);
         let experiment = u128::from_be_bytes(self.experiment);
         set(EXPERIMENT, format_args!("{experiment:032x}"));

@@ -1,8 +1,42 @@
+//! `libhprun.so`, which `hprun` preloads. It follows the program's processes and threads, and has
+//! `hprun_sampler` measure each.
+//!
+//! A wrapper may be called wherever the function that it replaces may: in a signal handler, in the
+//! child of `vfork`, on a tiny stack, or before our constructor. So nothing here allocates or takes
+//! a lock, and `errno` changes only as it would without us.
+//!
+//! Cancellation and exceptions unwind through the wrappers. Across a call that may do that, they
+//! hold nothing that needs dropping.
+
 #![no_std]
 
 // Only the `preload` profile makes the real library. Others, as for clippy, need std's panics.
 #[cfg(not(panic = "abort"))]
 extern crate std;
+
+#[macro_use]
+mod log;
+#[macro_use]
+mod next;
+
+mod child_environment;
+mod child_program;
+mod environment;
+mod hold;
+mod job;
+mod process;
+mod profile_file;
+mod wrappers;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = process::load;
+
+/// AddressSanitizer refuses to start behind a preloaded library unless it is told that all is well.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const libc::c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}
 
 #[cfg(panic = "abort")]
 #[panic_handler]

@@ -28,4 +28,4 @@ pub use measurement::{FILE, Measurement, NewMeasurement, is_paused, set_paused};
 pub use stack::{StackBounds, Unloading};
 pub use text::{Path, Text};
 pub use thread::{Start, Thread};
-pub use warning::{Audience, Problem, say, warn};
+pub use warning::{Audience, Problem, cannot_write, say, warn};

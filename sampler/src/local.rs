@@ -20,7 +20,7 @@ pub struct Local {
     /// See `signal::mask`.
     pub(crate) stand_in_meaning: AtomicU8,
     /// The signal is really blocked, and sampling has stopped, until a signalfd is read.
-    pub parked: AtomicBool,
+    pub(crate) parked: AtomicBool,
     /// One of our signals, and none of the program's, ended a `sigsuspend` or the like.
     pub woken_for_nothing: AtomicBool,
 }

@@ -92,6 +92,17 @@ impl Measurement {
         Self::current().filter(|measurement| measurement.pid == sys::pid())
     }
 
+    /// Whether this process is measured with REALTIME.
+    #[inline]
+    pub fn places_waits() -> bool {
+        let time = Self::current().and_then(|it| it.plan.time.as_ref());
+        time.is_some_and(|time| time.off_cpu.is_some()) && Self::of_this_process().is_some()
+    }
+
+    pub fn has_counters() -> bool {
+        Self::current().is_some_and(|it| it.plan.counters[0].is_some())
+    }
+
     /// The wall clock, without the steps that an administrator may give it.
     #[inline]
     pub fn now_ns(&self) -> u64 {
@@ -117,7 +128,10 @@ impl Measurement {
             return;
         };
         let claim = |due_ns| (now_ns >= due_ns).then_some(now_ns + interval_ns);
-        if NEXT_WRITE_OUT_NS.fetch_update(Relaxed, Relaxed, claim).is_ok() {
+        if NEXT_WRITE_OUT_NS
+            .fetch_update(Relaxed, Relaxed, claim)
+            .is_ok()
+        {
             self.write_out();
         }
     }

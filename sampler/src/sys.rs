@@ -77,7 +77,7 @@ impl Drop for SignalsBlocked {
     }
 }
 
-pub(crate) fn pending_signals() -> SignalSet {
+pub fn pending_signals() -> SignalSet {
     let mut pending = 0;
     // SAFETY: the pointer is to 8 live bytes.
     let _ = unsafe { call(libc::SYS_rt_sigpending, [address(&raw mut pending), 8]) };
@@ -109,7 +109,12 @@ pub(crate) fn take_pending(signals: SignalSet) -> Option<SignalInfo> {
     let (mut info, no_wait) = (WholeInfo::default(), Timespec::default());
     let (set, place) = (address(&signals), address(&raw mut info));
     // SAFETY: each pointer is to a live value of the size that the kernel expects.
-    let result = unsafe { call(libc::SYS_rt_sigtimedwait, [set, place, address(&no_wait), 8]) };
+    let result = unsafe {
+        call(
+            libc::SYS_rt_sigtimedwait,
+            [set, place, address(&no_wait), 8],
+        )
+    };
     result.ok().map(|_| info.0)
 }
 
@@ -135,7 +140,7 @@ pub(crate) unsafe fn swap_signal_stack(new: Option<&stack_t>) -> Result<stack_t,
 }
 
 /// Whether 8 bytes can be read here. The kernel reads the set before it refuses the operation.
-pub(crate) fn is_readable(address: u64) -> bool {
+pub fn is_readable(address: u64) -> bool {
     let arguments = [usize::MAX, address as usize, 0, 8];
     // SAFETY: the call fails either way, and changes nothing.
     let result = unsafe { call(libc::SYS_rt_sigprocmask, arguments) };
@@ -148,6 +153,18 @@ pub(crate) fn thread_name() -> [u8; 16] {
     // SAFETY: the kernel writes at most 16 bytes.
     let _ = unsafe { call(libc::SYS_prctl, arguments) };
     name
+}
+
+/// Empty if it has been deleted.
+pub fn working_directory(buffer: &mut [u8]) -> &[u8] {
+    // SAFETY: the kernel writes no more than the buffer holds.
+    let length = unsafe {
+        call(
+            libc::SYS_getcwd,
+            [address(buffer.as_mut_ptr()), buffer.len()],
+        )
+    };
+    &buffer[..length.map_or(0, |with_nul| with_nul - 1)]
 }
 
 /// Fresh zeroed pages, which take memory only when touched.

@@ -107,7 +107,7 @@ pub fn warn(problem: Problem, text: fmt::Arguments) {
 }
 
 #[cold]
-pub(crate) fn cannot_write(error: WriteError) {
+pub fn cannot_write(error: WriteError) {
     if !matches!(error, WriteError::Busy | WriteError::Closed) {
         let text = format_args!("samples are being lost, as the profile cannot grow: {error}");
         warn(Problem::CannotWrite, text);

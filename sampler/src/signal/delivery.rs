@@ -1,7 +1,7 @@
 //! Gives the program its own instances of the sampling signal, when and where the kernel would.
 
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU32, fence};
 
 use libc::{c_int, ucontext_t};
 
@@ -53,11 +53,6 @@ pub fn hold_pending(blocked: &SignalsBlocked) {
     }
 }
 
-/// Makes a held signal really pending, for a signalfd or for the program after an exec.
-pub fn release_to_kernel() {
-    take_held().inspect(|info| sys::queue_signal(sys::tid(), *info));
-}
-
 pub fn from_this_process(code: c_int) -> SignalInfo {
     SignalInfo {
         signal: SIGNAL,
@@ -68,7 +63,10 @@ pub fn from_this_process(code: c_int) -> SignalInfo {
 }
 
 fn nudge(tid: u32) {
-    let info = SignalInfo { value: OUR_VALUE, ..from_this_process(libc::SI_QUEUE) };
+    let info = SignalInfo {
+        value: OUR_VALUE,
+        ..from_this_process(libc::SI_QUEUE)
+    };
     sys::queue_signal(tid, info);
 }
 
@@ -85,6 +83,22 @@ pub fn expect_signalfd_read() {
     nudge_if_held();
 }
 
+/// Makes a held signal really pending, for a signalfd or for the program after an exec. Those would
+/// see our samples too, so sampling stops. The caller leaves the signal really blocked.
+pub fn park(blocked: &SignalsBlocked) {
+    let local = Local::get();
+    local
+        .thread()
+        .inspect(|thread| thread.set_armed(false, blocked));
+    local.parked.store(true, Relaxed);
+    hold_pending(blocked);
+    take_held().inspect(|info| sys::queue_signal(sys::tid(), *info));
+}
+
+pub fn is_parked() -> bool {
+    Local::get().parked.load(Relaxed)
+}
+
 /// Restarts sampling. If the signal is still unread, the thread is parked again at once.
 #[inline]
 pub fn unpark() {
@@ -92,7 +106,9 @@ pub fn unpark() {
     if local.parked.load(Relaxed) {
         let mut blocked = SignalsBlocked::begin();
         local.parked.store(false, Relaxed);
-        local.thread().inspect(|thread| thread.set_armed(true, &blocked));
+        local
+            .thread()
+            .inspect(|thread| thread.set_armed(true, &blocked));
         blocked.mask_after &= !SIGNAL_SET;
     }
 }
@@ -123,7 +139,9 @@ pub(super) fn deliver(sender: Sender, info: &mut SignalInfo, context: &mut ucont
         }
     }
     if ends_suspension {
-        Local::get().woken_for_nothing.store(!has_delivered, Relaxed);
+        Local::get()
+            .woken_for_nothing
+            .store(!has_delivered, Relaxed);
     }
 }
 
@@ -131,27 +149,20 @@ pub(super) fn deliver(sender: Sender, info: &mut SignalInfo, context: &mut ucont
 #[inline(never)]
 fn keep_pending(context: &mut ucontext_t) {
     mask::set_accepts_signal(false);
+    // Either we see a thread that is about to wait, or it sees what is held.
+    fence(SeqCst);
     let reader = SIGNALFD_READER.load(Relaxed);
     if FOR_PROCESS.is_full()
         && let Some(tid) = Thread::one_that_accepts_signal()
     {
         nudge(tid);
-    } else if reader != 0 && (reader == sys::tid() || Local::get().held.is_full()) {
-        park(context);
+    } else if reader != 0
+        && (Local::get().held.is_full() || FOR_PROCESS.is_full() && reader == sys::tid())
+    {
+        park(&SignalsBlocked::in_handler());
+        *saved_mask(context) |= SIGNAL_SET;
     } else if reader != 0 && FOR_PROCESS.is_full() {
         nudge(reader);
-    }
-}
-
-/// A signalfd sees only what is really pending, and it would see our samples too.
-fn park(context: &mut ucontext_t) {
-    let (local, blocked) = (Local::get(), SignalsBlocked::in_handler());
-    if is_any_held() {
-        local.thread().inspect(|thread| thread.set_armed(false, &blocked));
-        local.parked.store(true, Relaxed);
-        hold_pending(&blocked);
-        release_to_kernel();
-        *saved_mask(context) |= SIGNAL_SET;
     }
 }
 
@@ -171,10 +182,17 @@ fn call_handler(action: &Action, info: &mut SignalInfo, context: &mut ucontext_t
 #[inline(never)]
 fn enter_handler(action: &Action, interrupted_mask: SignalSet) {
     if action.has_flag(libc::SA_RESETHAND) {
-        let default = Action { handler: libc::SIG_DFL, ..*action };
+        let default = Action {
+            handler: libc::SIG_DFL,
+            ..*action
+        };
         disposition::set(default, &SignalsBlocked::in_handler());
     }
-    let itself = if action.has_flag(libc::SA_NODEFER) { 0 } else { SIGNAL_SET };
+    let itself = if action.has_flag(libc::SA_NODEFER) {
+        0
+    } else {
+        SIGNAL_SET
+    };
     let during = Action {
         mask: mask::for_program(interrupted_mask) | action.mask | itself,
         // It runs on the alternate stack that our handler came in on.
@@ -182,5 +200,8 @@ fn enter_handler(action: &Action, interrupted_mask: SignalSet) {
         ..*action
     };
     mask::set_meaning(during.mask);
-    sys::change_mask(libc::SIG_SETMASK, disposition::handler_mask_for_kernel(&during));
+    sys::change_mask(
+        libc::SIG_SETMASK,
+        disposition::handler_mask_for_kernel(&during),
+    );
 }

@@ -57,7 +57,12 @@ impl Action {
     /// A handler and its restorer are ones that the kernel reported.
     pub unsafe fn give_to_kernel(&self, signal: c_int) {
         // SAFETY: the pointer is to a live value of the kernel's type.
-        let _ = unsafe { sys::call(libc::SYS_rt_sigaction, [signal as usize, address(self), 0, 8]) };
+        let _ = unsafe {
+            sys::call(
+                libc::SYS_rt_sigaction,
+                [signal as usize, address(self), 0, 8],
+            )
+        };
     }
 
     pub fn is_ours(&self) -> bool {
@@ -83,7 +88,9 @@ pub fn install(blocked: &SignalsBlocked) {
         ours.sa_sigaction = hprun_signal_handler as *const () as usize;
         ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
         // `sigfillset` would leave out the signal that cancels a thread.
-        (&raw mut ours.sa_mask).cast::<SignalSet>().write(SignalSet::MAX);
+        (&raw mut ours.sa_mask)
+            .cast::<SignalSet>()
+            .write(SignalSet::MAX);
         __sigaction(SIGNAL, &ours, ptr::null_mut());
     }
     if of_program.handler != libc::SIG_DFL {
@@ -104,7 +111,12 @@ pub fn get() -> Action {
         let [handler, flags, mask] = OF_PROGRAM.each_ref().map(|word| word.load(Relaxed));
         fence(Acquire);
         if version.is_multiple_of(2) && VERSION.load(Relaxed) == version {
-            return Action { handler: handler as usize, flags, restorer: 0, mask };
+            return Action {
+                handler: handler as usize,
+                flags,
+                restorer: 0,
+                mask,
+            };
         }
         rustix::thread::sched_yield();
     }
@@ -156,7 +168,11 @@ pub fn handler_mask_for_program(signal: c_int, real: SignalSet) -> SignalSet {
     let given = given.map_or(0, |given| mask::unpack(given.load(Relaxed)));
     // One that is not remembered was set by libc itself, or before ours was installed.
     let is_untouched = given == 0 && !HAS_SMALL_ALTERNATE_STACK.load(Relaxed);
-    if is_untouched || real & mask::BOTH == 0 { real } else { real & !mask::BOTH | given }
+    if is_untouched || real & mask::BOTH == 0 {
+        real
+    } else {
+        real & !mask::BOTH | given
+    }
 }
 
 /// From now on, no sample is taken during a handler that runs on an alternate stack.

@@ -47,7 +47,9 @@ fn is_from_programs_file(info: &SignalInfo, blocked: &SignalsBlocked) -> bool {
     fn check(descriptor: u32, blocked: &SignalsBlocked) -> bool {
         // SAFETY: the call takes no pointer, and changes nothing.
         let signal = || unsafe { sys::call(libc::SYS_fcntl, [descriptor as usize, F_GETSIG]) };
-        !Local::get().thread().is_some_and(|thread| thread.has_records(blocked))
+        !Local::get()
+            .thread()
+            .is_some_and(|thread| thread.has_records(blocked))
             && signal() == Ok(SIGNAL as usize)
     }
     disposition::may_be_handled() && check(info.value as u32, blocked)
@@ -58,7 +60,11 @@ pub(super) fn saved_mask(context: &mut ucontext_t) -> &mut SignalSet {
     unsafe { &mut *(&raw mut context.uc_sigmask).cast() }
 }
 
-pub(super) extern "C" fn hprun_signal_handler(_: c_int, info: &mut SignalInfo, context: &mut ucontext_t) {
+pub(super) extern "C" fn hprun_signal_handler(
+    _: c_int,
+    info: &mut SignalInfo,
+    context: &mut ucontext_t,
+) {
     let sender = Sender::of(info, &SignalsBlocked::in_handler());
     let source = match sender {
         Sender::Timer => Some(Source::Timer),

@@ -41,7 +41,9 @@ impl Held {
 
     pub fn take(&self) -> Option<SignalInfo> {
         // SAFETY: this thread has set `CHANGING`.
-        let info = self.begin_change(FULL).then(|| unsafe { *self.info.get() })?;
+        let info = self
+            .begin_change(FULL)
+            .then(|| unsafe { *self.info.get() })?;
         self.state.store(EMPTY, Release);
         Some(info)
     }
@@ -51,6 +53,8 @@ impl Held {
     }
 
     fn begin_change(&self, from: u32) -> bool {
-        self.state.compare_exchange(from, CHANGING, Acquire, Relaxed).is_ok()
+        self.state
+            .compare_exchange(from, CHANGING, Acquire, Relaxed)
+            .is_ok()
     }
 }

@@ -33,9 +33,13 @@ pub fn for_kernel(set: SignalSet) -> SignalSet {
 
 /// The calling thread's mask as the program sees it.
 pub fn for_program(real: SignalSet) -> SignalSet {
+    with_meaning(real, meaning())
+}
+
+pub fn with_meaning(real: SignalSet, meaning: SignalSet) -> SignalSet {
     match real & STAND_IN {
         0 => real,
-        _ => real & !STAND_IN | meaning(),
+        _ => real & !STAND_IN | meaning,
     }
 }
 

@@ -62,7 +62,10 @@ impl Counters {
 
     pub fn disarm(&mut self) {
         let count = core::mem::take(&mut self.count);
-        self.running.iter_mut().take(count).for_each(|place| *place = None);
+        self.running
+            .iter_mut()
+            .take(count)
+            .for_each(|place| *place = None);
     }
 
     pub fn has_records(&self) -> bool {

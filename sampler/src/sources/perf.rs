@@ -128,7 +128,16 @@ impl Ring {
         let protection = ProtFlags::READ | ProtFlags::WRITE;
         let anywhere = ptr::null_mut();
         // SAFETY: the kernel picks an unused address.
-        let pages = unsafe { mm::mmap(anywhere, 2 * page_bytes, protection, MapFlags::SHARED, file, 0) };
+        let pages = unsafe {
+            mm::mmap(
+                anywhere,
+                2 * page_bytes,
+                protection,
+                MapFlags::SHARED,
+                file,
+                0,
+            )
+        };
         let pages = NonNull::new(pages.ok()?.cast())?;
         Some(Self { pages, page_bytes })
     }
@@ -208,7 +217,10 @@ fn start_signalling(file: &OwnedFd, tid: u32) -> Result<(), Errno> {
     unsafe {
         sys::call(libc::SYS_fcntl, [file, F_SETOWN_EX, address(&owner)])?;
         sys::call(libc::SYS_fcntl, [file, F_SETSIG, SIGNAL as usize])?;
-        sys::call(libc::SYS_fcntl, [file, libc::F_SETFL as usize, asynchronous])?;
+        sys::call(
+            libc::SYS_fcntl,
+            [file, libc::F_SETFL as usize, asynchronous],
+        )?;
         sys::call(libc::SYS_ioctl, [file, IOCTL_ENABLE, 0])?;
     }
     Ok(())

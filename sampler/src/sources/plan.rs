@@ -78,7 +78,11 @@ fn add_column(
     event: &Event,
     quantity: Quantity,
 ) -> Result<Column, WriteError> {
-    let unit = if quantity == Quantity::Events { 1 } else { 1000 };
+    let unit = if quantity == Quantity::Events {
+        1
+    } else {
+        1000
+    };
     let metric = NewMetric {
         name: event.name,
         requested: event.requested,

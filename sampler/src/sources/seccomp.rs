@@ -17,7 +17,11 @@ static AT_START: AtomicU8 = AtomicU8::new(UNKNOWN);
 
 pub(super) fn note_filter_at_start() {
     if AT_START.load(Relaxed) == UNKNOWN {
-        let state = if has_filter() { UNTRIED_FILTER } else { NO_FILTER };
+        let state = if has_filter() {
+            UNTRIED_FILTER
+        } else {
+            NO_FILTER
+        };
         AT_START.store(state, Relaxed);
     }
 }
@@ -28,7 +32,11 @@ pub(super) fn is_perf_event_safe_to_try() -> bool {
     match AT_START.load(Relaxed) {
         UNTRIED_FILTER => {
             let survives = child_survives_the_call();
-            let state = if survives { HARMLESS_FILTER } else { DEADLY_FILTER };
+            let state = if survives {
+                HARMLESS_FILTER
+            } else {
+                DEADLY_FILTER
+            };
             AT_START.store(state, Relaxed);
             survives
         }

@@ -29,13 +29,22 @@ impl Timer {
             padding: [0; 11],
         };
         let mut id = 0;
-        let arguments = [clock.id(THIS_THREAD), address(&notification), address(&raw mut id)];
+        let arguments = [
+            clock.id(THIS_THREAD),
+            address(&notification),
+            address(&raw mut id),
+        ];
         // SAFETY: both pointers are to live values of the kernel's types.
         unsafe { sys::call(libc::SYS_timer_create, arguments)? };
         let timer = Self(id);
         let times = [sys::timespec(period_ns), sys::timespec(first_ns)];
         // SAFETY: `times` is laid out as an `itimerspec`.
-        unsafe { sys::call(libc::SYS_timer_settime, [id as usize, 0, address(&times), 0])? };
+        unsafe {
+            sys::call(
+                libc::SYS_timer_settime,
+                [id as usize, 0, address(&times), 0],
+            )?
+        };
         Ok(timer)
     }
 }

@@ -86,7 +86,9 @@ impl Loaded {
             _ => self.name,
         };
         let is_relative = !matches!(known, [b'/' | b'[', ..]);
-        let mapping = is_relative.then(|| maps::mapping_at(header_address)).flatten();
+        let mapping = is_relative
+            .then(|| maps::mapping_at(header_address))
+            .flatten();
         mapping.map_or_else(|| Path::of(known, format_args!("")), |mapping| mapping.path)
     }
 

@@ -19,7 +19,9 @@ pub(super) fn mapping_at(address: u64) -> Option<Mapping> {
     let open = |path: &_| rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
     // The process's own file is empty once its first thread has ended.
     let of_task = Text::<48>::of(b"", format_args!("/proc/self/task/{}/maps", sys::tid()));
-    let file = open(of_task.as_c_str()).or_else(|_| open(c"/proc/self/maps")).ok()?;
+    let file = open(of_task.as_c_str())
+        .or_else(|_| open(c"/proc/self/maps"))
+        .ok()?;
 
     let mut buffer = [0; 8192];
     let mut filled = 0;
@@ -27,14 +29,18 @@ pub(super) fn mapping_at(address: u64) -> Option<Mapping> {
     loop {
         let count = rustix::io::read(&file, buffer.get_mut(filled..)?).ok()?;
         filled += count;
-        let whole = buffer.get(..filled)?.iter().rposition(|byte| *byte == b'\n')?;
+        let whole = buffer
+            .get(..filled)?
+            .iter()
+            .rposition(|byte| *byte == b'\n')?;
         for line in buffer[..whole].split(|byte| *byte == b'\n') {
             let line = Line::parse(line)?;
             if line.offset == 0 && line.is_backed() {
                 file_start = Some((line.inode, line.range.start));
             }
             if line.range.end > address {
-                let file_start = file_start.filter(|start| line.is_backed() && start.0 == line.inode);
+                let file_start =
+                    file_start.filter(|start| line.is_backed() && start.0 == line.inode);
                 let path = line.path.strip_suffix(b" (deleted)").unwrap_or(line.path);
                 return line.range.contains(&address).then(|| Mapping {
                     range: line.range.clone(),

@@ -38,7 +38,11 @@ impl<'a> ProcessMemory<'a> {
         let is_own_stack = used_bytes <= bounds.trusted_bytes;
         Self {
             readable_start: sp,
-            readable_span: if is_own_stack { used_bytes.saturating_sub(7) } else { 0 },
+            readable_span: if is_own_stack {
+                used_bytes.saturating_sub(7)
+            } else {
+                0
+            },
             modules,
         }
     }

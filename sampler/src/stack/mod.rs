@@ -9,9 +9,9 @@ mod registry;
 use hprun_profile::{Break, Location};
 use hprun_unwind::{Registers, Unwinder};
 
+use memory::ProcessMemory;
 pub use memory::StackBounds;
 pub(crate) use memory::read_code;
-use memory::ProcessMemory;
 pub(crate) use modules::ModuleCache;
 pub use modules::Unloading;
 pub(crate) use registry::forget_recorded_modules;
@@ -56,7 +56,11 @@ impl Walker {
         let mut depth = 0;
         let outcome = self.unwinder.walk(registers, &mut memory, |address| {
             // Past the limit, the outer half is a ring that keeps the last frames to be found.
-            let index = if depth < MAX_DEPTH { depth } else { HALF + depth % HALF };
+            let index = if depth < MAX_DEPTH {
+                depth
+            } else {
+                HALF + depth % HALF
+            };
             frames[index] = address;
             depth += 1;
         });

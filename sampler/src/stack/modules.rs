@@ -30,7 +30,8 @@ impl Unloading {
 
 impl Drop for Unloading {
     fn drop(&mut self) {
-        let finish = |n: u64| Some(n.wrapping_add(ONE_DONE) - u64::from(n % ONE_DONE != 0));
+        let finish =
+            |n: u64| Some(n.wrapping_add(ONE_DONE) - u64::from(!n.is_multiple_of(ONE_DONE)));
         let _ = UNLOADINGS.fetch_update(SeqCst, SeqCst, finish);
     }
 }
@@ -96,7 +97,9 @@ impl ModuleCache {
     #[inline(never)]
     fn find_in_maps(&mut self, address: u64) -> Option<Loaded> {
         let mapping = maps::mapping_at(address).filter(|mapping| mapping.is_executable)?;
-        let loaded = mapping.header_address.and_then(|start| Loaded::at(start, b""));
+        let loaded = mapping
+            .header_address
+            .and_then(|start| Loaded::at(start, b""));
         match &loaded {
             Some(loaded) => self.add_module(loaded),
             None => Some(self.add(Entry {

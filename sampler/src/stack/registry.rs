@@ -98,7 +98,10 @@ fn record(loaded: &Loaded) -> Option<u32> {
         flags: loaded.flags(),
         ..NewModule::default()
     };
-    (module.flags).set(ModuleFlags::RUNTIME, hprun_job::is_runtime_library(module.path));
+    (module.flags).set(
+        ModuleFlags::RUNTIME,
+        hprun_job::is_runtime_library(module.path),
+    );
     if module.build_id.is_empty()
         && let Ok(status) = rustix::fs::stat(path.as_c_str())
     {
@@ -135,7 +138,15 @@ fn map_file(loaded: &Loaded) -> Option<&'static [u8]> {
     // SAFETY: the kernel picks an unused address and maps `bytes` there, and the first page of a
     // loaded module is readable. Cutting the file short would kill the program without us too.
     unsafe {
-        let start = mm::mmap(anywhere, bytes, ProtFlags::READ, MapFlags::PRIVATE, &file, 0).ok()?;
+        let start = mm::mmap(
+            anywhere,
+            bytes,
+            ProtFlags::READ,
+            MapFlags::PRIVATE,
+            &file,
+            0,
+        )
+        .ok()?;
         let contents = core::slice::from_raw_parts(start.cast::<u8>(), bytes);
         let in_memory = loaded.module.header_address() as *const [u8; FIRST_BYTES];
         if contents.starts_with(&*in_memory) {

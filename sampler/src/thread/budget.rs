@@ -42,7 +42,10 @@ mod tests {
                 walks += 1;
             }
         }
-        ((walks * walk_ns) as f64 / (10_000 * period_ns) as f64, walks)
+        (
+            (walks * walk_ns) as f64 / (10_000 * period_ns) as f64,
+            walks,
+        )
     }
 
     #[test]

@@ -20,7 +20,7 @@ use rustix::io::Errno;
 
 use crate::sources::{CpuTime, Source};
 use crate::sys::{self, SignalsBlocked, THIS_THREAD};
-use crate::{FILE, Local, Measurement, Problem, StackBounds, arch, is_paused, warn};
+use crate::{FILE, Local, Measurement, StackBounds, arch, is_paused};
 use recorder::{Recorder, Workspace};
 use sampling::Sampling;
 use signal_stack::SignalStack;
@@ -80,12 +80,7 @@ impl Start {
 impl Thread {
     /// Memory for a thread that is about to start.
     pub fn reserve() -> Option<&'static Self> {
-        let thread = pool::take();
-        if thread.is_none() {
-            let text = "a thread is not measured, as no memory can be mapped (raise ulimit -v)";
-            warn(Problem::NoMemory, format_args!("{text}"));
-        }
-        thread
+        pool::take()
     }
 
     /// Returns one that was reserved and not begun.
@@ -141,7 +136,8 @@ impl Thread {
         let tid = sys::tid();
         let begun = self.on_work_stack(blocked, || {
             // SAFETY: `is_busy` is held, and the last `Sampling` to borrow the workspace is gone.
-            let (workspace, place) = unsafe { (&mut *self.workspace.get(), &mut *self.sampling.get()) };
+            let (workspace, place) =
+                unsafe { (&mut *self.workspace.get(), &mut *self.sampling.get()) };
             let cpu_time = match start {
                 Start::First => CpuTime::of_first_thread(),
                 Start::Eager | Start::InStorm => CpuTime::of_new_thread(),
@@ -189,7 +185,9 @@ impl Thread {
     #[inline(always)]
     pub(crate) fn take_sample(&self, context: &libc::ucontext_t, source: Source) {
         if Measurement::current().is_some() {
-            self.with_sampling(&SignalsBlocked::in_handler(), |it| it.take_sample(context, source));
+            self.with_sampling(&SignalsBlocked::in_handler(), |it| {
+                it.take_sample(context, source)
+            });
         }
     }
 
@@ -199,7 +197,8 @@ impl Thread {
     }
 
     pub(crate) fn has_records(&self, blocked: &SignalsBlocked) -> bool {
-        self.with_sampling(blocked, |it| it.has_records()).unwrap_or(true)
+        self.with_sampling(blocked, |it| it.has_records())
+            .unwrap_or(true)
     }
 
     /// Stops or restarts the signals of the calling thread, which this is.
@@ -243,7 +242,11 @@ impl Thread {
         let own = Local::get().thread().map_or(ptr::null(), ptr::from_ref);
         for thread in pool::all().filter(|thread| thread.tid.load(Relaxed) != 0) {
             thread.with_sampling(blocked, |it| {
-                it.settle(if ptr::eq(thread, own) { THIS_THREAD } else { it.recorder.tid })
+                it.settle(if ptr::eq(thread, own) {
+                    THIS_THREAD
+                } else {
+                    it.recorder.tid
+                })
             });
         }
     }
@@ -251,7 +254,9 @@ impl Thread {
     /// The tid of another thread that may take the sampling signal for the program.
     pub(crate) fn one_that_accepts_signal() -> Option<u32> {
         let accepting = pool::all().filter(|thread| thread.accepts_signal.load(Relaxed));
-        accepting.map(|thread| thread.tid.load(Relaxed)).find(|tid| *tid != 0)
+        accepting
+            .map(|thread| thread.tid.load(Relaxed))
+            .find(|tid| *tid != 0)
     }
 
     /// Forgets the parent's threads, whose timers and rings the child does not have. Returns the

@@ -87,7 +87,9 @@ impl Recorder {
     pub fn visit(&mut self, registers: &Registers, now_ns: u64, is_sample: bool) -> Option<Node> {
         self.list_thread();
         let Some(writer) = &mut self.writer else {
-            FILE.header()?.lost_samples.fetch_add(is_sample.into(), Relaxed);
+            FILE.header()?
+                .lost_samples
+                .fetch_add(is_sample.into(), Relaxed);
             return None;
         };
         let record = writer.record();
@@ -115,7 +117,12 @@ impl Recorder {
         while let Some((metric, value)) = account.pop() {
             node.add(metric, value);
             if self.measurement.trace {
-                self.trace(TraceRecord { time_ns: now_ns, node: node.index(), metric, value });
+                self.trace(TraceRecord {
+                    time_ns: now_ns,
+                    node: node.index(),
+                    metric,
+                    value,
+                });
             }
         }
     }
@@ -123,7 +130,9 @@ impl Recorder {
     #[inline(never)]
     fn trace(&mut self, record: TraceRecord) {
         if let Some(writer) = &mut self.writer {
-            writer.add_trace(record).unwrap_or_else(warning::cannot_write);
+            writer
+                .add_trace(record)
+                .unwrap_or_else(warning::cannot_write);
         }
     }
 

@@ -98,7 +98,8 @@ impl Sampling {
             Some(time) => {
                 let before_ns = self.cpu_time.accounted_ns();
                 let follows_call = || registers.follows_system_call(read_code);
-                self.cpu_time.collect(time, source, follows_call, &mut self.ledger);
+                self.cpu_time
+                    .collect(time, source, follows_call, &mut self.ledger);
                 self.cpu_time.accounted_ns() - before_ns
             }
             None => now_ns - core::mem::replace(&mut self.previous_signal_ns, now_ns),
@@ -112,7 +113,11 @@ impl Sampling {
         if is_paused() {
             self.ledger = Ledger::default();
         }
-        let Ledger { unsampled, unplaced_system_time, .. } = &mut self.ledger;
+        let Ledger {
+            unsampled,
+            unplaced_system_time,
+            ..
+        } = &mut self.ledger;
         let recorder = &mut self.recorder;
         if let Some(waiting) = &mut self.waiting {
             waiting.settle(recorder, tid, now_ns);
@@ -125,7 +130,9 @@ impl Sampling {
     #[inline]
     fn charge_stack(&mut self, registers: &Registers, now_ns: u64) -> bool {
         if !self.budget.allows_walk() {
-            self.recorder.record().inspect(|record| increase(&record.skipped, 1));
+            self.recorder
+                .record()
+                .inspect(|record| increase(&record.skipped, 1));
             return false;
         }
         match self.recorder.visit(registers, now_ns, true) {

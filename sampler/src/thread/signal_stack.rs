@@ -56,11 +56,16 @@ impl SignalStack {
     pub fn set_for_program(&self, new: Option<&stack_t>) -> Result<stack_t, Errno> {
         // SAFETY: the program offers this memory for signal frames.
         let before = unsafe { sys::swap_signal_stack(new)? };
-        let before = if self.is_ours(&before) { self.of_program.get() } else { before };
+        let before = if self.is_ours(&before) {
+            self.of_program.get()
+        } else {
+            before
+        };
         if let Some(new) = new {
             let is_disabled = new.ss_flags & libc::SS_DISABLE != 0;
             let is_usable = !is_disabled && new.ss_size >= arch::signal_frame_bytes() + ENTRY_BYTES;
-            self.of_program.set(if is_disabled { DISABLED } else { *new });
+            self.of_program
+                .set(if is_disabled { DISABLED } else { *new });
             self.is_installed.set(!is_usable && self.swap_in().is_ok());
             if is_usable && new.ss_size < ROOMY_BYTES {
                 disposition::keep_out_of_alternate_stack_handlers();

@@ -38,7 +38,11 @@ impl Tree {
         writer: &mut ThreadWriter<'static>,
         now_ns: u64,
     ) -> Result<Node, WriteError> {
-        let reusable = if walk.follows_unloading { 0 } else { self.depth };
+        let reusable = if walk.follows_unloading {
+            0
+        } else {
+            self.depth
+        };
         let pairs = walk.frames.iter().rev().zip(&self.frames[..reusable]);
         self.depth = pairs.take_while(|(new, old)| new == old).count();
         for &frame in walk.frames.iter().rev().skip(self.depth) {
@@ -111,7 +115,11 @@ impl Table {
         writer: &mut ThreadWriter<'static>,
     ) -> Result<Node, WriteError> {
         let (module, address) = location.encode();
-        let key = Key { address, module, parent };
+        let key = Key {
+            address,
+            module,
+            parent,
+        };
         let entry = place_of(key, self.entries());
         if entry.key.module == 0 {
             return self.add(key, location, writer);
@@ -131,7 +139,10 @@ impl Table {
             self.grow()?;
         }
         let node = writer.add_node(key.parent, location)?;
-        *place_of(key, self.entries()) = Entry { key, node: MaybeUninit::new(node) };
+        *place_of(key, self.entries()) = Entry {
+            key,
+            node: MaybeUninit::new(node),
+        };
         self.count += 1;
         Ok(node)
     }
@@ -161,7 +172,12 @@ impl Table {
     fn replace_grown(&mut self, start: Option<NonNull<Entry>>, capacity: usize) {
         if let Some(old) = core::mem::replace(&mut self.grown, start) {
             // SAFETY: `grow` made this mapping, and the only pointer to it is gone.
-            unsafe { sys::unmap(old.as_ptr().cast(), self.grown_capacity * size_of::<Entry>()) };
+            unsafe {
+                sys::unmap(
+                    old.as_ptr().cast(),
+                    self.grown_capacity * size_of::<Entry>(),
+                )
+            };
         }
         self.grown_capacity = capacity;
     }

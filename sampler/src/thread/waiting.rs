@@ -50,7 +50,9 @@ impl Waiting {
         let now_ns = recorder.measurement.now_ns();
         // A sample or a nested call ends a call early, since it may have been left by longjmp.
         if self.call.is_none_or(|(_, current)| current != number) && !is_paused() {
-            self.call = recorder.visit(registers, now_ns, false).map(|node| (node, number));
+            self.call = recorder
+                .visit(registers, now_ns, false)
+                .map(|node| (node, number));
         }
         self.settle(recorder, THIS_THREAD, now_ns);
     }

@@ -1,0 +1,92 @@
+//! The environment of a program that is about to be run: with our variables, even where the caller
+//! left them out, and with our libraries only if it can load them.
+
+use core::ffi::c_char;
+use core::ptr;
+use core::sync::atomic::Ordering::Relaxed;
+
+use hprun_job::{FOLDER_VARIABLE, is_runtime_library, preload_entries};
+use hprun_sampler::{Local, sys};
+
+use crate::child_program::Program;
+use crate::environment::Strings;
+use crate::job::{Job, PRELOAD};
+
+/// The result lasts until this thread's next call, or its next `release`.
+pub fn prepare(given: Strings, program: Program) -> Strings {
+    let Some(job) = Job::get() else {
+        return given;
+    };
+    // An `hprun` inside this job has made its own arrangements.
+    let folder = given.value(FOLDER_VARIABLE.as_bytes());
+    if folder.is_some_and(|folder| folder != job.settings.folder) {
+        return given;
+    }
+    let preload = preload_entries(given.value(PRELOAD).unwrap_or_default());
+    let has_runtime = preload.clone().any(is_runtime_library);
+    let can_load = program.can_load_runtime(job);
+    let is_missing = move |entry: &&[u8]| given.value(name_of(entry)).is_none();
+    let missing = job.variables().filter(is_missing).filter(move |_| can_load);
+    if has_runtime == can_load && missing.clone().next().is_none() {
+        return given;
+    }
+    let of_user = preload.filter(|entry| !is_runtime_library(entry));
+    let ours = job.libraries().filter(move |_| can_load);
+    let kept = given.iter().filter(|entry| name_of(entry) != PRELOAD);
+    build(kept.chain(missing), of_user.chain(ours)).unwrap_or(given)
+}
+
+fn name_of(entry: &[u8]) -> &[u8] {
+    entry.split(|byte| *byte == b'=').next().unwrap_or(entry)
+}
+
+/// Each of `entries` is followed in memory by a NUL.
+fn build<'a>(
+    entries: impl Iterator<Item = &'a [u8]> + Clone,
+    libraries: impl Iterator<Item = &'a [u8]> + Clone,
+) -> Option<Strings> {
+    let separators = [&b"LD_PRELOAD="[..]]
+        .into_iter()
+        .chain(core::iter::repeat(&b":"[..]));
+    let text = separators
+        .zip(libraries)
+        .flat_map(|(separator, library)| separator.iter().chain(library));
+    let (pointer_count, text_bytes) = (entries.clone().count() + 2, text.clone().count());
+    let array_bytes = pointer_count * size_of::<*const c_char>();
+    let scratch = map_scratch(array_bytes + text_bytes + 1)?;
+    // SAFETY: the mapping is new and has room for both, and its zeros end the array and the text.
+    unsafe {
+        let array = core::slice::from_raw_parts_mut(scratch.cast::<*const u8>(), pointer_count - 1);
+        let preload = core::slice::from_raw_parts_mut(scratch.add(array_bytes), text_bytes);
+        preload
+            .iter_mut()
+            .zip(text)
+            .for_each(|(place, byte)| *place = *byte);
+        let pointers = entries
+            .map(<[u8]>::as_ptr)
+            .chain((text_bytes > 0).then_some(preload.as_ptr()));
+        array
+            .iter_mut()
+            .zip(pointers)
+            .for_each(|(place, pointer)| *place = pointer);
+        Some(Strings::new(scratch.cast()))
+    }
+}
+
+/// A vfork child that succeeds in its exec leaves the mapping to its parent, so it is remembered.
+fn map_scratch(bytes: usize) -> Option<*mut u8> {
+    release();
+    let scratch = sys::map_zeroed(bytes)?.as_ptr();
+    Local::get().exec_scratch_bytes.store(bytes, Relaxed);
+    Local::get().exec_scratch.store(scratch, Relaxed);
+    Some(scratch)
+}
+
+pub fn release() {
+    let local = Local::get();
+    let scratch = local.exec_scratch.swap(ptr::null_mut(), Relaxed);
+    if !scratch.is_null() {
+        // SAFETY: `map_scratch` made it, and the call that it was made for is over.
+        unsafe { sys::unmap(scratch, local.exec_scratch_bytes.load(Relaxed)) };
+    }
+}

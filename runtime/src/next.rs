@@ -1,0 +1,80 @@
+//! The functions that our wrappers replace: libc's, or those of a library preloaded after us.
+
+use core::ffi::{CStr, c_void};
+use core::ptr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::Relaxed;
+
+pub struct Next {
+    name: &'static CStr,
+    address: AtomicPtr<c_void>,
+}
+
+impl Next {
+    const fn new(name_with_nul: &'static str) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name_with_nul.as_bytes()) else {
+            panic!("a name ends in its only NUL");
+        };
+        let address = AtomicPtr::new(ptr::null_mut());
+        Self { name, address }
+    }
+
+    #[inline]
+    pub fn address(&self) -> *mut c_void {
+        match self.address.load(Relaxed) {
+            unknown if unknown.is_null() => self.find(),
+            address => address,
+        }
+    }
+
+    #[cold]
+    fn find(&self) -> *mut c_void {
+        extern "C" fn not_implemented() -> libc::c_int {
+            crate::wrappers::fail(libc::ENOSYS)
+        }
+        // SAFETY: the name is a C string.
+        let address = match unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) } {
+            missing if missing.is_null() => not_implemented as *mut c_void,
+            address => address,
+        };
+        self.address.store(address, Relaxed);
+        address
+    }
+}
+
+macro_rules! functions {
+    (in_every_glibc: $($common:ident)*; found_on_first_use: $($other:ident)*;) => {
+        #[allow(non_upper_case_globals)]
+        pub mod table {
+            use super::Next;
+            $(pub static $common: Next = Next::new(concat!(stringify!($common), "\0"));)*
+            $(pub static $other: Next = Next::new(concat!(stringify!($other), "\0"));)*
+        }
+
+        /// `dlsym` takes the loader's lock, which a signal handler or a vfork child must not.
+        pub fn find_all() {
+            $(table::$common.address();)*
+        }
+    };
+}
+
+functions! {
+    in_every_glibc:
+        _exit execve execvpe fexecve ppoll pselect pthread_sigmask read __read_chk sigaction
+        sigaltstack signal sigprocmask sigsuspend sigtimedwait pthread_kill;
+    found_on_first_use:
+        __libc_start_main __ppoll_chk _Fork dlclose epoll_pwait epoll_pwait2 execveat popen
+        posix_spawn posix_spawnp pthread_create quick_exit siginterrupt signalfd sigwait system
+        thrd_create;
+}
+
+/// Calls the next definition of a function. The arguments must have its parameters' types.
+macro_rules! next {
+    ($name:ident($($argument:expr),*) -> $result:ty) => {{
+        let address = $crate::next::table::$name.address();
+        let function: unsafe extern "C" fn($(next!(@any $argument)),*) -> $result =
+            core::mem::transmute(address);
+        function($($argument),*)
+    }};
+    (@any $argument:expr) => { _ };
+}

@@ -1,0 +1,275 @@
+//! The life of a process: load, fork, `main`, exec and exit.
+
+use core::ffi::{c_int, c_void};
+use core::ptr;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32};
+
+use hprun_profile::{Phase, Rank, WriteError};
+use hprun_sampler::signal::{delivery, disposition};
+use hprun_sampler::sys::{self, SignalsBlocked};
+use hprun_sampler::{
+    Audience, FILE, Local, Measurement, NewMeasurement, Problem, StackBounds, Start, Thread,
+    Unloading, cannot_write, set_paused, warn,
+};
+use rustix::process::{Resource, getrlimit};
+
+use crate::environment::Strings;
+use crate::job::Job;
+use crate::wrappers::threads;
+use crate::{hold, next, profile_file};
+
+unsafe extern "C" {
+    fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+/// Zero until `load` has been called.
+static PID: AtomicU32 = AtomicU32::new(0);
+static HAS_REACHED_MAIN: AtomicBool = AtomicBool::new(false);
+
+/// False in a child that vfork or a raw `clone` made, which must leave our state alone.
+pub fn is_followed() -> bool {
+    PID.load(Relaxed) == sys::pid()
+}
+
+/// Our constructor. One that runs ahead of it calls this by creating a thread.
+pub extern "C" fn load() {
+    if PID.load(Relaxed) != 0 {
+        return;
+    }
+    PID.store(sys::pid(), Relaxed);
+    next::find_all();
+    let environment = Strings::variables_at_load();
+    // SAFETY: `PID` lets only the first call get here.
+    let Some(job) = (unsafe { Job::read(environment) }) else {
+        return;
+    };
+    log!(job, "the runtime is loaded");
+    if !job.is_daemon {
+        // Being first to register, we run first after a fork and last at exit.
+        // SAFETY: both handlers have the right signature, and this library is never unloaded.
+        unsafe {
+            libc::pthread_atfork(None, None, Some(follow_fork));
+            on_exit(exit_handler, ptr::null_mut());
+        }
+        threads::watch_for_ends();
+        set_paused(job.settings.start_paused);
+    }
+    let rank = job.rank_in(environment);
+    if is_wanted(job, rank) {
+        measure(job, rank, first_stack());
+    } else {
+        log!(job, "this process is not one to measure");
+        profile_file::delete_from_before_exec(job);
+    }
+}
+
+fn is_wanted(job: &Job, rank: Option<Rank>) -> bool {
+    !job.is_daemon && job.settings.selection.includes(rank)
+}
+
+fn first_stack() -> StackBounds {
+    const WHEN_UNLIMITED: u64 = 1 << 36;
+    // The kernel leaves these random bytes above the arguments' pointers.
+    // SAFETY: getauxval takes no pointer.
+    let top = unsafe { libc::getauxval(libc::AT_RANDOM) };
+    let limit = getrlimit(Resource::Stack).current;
+    StackBounds::new(top, limit.unwrap_or(WHEN_UNLIMITED).min(WHEN_UNLIMITED))
+}
+
+/// Starts to measure the process and its calling thread. No other thread is being measured.
+fn measure(job: &'static Job, rank: Option<Rank>, stack: StackBounds) {
+    let mut blocked = SignalsBlocked::begin();
+    let thread = Thread::reserve();
+    let open = || {
+        // SAFETY: no thread is being measured.
+        unsafe { Audience::new(job.settings.folder, is_started_by_user(job)).set() };
+        begin_measurement(job, rank).inspect_err(|error| {
+            let text = format_args!(
+                "a process is not measured, as its profile cannot be written: {error}"
+            );
+            warn(Problem::NotMeasured, text);
+        })
+    };
+    // A thread that forks may have little stack left.
+    let opened = thread.and_then(|thread| thread.on_work_stack(&blocked, open));
+    match (opened.unwrap_or_else(open), thread) {
+        (Ok(measurement), Some(thread)) => {
+            disposition::install(&blocked);
+            threads::follow(thread, stack, Start::First, &mut blocked);
+            set_phase(running_phase());
+            thread.on_work_stack(&blocked, || {
+                measurement.write_out();
+                log!(job, "sampling has started");
+            });
+        }
+        (Ok(measurement), None) => {
+            threads::warn_of_no_memory();
+            disposition::install(&blocked);
+            set_phase(running_phase());
+            measurement.write_out();
+        }
+        (Err(_), thread) => {
+            let _ = FILE.write_out();
+            thread.inspect(|thread| thread.release());
+        }
+    }
+}
+
+fn is_started_by_user(job: &Job) -> bool {
+    job.launched_file_name().is_some()
+}
+
+#[inline(never)]
+fn begin_measurement(
+    job: &'static Job,
+    rank: Option<Rank>,
+) -> Result<&'static Measurement, WriteError> {
+    let storage = profile_file::open(job, rank)?;
+    log!(job, "opened the profile: {storage:?}");
+    set_phase(Phase::RuntimeStarting);
+    set_rank(rank);
+    let measurement = NewMeasurement {
+        image: profile_file::add_image(job)?,
+        events: job.settings.events,
+        executable: job.executable,
+        storage,
+        trace: job.settings.trace,
+    };
+    // SAFETY: `measure` is called only while no thread is being measured.
+    unsafe { Measurement::begin(measurement) }
+}
+
+fn running_phase() -> Phase {
+    match HAS_REACHED_MAIN.load(Relaxed) {
+        true => Phase::Running,
+        false => Phase::BeforeMain,
+    }
+}
+
+fn set_phase(phase: Phase) {
+    FILE.header().inspect(|header| header.set_phase(phase));
+}
+
+/// A process keeps its rank when it clears the variables that gave it.
+fn set_rank(rank: Option<Rank>) {
+    if let Some(header) = FILE.header().filter(|_| rank.is_some()) {
+        header.set_rank(rank);
+    }
+}
+
+fn current_rank(job: &Job) -> Option<Rank> {
+    let environment = Strings::variables();
+    let rank = environment.is_readable().then(|| job.rank_in(environment));
+    rank.flatten().or_else(|| FILE.header()?.rank())
+}
+
+/// Runs in the child. It starts with an empty profile of its own.
+pub unsafe extern "C" fn follow_fork() {
+    let Some(job) = Job::get() else {
+        return;
+    };
+    let rank = current_rank(job);
+    let stack = {
+        let blocked = SignalsBlocked::begin();
+        PID.store(sys::pid(), Relaxed);
+        Measurement::end();
+        Unloading::reset_after_fork();
+        disposition::reset_after_fork();
+        delivery::reset_after_fork();
+        // SAFETY: this is the child's only thread, and the first call drops all that refers to
+        // the parent's file.
+        unsafe {
+            let stack = Thread::reset_after_fork(&blocked);
+            FILE.close();
+            stack
+        }
+    };
+    if is_wanted(job, rank) {
+        measure(job, rank, stack.unwrap_or_default());
+    }
+}
+
+/// By now, libraries that fork ranks from a constructor have told each which it is.
+pub fn reach_main() {
+    HAS_REACHED_MAIN.store(true, Relaxed);
+    let Some(job) = Job::get().filter(|_| is_followed()) else {
+        return;
+    };
+    let rank = current_rank(job);
+    if !is_wanted(job, rank) {
+        return abandon_measurement();
+    }
+    if FILE.header().is_none() {
+        measure(job, rank, first_stack());
+    }
+    set_rank(rank);
+    if hold::is_asked_for(job, rank) {
+        publish_phase(Phase::WaitingForDebugger);
+        hold::wait_for_release(job, rank);
+    }
+    publish_phase(Phase::Running);
+    log!(job, "entering main");
+}
+
+fn publish_phase(phase: Phase) {
+    if let Some(measurement) = Measurement::of_this_process() {
+        let _blocked = SignalsBlocked::begin();
+        set_phase(phase);
+        measurement.write_out();
+    }
+}
+
+/// For a process that has learnt that its rank is not one of those asked for.
+fn abandon_measurement() {
+    if Measurement::of_this_process().is_some() {
+        let blocked = SignalsBlocked::begin();
+        Measurement::end();
+        let _ = FILE.delete();
+        Local::get().thread().inspect(|thread| thread.end(&blocked));
+    }
+}
+
+extern "C" fn exit_handler(status: c_int, _: *mut c_void) {
+    exit(status);
+}
+
+pub fn exit(status: c_int) {
+    let Some((job, measurement)) = Job::get().zip(Measurement::of_this_process()) else {
+        return;
+    };
+    let rank = current_rank(job);
+    if !is_wanted(job, rank) {
+        return abandon_measurement();
+    }
+    set_rank(rank);
+    complete_profile(|| {
+        FILE.header()
+            .inspect(|header| header.set_exited(status, measurement.now_ns()));
+        log!(job, "exiting with status {status}");
+    });
+}
+
+pub fn begin_exec() {
+    if let Some((job, _)) = Job::get().zip(Measurement::of_this_process()) {
+        complete_profile(|| {
+            set_phase(Phase::Replaced);
+            log!(job, "calling exec");
+        });
+    }
+}
+
+pub fn fail_exec() {
+    publish_phase(running_phase());
+}
+
+fn complete_profile(record_end: impl Fn()) {
+    let blocked = SignalsBlocked::begin();
+    Thread::settle_all(&blocked);
+    let complete = || {
+        record_end();
+        FILE.trim().unwrap_or_else(cannot_write);
+    };
+    let thread = Local::get().thread();
+    (thread.and_then(|thread| thread.on_work_stack(&blocked, complete))).unwrap_or_else(complete);
+}
