@@ -24,7 +24,7 @@ pub use launchers::{LAUNCHERS, Launcher};
 pub use libraries::{
     PRELOAD_SEPARATORS, RUNTIME_LIBRARY, WAITS_LIBRARY, is_runtime_library, preload_entries,
 };
-pub use process_name::{ProcessName, plain_character};
+pub use process_name::ProcessName;
 pub use rank_list::{RankList, RankListError};
 pub use selection::{Fraction, Selection};
 pub use settings::{

@@ -7,7 +7,7 @@ pub struct ProcessName<'a> {
 }
 
 /// A host name may hold any bytes, and a file name should not.
-pub fn plain_character(byte: &u8) -> char {
+fn plain_character(byte: &u8) -> char {
     match byte {
         b'.' | b'-' => char::from(*byte),
         _ if byte.is_ascii_alphanumeric() => char::from(*byte),

@@ -17,7 +17,7 @@ const HOLD: &str = "HPRUN_HOLD";
 const LAUNCH: &str = "HPRUN_LAUNCH";
 
 /// How often a profile that is kept in memory is written out, unless the user says otherwise.
-pub const DEFAULT_WRITE_INTERVAL_MS: u32 = 5000;
+pub const DEFAULT_WRITE_INTERVAL_MS: u32 = 10_000;
 
 /// Every variable is always written, so that none survives from an outer `hprun`.
 const NONE: &str = "none";

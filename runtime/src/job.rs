@@ -36,9 +36,8 @@ impl Job {
     /// `None` in a process that `hprun` did not start.
     pub fn get() -> Option<&'static Self> {
         // SAFETY: see `Slot`.
-        JOB.0
-            .load(Acquire)
-            .then(|| unsafe { (*JOB.1.get()).as_ref() })?
+        let read = || unsafe { (*JOB.1.get()).as_ref() };
+        JOB.0.load(Acquire).then(read)?
     }
 
     /// # Safety
