@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 
+use hprun_job::ProcessName;
 use hprun_profile::{
     FILE_EXTENSION, Identity, NewImage, NewProcess, NoteKind, ProfileFile, Rank, Storage,
     WriteError,
@@ -12,7 +13,7 @@ use hprun_profile::{
 use rustix::io::Errno;
 
 use crate::exec::c_string;
-use crate::folder::Folder;
+use crate::folder::{Folder, plain_name};
 use crate::place::Place;
 
 /// A static, since it is too large to move about and a process makes one claim.
@@ -44,7 +45,7 @@ impl Claim {
         loop {
             let name = match (rank, place.key) {
                 (Some(rank), _) => file_name(rank),
-                (None, Some(_)) => format!("{}.{FILE_EXTENSION}", host.plain),
+                (None, Some(_)) => format!("{}.{FILE_EXTENSION}", host.plain_name()),
                 (None, None) => format!("{}.{FILE_EXTENSION}", host.process_name()),
             };
             let (path, created) = if measured {
@@ -98,21 +99,21 @@ impl Claim {
     }
 }
 
-pub struct Host {
-    name: Vec<u8>,
-    /// The name as part of a file's name.
-    pub plain: String,
-}
+pub struct Host(Vec<u8>);
 
 impl Host {
     pub fn of_this_process() -> Self {
-        let name = rustix::system::uname().nodename().to_bytes().to_vec();
-        let plain = crate::folder::plain_name(&name);
-        Self { name, plain }
+        Self(rustix::system::uname().nodename().to_bytes().to_vec())
+    }
+
+    /// The name as part of a file's name.
+    pub fn plain_name(&self) -> String {
+        plain_name(&self.0)
     }
 
     pub fn process_name(&self) -> String {
-        format!("{}-{}", self.plain, std::process::id())
+        let pid = std::process::id();
+        ProcessName { host: &self.0, pid }.to_string()
     }
 }
 
@@ -120,7 +121,7 @@ fn create_profile(path: &Path, folder: &Folder, host: &Host, rank: Option<Rank>)
     let process = NewProcess {
         identity: Identity::of_this_process(),
         parent_pid: parent_id(),
-        host: &host.name,
+        host: &host.0,
         experiment: folder.experiment,
         rank,
     };

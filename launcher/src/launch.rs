@@ -112,7 +112,7 @@ fn join(
     folder::join(
         &request.destination,
         &request.place,
-        &host.plain,
+        &host.plain_name(),
         |folder| {
             let claim = || Claim::take(folder, &request.place, host, request.is_selected());
             match attendance {

@@ -6,15 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use hprun_job::{PRELOAD_SEPARATORS, RUNTIME_LIBRARY, WAITS_LIBRARY, is_runtime_library};
 use rustix::fs::StatVfsMountFlags;
 
 use crate::message::{cause, shown};
 
-pub const RUNTIME: &str = "libhprun.so";
-pub const WAITS: &str = "libhprun-waits.so";
-
-/// The loader splits LD_PRELOAD at these.
-const SEPARATORS: &[u8] = b" :";
 /// Others may read, because a program may change its user and then exec.
 const MODE: u32 = 0o755;
 
@@ -77,7 +73,7 @@ impl Libraries {
     }
 
     fn files(&self) -> [(&str, &[u8]); 2] {
-        [(WAITS, self.waits), (RUNTIME, self.runtime)]
+        [(WAITS_LIBRARY, self.waits), (RUNTIME_LIBRARY, self.runtime)]
     }
 
     fn is_whole_in(&self, folder: &Path) -> bool {
@@ -159,7 +155,7 @@ fn make_folder(folder: &Path) -> io::Result<()> {
 
 fn can_preload_from(folder: &Path) -> io::Result<()> {
     let mut bytes = folder.as_os_str().as_bytes().iter();
-    if bytes.any(|byte| SEPARATORS.contains(byte) || *byte == b'$') {
+    if bytes.any(|byte| PRELOAD_SEPARATORS.contains(byte) || *byte == b'$') {
         return Err(io::Error::other("the loader cannot take its name"));
     }
     match rustix::fs::statvfs(folder)?.f_flag {
@@ -170,20 +166,14 @@ fn can_preload_from(folder: &Path) -> io::Result<()> {
 
 /// The user's LD_PRELOAD, less what an outer `hprun` added, and then our libraries.
 pub fn preload_list(inherited: &[u8], folder: &Path, wrap_waits: bool) -> Vec<u8> {
-    let is_ours = |entry: &[u8]| {
-        let name = entry.rsplit(|byte| *byte == b'/').next();
-        [RUNTIME, WAITS]
-            .iter()
-            .any(|ours| name == Some(ours.as_bytes()))
-    };
-    let is_separator = |byte: &u8| SEPARATORS.contains(byte);
+    let is_separator = |byte: &u8| PRELOAD_SEPARATORS.contains(byte);
     let mut list = Vec::new();
     for entry in inherited.split_inclusive(is_separator) {
-        if !is_ours(entry.split(is_separator).next().unwrap_or_default()) {
+        if !is_runtime_library(entry.split(is_separator).next().unwrap_or_default()) {
             list.extend(entry);
         }
     }
-    for name in [Some(RUNTIME), wrap_waits.then_some(WAITS)]
+    for name in [Some(RUNTIME_LIBRARY), wrap_waits.then_some(WAITS_LIBRARY)]
         .into_iter()
         .flatten()
     {
@@ -218,9 +208,9 @@ mod tests {
     fn a_cut_copy_is_replaced_and_an_open_folder_is_shunned() {
         let base = tempfile::tempdir().unwrap();
         let folder = LIBRARIES.unpack_under(base.path()).unwrap();
-        fs::write(folder.join(RUNTIME), "run").unwrap();
+        fs::write(folder.join(RUNTIME_LIBRARY), "run").unwrap();
         assert_eq!(LIBRARIES.unpack_under(base.path()).unwrap(), folder);
-        assert_eq!(fs::read(folder.join(RUNTIME)).unwrap(), b"runtime");
+        assert_eq!(fs::read(folder.join(RUNTIME_LIBRARY)).unwrap(), b"runtime");
 
         fs::set_permissions(folder.parent().unwrap(), Permissions::from_mode(0o777)).unwrap();
         assert!(LIBRARIES.unpack_under(base.path()).is_err());

@@ -5,11 +5,9 @@ use std::path::PathBuf;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum, ValueHint};
-use hprun_job::{Fraction, RankList, Selection, Storage};
+use hprun_job::{DEFAULT_WRITE_INTERVAL_MS, Fraction, RankList, Selection, Storage};
 
 use crate::hpcrun;
-
-const DEFAULT_WRITE_INTERVAL_MS: u32 = 10_000;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -205,8 +205,8 @@ fn quick_ranks_get_one_report() {
     let scratch = Scratch::new();
     let outcome = slurm_job(&scratch, 6, "--report true");
     let report = scratch.profile().hpprof(&["report"]).stdout;
-    let first_line = report.lines().next().unwrap();
-    assert_eq!(outcome.stderr.matches(first_line).count(), 1, "{outcome}");
+    assert!(report.contains("6 ranks"), "{report}");
+    assert_eq!(outcome.stderr.split_once('\n').unwrap().1, report);
 }
 
 fn a_ranks_start_is_a_few_operations_and_no_listing() {

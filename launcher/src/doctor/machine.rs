@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::Finding;
 use crate::events::{kernel_setting, why_unavailable};
-use crate::libraries::{Libraries, RUNTIME, Reach};
+use crate::libraries::{Libraries, Reach};
 use crate::message::shown;
 use crate::place::Place;
 use crate::variables::Variables;
@@ -152,7 +152,7 @@ fn other_libraries(subject: &'static str, list: &[u8]) -> Finding {
 
 fn runtime(libraries: &Libraries) -> Finding {
     match libraries.locate(Reach::ThisNode) {
-        Ok(folder) => Finding::good("runtime", shown(folder.join(RUNTIME))),
+        Ok(folder) => Finding::good("runtime", shown(folder.join(hprun_job::RUNTIME_LIBRARY))),
         Err(why) => Finding::broken(
             "runtime",
             why,

@@ -12,6 +12,7 @@ use ancestors::{Ancestor, ancestors};
 
 /// Batch systems' names for an allocation.
 const ALLOCATION_IDS: [&str; 4] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "COBALT_JOBID"];
+const INTEL_KEY: &str = "I_MPI_HYDRA_UUID";
 
 #[derive(Clone, Default)]
 pub struct Place {
@@ -155,6 +156,13 @@ fn has_key(launcher: &Launcher, variables: &Variables) -> bool {
 }
 
 fn key(launcher: &Launcher, variables: &Variables) -> u64 {
+    // Intel MPI may start one job's proxies in several Slurm steps, so the step must not count.
+    if let Some(uuid) = variables
+        .get(INTEL_KEY)
+        .filter(|_| launcher.key.contains(&INTEL_KEY))
+    {
+        return StableHash::default().with(uuid).value();
+    }
     let mut hash = launcher.key_hash(&variables.lookup());
     // Ranks that start through ssh lack the allocation's variables, so these count only where the
     // launcher's own key is missing or is a step's number within the allocation.
