@@ -207,7 +207,7 @@ pub struct ThreadRecord {
     pub longest_handler_ns: AtomicU64,
     pub in_handler_since_ns: AtomicU64,
     pub latest_ns: AtomicU64,
-    pub(crate) latest_node: AtomicU32,
+    pub latest_node: AtomicU32,
     pub(crate) tid: u32,
     pub cpu_ns: AtomicU64,
     pub signals: AtomicU64,

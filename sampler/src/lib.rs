@@ -15,6 +15,7 @@
 mod arch;
 mod local;
 mod measurement;
+mod pause;
 pub mod signal;
 mod sources;
 mod stack;
@@ -24,7 +25,8 @@ mod thread;
 mod warning;
 
 pub use local::Local;
-pub use measurement::{FILE, Measurement, NewMeasurement, is_paused, set_paused};
+pub use measurement::{FILE, Measurement, NewMeasurement};
+pub use pause::{is_paused, set_paused};
 pub use stack::{StackBounds, Unloading};
 pub use text::{Path, Text};
 pub use thread::{Start, Thread};

@@ -14,8 +14,6 @@ pub static FILE: ProfileFile = ProfileFile::closed();
 
 static CURRENT: Slot = Slot {
     active: AtomicBool::new(false),
-    paused: AtomicBool::new(false),
-    resumed_ns: AtomicU64::new(0),
     measurement: UnsafeCell::new(None),
 };
 static NEXT_WRITE_OUT_NS: AtomicU64 = AtomicU64::new(0);
@@ -24,8 +22,6 @@ static NEXT_WRITE_OUT_NS: AtomicU64 = AtomicU64::new(0);
 #[repr(C, align(64))]
 struct Slot {
     active: AtomicBool,
-    paused: AtomicBool,
-    resumed_ns: AtomicU64,
     measurement: UnsafeCell<Option<Measurement>>,
 }
 
@@ -92,11 +88,10 @@ impl Measurement {
         Self::current().filter(|measurement| measurement.pid == sys::pid())
     }
 
-    /// Whether this process is measured with REALTIME.
+    /// Whether REALTIME is among the events.
     #[inline]
-    pub fn places_waits() -> bool {
-        let time = Self::current().and_then(|it| it.plan.time.as_ref());
-        time.is_some_and(|time| time.off_cpu.is_some()) && Self::of_this_process().is_some()
+    pub(crate) fn places_waits(&self) -> bool {
+        (self.plan.time.as_ref()).is_some_and(|time| time.off_cpu.is_some())
     }
 
     pub fn has_counters() -> bool {
@@ -106,13 +101,12 @@ impl Measurement {
     /// The wall clock, without the steps that an administrator may give it.
     #[inline]
     pub fn now_ns(&self) -> u64 {
-        sys::monotonic_ns().wrapping_add(self.wall_minus_monotonic_ns)
+        self.wall_ns(sys::monotonic_ns())
     }
 
-    /// When sampling was last turned on.
-    pub(crate) fn resumed_ns(&self) -> u64 {
-        let resumed_ns = CURRENT.resumed_ns.load(Relaxed);
-        resumed_ns.wrapping_add(self.wall_minus_monotonic_ns)
+    #[inline]
+    pub(crate) fn wall_ns(&self, monotonic_ns: u64) -> u64 {
+        monotonic_ns.wrapping_add(self.wall_minus_monotonic_ns)
     }
 
     /// Makes a profile that is kept in memory current on disk.
@@ -135,17 +129,4 @@ impl Measurement {
             self.write_out();
         }
     }
-}
-
-#[inline]
-pub fn is_paused() -> bool {
-    CURRENT.paused.load(Relaxed)
-}
-
-/// Turns sampling off or on, for every thread.
-pub fn set_paused(paused: bool) {
-    if is_paused() && !paused {
-        CURRENT.resumed_ns.store(sys::monotonic_ns(), Relaxed);
-    }
-    CURRENT.paused.store(paused, Relaxed);
 }

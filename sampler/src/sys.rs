@@ -232,3 +232,14 @@ impl CpuClock {
         nanoseconds(time)
     }
 }
+
+/// How often the calling thread has blocked.
+pub(crate) fn voluntary_switches() -> u64 {
+    let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+    let arguments = [libc::RUSAGE_THREAD as usize, address(usage.as_mut_ptr())];
+    // SAFETY: the pointer is to a live `rusage`, of which zeroes are a valid one.
+    unsafe {
+        let _ = call(libc::SYS_getrusage, arguments);
+        usage.assume_init().ru_nvcsw as u64
+    }
+}

@@ -8,13 +8,17 @@
 mod support;
 
 mod accuracy;
+mod control;
 mod damaged_profiles;
+mod doctor;
+mod events;
 mod harness;
 mod hazards;
 mod launcher;
 mod loop_suite;
 mod mpi;
 mod ranks;
+mod realtime;
 mod reports;
 
 fn main() -> std::process::ExitCode {

@@ -76,6 +76,11 @@ impl Module {
         self.header_address..ends.fold(self.header_address, u64::max)
     }
 
+    /// Where the function that holds `address` starts, if the module's index covers it.
+    pub fn function_start(&self, address: u64) -> Option<u64> {
+        Some(crate::cfi::search_index(self, address)?.function_start)
+    }
+
     /// The GNU build id.
     pub fn build_id(&self) -> Option<&[u8]> {
         self.segments(PT_NOTE)

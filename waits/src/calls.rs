@@ -125,7 +125,7 @@ unsafe extern "C" fn syscall(
         if !system_call_may_block(number as libc::c_long, b as c_int) {
             return next(number, a, b, c, d, e, f);
         }
-        let wait = Wait::begin();
+        let wait = Wait::begin(next as usize);
         let result = next(number, a, b, c, d, e, f);
         wait.end();
         result

@@ -83,7 +83,10 @@ unsafe extern "C" fn GOMP_parallel(
 unsafe extern "C" fn end_of_parallel_region(region: &Region) {
     // SAFETY: the program gave this function for this data.
     unsafe { (region.body)(region.data) };
-    let wait = Wait::begin();
+    // SAFETY: any address is a valid `usize`.
+    let libgomp = unsafe { PARALLEL.find::<usize>(Module::all) };
+    // The other threads' waits go on until the runtime next finds them outside libgomp.
+    let wait = Wait::begin(libgomp.unwrap_or(0));
     // SAFETY: pthread_self cannot fail.
     if region.master == unsafe { libc::pthread_self() } {
         region.masters_wait.set(wait);

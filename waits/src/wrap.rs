@@ -61,7 +61,7 @@ impl Symbol {
             if !may_block {
                 return next(a, b, c, d, e, f);
             }
-            let wait = Wait::begin();
+            let wait = Wait::begin(next as usize);
             let result = next(a, b, c, d, e, f);
             wait.end();
             result

@@ -1,6 +1,6 @@
 //! Turns the file's chunks into the model.
 
-use super::{Image, Metric, Module, Node, Note, Process, ReadError, Thread};
+use super::{Image, Liveness, Metric, Module, Node, Note, Process, ReadError, Thread};
 use crate::layout::{
     CHUNK_ALIGNMENT, ChunkHeader, ChunkKind, ENTERED_UNIT_NS, Header, IMAGE_FROM_LAUNCHER,
     IMAGE_TRACED, ImageRecord, MAGIC, MetricRecord, ModuleRecord, NodeRecord, NoteRecord, RETIRED,
@@ -58,8 +58,7 @@ pub fn process(bytes: &[u8]) -> Result<Process, ReadError> {
         header.written_ns.into_inner(),
     ];
     let last_seen_ns = contents.instants().chain(instants).max().unwrap_or(0);
-    contents.finish_threads(last_seen_ns);
-    Ok(Process {
+    let mut process = Process {
         identity: header.identity,
         parent_pid: header.parent_pid,
         host: padded_text(&header.host),
@@ -75,7 +74,22 @@ pub fn process(bytes: &[u8]) -> Result<Process, ReadError> {
         images: contents.images,
         notes: contents.notes,
         damage: contents.damage,
-    })
+    };
+    // Nothing writes to the file while every thread sleeps, but their waits go on.
+    let mut threads = process
+        .images
+        .last()
+        .into_iter()
+        .flat_map(|image| &image.threads);
+    let is_current = process.write_interval_ms.is_none();
+    if threads.any(|thread| thread.waiting_since_ns.is_some())
+        && is_current
+        && process.liveness() == Liveness::Alive
+    {
+        process.last_seen_ns = last_seen_ns.max(crate::wall_clock_ns());
+    }
+    finish_waits(&mut process.images, process.last_seen_ns);
+    Ok(process)
 }
 
 struct Chunk<'a> {
@@ -219,32 +233,32 @@ impl Contents {
         let of_images = self.images.iter().map(|image| image.started_ns);
         of_threads.flatten().chain(of_images)
     }
+}
 
-    /// Charges each wait that was still going on when its image ended or was last seen.
-    fn finish_threads(&mut self, last_seen_ns: u64) {
-        let mut end_ns = last_seen_ns;
-        for image in self.images.iter_mut().rev() {
-            let is_waiting = |metric: &Metric| metric.quantity == Quantity::OffCpuTime;
-            let off_cpu = image.metrics.iter().position(is_waiting);
-            for thread in &mut image.threads {
-                let node_count = thread.nodes.len();
-                thread.latest.take_if(|(n, _)| *n as usize >= node_count);
-                if let (Some(metric), Some(since_ns), Some((node, _))) =
-                    (off_cpu, thread.waiting_since_ns, thread.latest)
-                {
-                    let time_ns = thread.ended_ns.unwrap_or(end_ns);
-                    let value = time_ns.saturating_sub(since_ns).min(IMPLAUSIBLE);
-                    thread.values[node as usize * thread.metric_count + metric] += value;
-                    thread.unfinished_wait = image.traced.then_some(TraceRecord {
-                        time_ns,
-                        node,
-                        metric,
-                        value,
-                    });
-                }
+/// Charges each wait that was still going on when its image ended or was last seen.
+fn finish_waits(images: &mut [Image], last_seen_ns: u64) {
+    let mut end_ns = last_seen_ns;
+    for image in images.iter_mut().rev() {
+        let is_waiting = |metric: &Metric| metric.quantity == Quantity::OffCpuTime;
+        let off_cpu = image.metrics.iter().position(is_waiting);
+        for thread in &mut image.threads {
+            let node_count = thread.nodes.len();
+            thread.latest.take_if(|(n, _)| *n as usize >= node_count);
+            if let (Some(metric), Some(since_ns), Some((node, _))) =
+                (off_cpu, thread.waiting_since_ns, thread.latest)
+            {
+                let time_ns = thread.ended_ns.unwrap_or(end_ns);
+                let value = time_ns.saturating_sub(since_ns).min(IMPLAUSIBLE);
+                thread.values[node as usize * thread.metric_count + metric] += value;
+                thread.unfinished_wait = image.traced.then_some(TraceRecord {
+                    time_ns,
+                    node,
+                    metric,
+                    value,
+                });
             }
-            end_ns = image.started_ns;
         }
+        end_ns = image.started_ns;
     }
 }
 

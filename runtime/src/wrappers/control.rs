@@ -1,6 +1,6 @@
 //! What programs and `libhprun-waits.so` call on purpose.
 
-use hprun_sampler::{Local, Measurement, is_paused, set_paused};
+use hprun_sampler::{Local, Measurement, Thread, is_paused, set_paused};
 use hprun_unwind::Registers;
 use libc::c_int;
 
@@ -33,32 +33,29 @@ export!(stop -> (): hprun_sampling_stop hprun_sampling_stop_ hprun_sampling_stop
 export!(is_active -> c_int: hprun_sampling_is_active hprun_sampling_is_active_ hprun_sampling_is_active__
     hpctoolkit_sampling_is_active hpctoolkit_sampling_is_active_ hpctoolkit_sampling_is_active__);
 
-/// Says that the caller is about to block. Returns what `hprun_wait_end` takes.
+/// Says that the caller is about to call `callee`, which may block. Returns what `hprun_wait_end`
+/// takes.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn hprun_wait_begin() -> usize {
-    let thread = Local::get()
-        .thread()
-        .filter(|_| Measurement::places_waits());
+pub extern "C" fn hprun_wait_begin(callee: usize) -> u64 {
     let registers = Registers::current();
-    thread
-        .and_then(|thread| thread.begin_wait(&registers))
-        .unwrap_or(0)
+    let begin = |thread: &Thread| thread.begin_wait(callee as u64, &registers);
+    Local::get().thread().and_then(begin).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn hprun_wait_end(number: usize) {
-    if let Some(thread) = Local::get().thread().filter(|_| number != 0) {
-        thread.end_wait(&Registers::current(), number);
+pub extern "C" fn hprun_wait_end(token: u64) {
+    if let Some(thread) = Local::get().thread().filter(|_| token != 0) {
+        thread.end_wait(token, &Registers::current());
     }
 }
 
-/// Runs one of our own wrappers' calls that may block.
+/// Runs one of our own wrappers' calls into libc that may block.
 #[inline(always)]
 pub fn waiting<T>(call: impl FnOnce() -> T) -> T {
-    let number = hprun_wait_begin();
+    let token = hprun_wait_begin(libc::__errno_location as *const () as usize);
     let result = call();
-    hprun_wait_end(number);
+    hprun_wait_end(token);
     result
 }

@@ -7,17 +7,22 @@ use hprun_profile::MetricFlags;
 use super::perf::{Reading, Record, Ring};
 use super::plan::CounterPlan;
 use super::{Ledger, Plan};
+use crate::sys::{self, THIS_THREAD};
 use crate::{Problem, warn};
 
 /// More records than this at one signal, over longer than this, mean that signals were blocked.
 const MOST_RECORDS: u32 = 4;
 const LONGEST_DELAY_NS: u64 = 10_000_000;
+/// Long enough that the thread really leaves the CPU.
+const SWITCH_NS: u64 = 20_000;
+const SOFTWARE: u32 = 1;
 
 /// An event has a second counter on a CPU with two kinds of core.
 #[derive(Default)]
 #[repr(C)]
 pub(crate) struct Counters {
     count: usize,
+    precise_address: Option<u64>,
     running: [Option<Running>; 2 * MAX_EVENTS],
 }
 
@@ -75,15 +80,41 @@ impl Counters {
 
     #[inline]
     pub fn collect(&mut self, ledger: &mut Ledger) {
+        self.precise_address = None;
         for running in self.running.iter_mut().take(self.count).flatten() {
-            running.collect(ledger);
+            self.precise_address = running.collect(ledger).or(self.precise_address);
+        }
+    }
+
+    /// Where the event behind this signal happened, if the CPU knows that better than the signal.
+    #[inline]
+    pub fn precise_address(&self) -> Option<u64> {
+        self.precise_address
+    }
+
+    /// Also enters the software events since the last overflow. A burst of them can leave the
+    /// period so long that those are most of the count. `tid` may be `THIS_THREAD`.
+    pub fn settle(&mut self, tid: u32, ledger: &mut Ledger) {
+        self.collect(ledger);
+        let is_software = |running: &&mut Running| running.plan.counter.perf_type == SOFTWARE;
+        let running = self.running.iter_mut().take(self.count).flatten();
+        for (index, running) in running.filter(is_software).enumerate() {
+            if index == 0 && tid == THIS_THREAD {
+                // With no descriptor to read, the count is published only at a context switch.
+                let _ = rustix::thread::nanosleep(&sys::timespec(SWITCH_NS));
+            }
+            let count = running.ring.count_at_switch().unwrap_or(0);
+            let events = count.saturating_sub(running.last.count);
+            running.last.count += events;
+            ledger.unsampled.add(running.plan.column.index, events);
         }
     }
 }
 
 impl Running {
+    /// Returns the precise address of the overflow, if there was just one.
     #[inline(never)]
-    fn collect(&mut self, ledger: &mut Ledger) {
+    fn collect(&mut self, ledger: &mut Ledger) -> Option<u64> {
         let column = self.plan.column;
         let before = self.last;
         let (mut records, mut has_lost) = (0, false);
@@ -105,5 +136,6 @@ impl Running {
             true => ledger.unsampled.add(column.index, events),
             false => ledger.here.add(column.index, events),
         }
+        (records == 1 && self.plan.counter.precise_ip != 0).then_some(self.last.address)
     }
 }

@@ -40,6 +40,7 @@ const EXCLUDE_HYPERVISOR: u64 = 1 << 6;
 const FREQUENCY: u64 = 1 << 10;
 const PRECISE_IP_SHIFT: u32 = 15;
 const WATERMARK: u64 = 1 << 14;
+const SAMPLE_IP: u64 = 1;
 const SAMPLE_READ: u64 = 1 << 4;
 const READ_TIME_ENABLED_AND_RUNNING: u64 = 3;
 const FLAG_CLOSE_ON_EXEC: usize = 8;
@@ -49,6 +50,8 @@ const RECORD_LOST: u32 = 2;
 const RECORD_THROTTLE: u32 = 5;
 const RECORD_SAMPLE: u32 = 9;
 /// Offsets in `perf_event_mmap_page`.
+const HARDWARE_INDEX: usize = 8;
+const COUNT: usize = 16;
 const DATA_HEAD: usize = 1024;
 const DATA_TAIL: usize = 1032;
 
@@ -66,6 +69,8 @@ pub(super) enum Record {
 /// All zero unless the event was opened with readings.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Reading {
+    /// Of the instruction that caused the overflow, as exactly as `precise_ip` asks.
+    pub address: u64,
     pub count: u64,
     pub enabled_ns: u64,
     pub running_ns: u64,
@@ -146,6 +151,13 @@ impl Ring {
         self.word(DATA_HEAD).load(Acquire) != self.word(DATA_TAIL).load(Relaxed)
     }
 
+    /// The count when the thread was last put on a CPU, unless part of it is in a register.
+    pub fn count_at_switch(&self) -> Option<u64> {
+        // The index is the upper half of its word.
+        let is_in_register = self.word(HARDWARE_INDEX).load(Acquire) >> 32 != 0;
+        (!is_in_register).then(|| self.word(COUNT).load(Relaxed))
+    }
+
     #[inline]
     pub fn drain(&mut self, mut take: impl FnMut(Record)) {
         let head = self.word(DATA_HEAD).load(Acquire);
@@ -159,9 +171,10 @@ impl Ring {
             match kind {
                 RECORD_SAMPLE if bytes == 8 => take(Record::Sample(Reading::default())),
                 RECORD_SAMPLE => take(Record::Sample(Reading {
-                    count: field(1),
-                    enabled_ns: field(2),
-                    running_ns: field(3),
+                    address: field(1),
+                    count: field(2),
+                    enabled_ns: field(3),
+                    running_ns: field(4),
                 })),
                 RECORD_LOST => take(Record::Lost(field(2))),
                 RECORD_THROTTLE => take(Record::Throttled),
@@ -198,7 +211,7 @@ fn attributes(event: &Counter, rate: Rate, readings: bool) -> Attributes {
         size: size_of::<Attributes>() as u32,
         config: event.config,
         period_or_frequency,
-        sample_type: u64::from(readings) * SAMPLE_READ,
+        sample_type: u64::from(readings) * (SAMPLE_IP | SAMPLE_READ),
         read_format: u64::from(readings) * READ_TIME_ENABLED_AND_RUNNING,
         flags: DISABLED | WATERMARK | rate_flag | exclusions | precision,
         // Each overflow signals in any case. The ring's own wake-ups would only add to them.

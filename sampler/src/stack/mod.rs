@@ -5,6 +5,7 @@ mod maps;
 mod memory;
 mod modules;
 mod registry;
+mod skid;
 
 use hprun_profile::{Break, Location};
 use hprun_unwind::{Registers, Unwinder};
@@ -45,8 +46,14 @@ pub(crate) struct Walk<'a> {
 }
 
 impl Walker {
+    /// `precise` is the instruction that a counter blames for the sample, if one does.
     #[inline]
-    pub fn walk(&mut self, registers: &Registers, bounds: StackBounds) -> Walk<'_> {
+    pub fn walk(
+        &mut self,
+        registers: &Registers,
+        precise: Option<u64>,
+        bounds: StackBounds,
+    ) -> Walk<'_> {
         let follows_unloading = self.modules.forget_if_stale();
         if follows_unloading {
             self.unwinder.forget();
@@ -69,6 +76,16 @@ impl Walker {
             frames[HALF..MAX_DEPTH].rotate_left(depth % HALF);
             frames[HALF] = ELIDED;
         }
+        let mut is_guessed = outcome.guessed;
+        if let Some(precise) = precise.filter(|precise| *precise != frames[0]) {
+            let function_of = |address| self.modules.find(address)?.module.function_start(address);
+            if let Some(corrected) =
+                skid::correct(&mut frames[..MAX_DEPTH], count, precise, function_of)
+            {
+                count = corrected.count;
+                is_guessed |= corrected.is_guessed;
+            }
+        }
         if let Some(reason) = outcome.broken {
             frames[count] = FIRST_BREAK + stored_reason(reason) as u64;
             count += 1;
@@ -78,7 +95,7 @@ impl Walker {
             modules: &mut self.modules,
             depth,
             is_partial: outcome.broken.is_some(),
-            is_guessed: outcome.guessed,
+            is_guessed,
             follows_unloading,
         }
     }

@@ -75,6 +75,14 @@ impl ModuleCache {
         Some(entry.location(address))
     }
 
+    pub fn are_in_one_module(&mut self, first: u64, second: u64) -> bool {
+        let mut module_of = |address| match self.locate(address)? {
+            Location::Code { module, .. } => Some(module),
+            _ => None,
+        };
+        module_of(first).is_some_and(|module| module_of(second) == Some(module))
+    }
+
     #[cold]
     fn locate_new(&mut self, address: u64) -> Option<Location> {
         match self.find(address) {

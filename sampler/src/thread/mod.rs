@@ -1,6 +1,8 @@
 //! A measured thread: its stacks, its life, and the lock under which its state is used.
 
 mod budget;
+mod calls;
+mod hooks;
 mod pool;
 mod recorder;
 mod sampling;
@@ -15,12 +17,12 @@ use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
-use hprun_unwind::Registers;
 use rustix::io::Errno;
 
 use crate::sources::{CpuTime, Source};
 use crate::sys::{self, SignalsBlocked, THIS_THREAD};
-use crate::{FILE, Local, Measurement, StackBounds, arch, is_paused};
+use crate::{FILE, Local, Measurement, StackBounds, arch};
+use calls::Calls;
 use recorder::{Recorder, Workspace};
 use sampling::Sampling;
 use signal_stack::SignalStack;
@@ -58,6 +60,7 @@ pub struct Thread {
     pub handover: [AtomicUsize; 5],
     pub starts: AtomicU32,
     links: pool::Links,
+    calls: Calls,
     workspace: UnsafeCell<Workspace>,
 }
 
@@ -143,7 +146,7 @@ impl Thread {
                 Start::Eager | Start::InStorm => CpuTime::of_new_thread(),
             };
             let recorder = Recorder::new(measurement, workspace, bounds, tid);
-            let sampling = place.write(Sampling::new(recorder, cpu_time));
+            let sampling = place.write(Sampling::new(recorder, cpu_time, &self.calls));
             if start != Start::InStorm {
                 sampling.recorder.list_thread();
             }
@@ -214,27 +217,6 @@ impl Thread {
     pub fn set_signal_stack(&self, new: Option<&libc::stack_t>) -> Result<libc::stack_t, Errno> {
         let _blocked = SignalsBlocked::begin();
         self.signal_stack.set_for_program(new)
-    }
-
-    /// Under REALTIME, marks the calling thread as waiting in the function that `registers` are of.
-    pub fn begin_wait(&self, registers: &Registers) -> Option<usize> {
-        if is_paused() {
-            return None;
-        }
-        self.with_sampling(&SignalsBlocked::begin(), |it| {
-            let number = it.waiting.as_mut()?.begin_call(&mut it.recorder, registers);
-            let measurement = it.recorder.measurement;
-            measurement.write_out_if_due(measurement.now_ns());
-            number
-        })?
-    }
-
-    pub fn end_wait(&self, registers: &Registers, number: usize) {
-        self.with_sampling(&SignalsBlocked::begin(), |it| {
-            if let Some(waiting) = &mut it.waiting {
-                waiting.end_call(&mut it.recorder, registers, number);
-            }
-        });
     }
 
     /// Charges every thread's time since its last signal, as the process ends or calls exec.

@@ -33,6 +33,13 @@ pub(super) struct Recorder {
     writer: Option<ThreadWriter<'static>>,
 }
 
+/// Why a stack is walked.
+#[derive(Clone, Copy)]
+pub(super) enum Visit {
+    Sample { precise_address: Option<u64> },
+    Wait,
+}
+
 /// Only one thread writes a counter at a time, so this needs no locked instruction.
 #[inline]
 pub(super) fn increase(counter: &AtomicU64, amount: u64) {
@@ -84,7 +91,11 @@ impl Recorder {
 
     /// Walks the stack and makes it the thread's latest. A sample is counted, and a wait is not.
     #[inline]
-    pub fn visit(&mut self, registers: &Registers, now_ns: u64, is_sample: bool) -> Option<Node> {
+    pub fn visit(&mut self, registers: &Registers, now_ns: u64, reason: Visit) -> Option<Node> {
+        let (is_sample, precise) = match reason {
+            Visit::Sample { precise_address } => (true, precise_address),
+            Visit::Wait => (false, None),
+        };
         self.list_thread();
         let Some(writer) = &mut self.writer else {
             FILE.header()?
@@ -93,7 +104,7 @@ impl Recorder {
             return None;
         };
         let record = writer.record();
-        let walk = self.workspace.walker.walk(registers, self.bounds);
+        let walk = self.workspace.walker.walk(registers, precise, self.bounds);
         let (is_partial, is_guessed) = (walk.is_partial, walk.is_guessed);
         self.depth = walk.depth;
         let node = self.workspace.tree.node_of(walk, writer, now_ns);
@@ -109,6 +120,13 @@ impl Recorder {
         }
         writer.set_latest(node, now_ns);
         Some(node)
+    }
+
+    pub fn are_in_one_module(&mut self, first: u64, second: u64) -> bool {
+        self.workspace
+            .walker
+            .modules
+            .are_in_one_module(first, second)
     }
 
     /// Empties `account` into `node`.

@@ -7,7 +7,8 @@ use hprun_unwind::Registers;
 use rustix::fs::{Mode, OFlags};
 
 use super::budget::Budget;
-use super::recorder::{Recorder, increase};
+use super::calls::Calls;
+use super::recorder::{Recorder, Visit, increase};
 use super::waiting::Waiting;
 use crate::sources::{Counters, CpuTime, Ledger, Source};
 use crate::stack::read_code;
@@ -19,22 +20,22 @@ use crate::{Text, is_paused};
 pub(super) struct Sampling {
     budget: Budget,
     previous_signal_ns: u64,
-    pub waiting: Option<Waiting>,
     cpu_time: CpuTime,
     pub recorder: Recorder,
     ledger: Ledger,
     counters: Counters,
+    pub waiting: Option<Waiting>,
 }
 
 impl Sampling {
-    pub fn new(recorder: Recorder, cpu_time: CpuTime) -> Self {
+    pub fn new(recorder: Recorder, cpu_time: CpuTime, calls: &'static Calls) -> Self {
         let now_ns = recorder.measurement.now_ns();
         let time = recorder.measurement.plan.time.as_ref();
         let off_cpu = time.and_then(|time| time.off_cpu);
         Self {
             budget: Budget::default(),
             previous_signal_ns: now_ns,
-            waiting: off_cpu.map(|column| Waiting::new(column.index, now_ns)),
+            waiting: off_cpu.map(|column| Waiting::new(column.index, calls)),
             cpu_time,
             recorder,
             ledger: Ledger::default(),
@@ -74,8 +75,14 @@ impl Sampling {
         }
         let registers = Registers::from_context(context);
         self.collect(&registers, source, start_ns);
-        self.charge_markers(THIS_THREAD, start_ns);
+        let is_in_call = measurement.places_waits()
+            && (self.waiting.as_mut())
+                .is_some_and(|waiting| waiting.before_sample(&mut self.recorder, registers.pc()));
+        self.charge_markers(start_ns);
         let has_walked = !self.ledger.here.is_empty() && self.charge_stack(&registers, start_ns);
+        if is_in_call && let Some(waiting) = &self.waiting {
+            waiting.show_call(&self.recorder);
+        }
 
         let elapsed_ns = measurement.now_ns() - start_ns;
         if has_walked {
@@ -109,7 +116,7 @@ impl Sampling {
     }
 
     #[inline]
-    fn charge_markers(&mut self, tid: u32, now_ns: u64) {
+    fn charge_markers(&mut self, now_ns: u64) {
         if is_paused() {
             self.ledger = Ledger::default();
         }
@@ -119,9 +126,6 @@ impl Sampling {
             ..
         } = &mut self.ledger;
         let recorder = &mut self.recorder;
-        if let Some(waiting) = &mut self.waiting {
-            waiting.settle(recorder, tid, now_ns);
-        }
         recorder.charge_marker(Location::Unsampled, unsampled, now_ns);
         recorder.charge_marker(Location::UnplacedSystemTime, unplaced_system_time, now_ns);
     }
@@ -135,7 +139,11 @@ impl Sampling {
                 .inspect(|record| increase(&record.skipped, 1));
             return false;
         }
-        match self.recorder.visit(registers, now_ns, true) {
+        let precise_address = self.counters.precise_address();
+        match self
+            .recorder
+            .visit(registers, now_ns, Visit::Sample { precise_address })
+        {
             Some(node) => self.recorder.charge(node, &mut self.ledger.here, now_ns),
             None => self.ledger.here.clear(),
         }
@@ -167,8 +175,11 @@ impl Sampling {
             Some(time) => self.cpu_time.settle(time, tid, &mut self.ledger),
             None => CpuClock::Exact.read(tid),
         };
-        self.counters.collect(&mut self.ledger);
-        self.charge_markers(tid, now_ns);
+        self.counters.settle(tid, &mut self.ledger);
+        if let Some(waiting) = &mut self.waiting {
+            waiting.settle(&mut self.recorder, tid);
+        }
+        self.charge_markers(now_ns);
         if let Some(node) = self.recorder.latest_sample {
             self.recorder.charge(node, &mut self.ledger.here, now_ns);
         }

@@ -1,0 +1,76 @@
+//! What the wrappers of blocking calls ask of their thread.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use hprun_unwind::Registers;
+
+use super::Thread;
+use super::calls::Call;
+use super::recorder::Recorder;
+use super::waiting::Waiting;
+use crate::Measurement;
+use crate::sys::{self, SignalsBlocked};
+
+impl Thread {
+    /// Says that the calling thread, which this is, is about to wait in `callee`. Returns what
+    /// `end_wait` takes.
+    #[inline(always)]
+    pub fn begin_wait(&self, callee: u64, registers: &Registers) -> Option<u64> {
+        let measurement = Measurement::current().filter(|it| it.places_waits())?;
+        let mut monotonic_ns = sys::monotonic_ns();
+        if let Some((site, since_ns)) = self.calls.current() {
+            self.close_call(since_ns, monotonic_ns, |waiting, recorder, waited_ns| {
+                waiting.charge_site(recorder, site, waited_ns);
+            });
+        }
+        let call = Call::new(callee, registers.sp());
+        if self.calls.knows(call, monotonic_ns) {
+            return Some(
+                self.calls
+                    .open(call, monotonic_ns, measurement.wall_ns(monotonic_ns)),
+            );
+        }
+        self.with_waiting(|waiting, recorder| {
+            waiting.learn_site(recorder, call, registers)?;
+            monotonic_ns = sys::monotonic_ns();
+            let wall_ns = measurement.wall_ns(monotonic_ns);
+            let since_ns = self.calls.open(call, monotonic_ns, wall_ns);
+            measurement.write_out_if_due(wall_ns);
+            Some(since_ns)
+        })?
+    }
+
+    #[inline(always)]
+    pub fn end_wait(&self, since_ns: u64, registers: &Registers) {
+        if Measurement::current().is_some() {
+            self.close_call(
+                since_ns,
+                sys::monotonic_ns(),
+                |waiting, recorder, waited_ns| {
+                    waiting.charge_caller(recorder, registers, waited_ns);
+                },
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn close_call(
+        &self,
+        since_ns: u64,
+        monotonic_ns: u64,
+        charge: impl FnOnce(&mut Waiting, &mut Recorder, u64),
+    ) {
+        let waited_ns = self
+            .calls
+            .close(since_ns, self.tid.load(Relaxed), monotonic_ns);
+        if waited_ns != 0 {
+            self.with_waiting(|waiting, recorder| charge(waiting, recorder, waited_ns));
+        }
+    }
+
+    fn with_waiting<T>(&self, action: impl FnOnce(&mut Waiting, &mut Recorder) -> T) -> Option<T> {
+        self.with_sampling(&SignalsBlocked::begin(), |it| {
+            Some(action(it.waiting.as_mut()?, &mut it.recorder))
+        })?
+    }
+}

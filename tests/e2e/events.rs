@@ -1,0 +1,174 @@
+//! Counters. Software events take the same path through the runtime as hardware ones.
+
+use crate::support::*;
+
+tests![
+    page_faults_match_a_known_count,
+    a_frequency_still_gives_counts,
+    several_events_give_several_columns,
+    cycles_work_or_fall_back_with_one_warning,
+    hardware_counters_give_instructions_per_cycle,
+    bad_events_are_refused_before_the_program_starts,
+    the_list_agrees_with_what_is_accepted,
+];
+
+/// Whether `hprun -L` says that the event works here.
+fn works(event: &str) -> bool {
+    let list = Scratch::new()
+        .hprun()
+        .unprivileged()
+        .arg("-L")
+        .run()
+        .success();
+    let mut rows = list
+        .stdout
+        .lines()
+        .map(|row| Vec::from_iter(row.split_whitespace()));
+    let row = rows.find(|row| row.first() == Some(&event));
+    row.unwrap_or_else(|| panic!("no {event} in {list}"))[1] == "yes"
+}
+
+fn require_event(event: &str) {
+    if !works(event) {
+        skip(format!("this machine cannot sample {event}"));
+    }
+}
+
+fn measure(scratch: &Scratch, options: &[&str]) -> Outcome {
+    let program = Fixture::new("events/faults.c").build();
+    scratch
+        .hprun()
+        .unprivileged()
+        .args(options)
+        .arg(program)
+        .run()
+        .success()
+}
+
+#[track_caller]
+fn assert_faults(folded: &Folded, tolerance: u64) {
+    for (function, faults) in [("many_faults", 30_000), ("few_faults", 10_000)] {
+        let counted = folded.self_value(function);
+        assert!(
+            counted.abs_diff(faults) <= tolerance,
+            "{function}:\n{folded}"
+        );
+    }
+}
+
+fn page_faults_match_a_known_count() {
+    require_event("page-faults");
+    for (event, tolerance) in [
+        ("page-faults@100", 200),
+        ("perf::PERF_COUNT_SW_PAGE_FAULTS@1", 60),
+    ] {
+        let scratch = Scratch::new();
+        measure(&scratch, &["-e", event]);
+        assert_faults(&scratch.profile().folded(), tolerance);
+    }
+}
+
+fn a_frequency_still_gives_counts() {
+    require_event("page-faults");
+    let scratch = Scratch::new();
+    measure(&scratch, &["-e", "page-faults@f5000"]);
+    let folded = scratch.profile().folded();
+    assert_faults(&folded, 4000);
+    assert!((40_000..41_000).contains(&folded.total()), "{folded}");
+}
+
+fn several_events_give_several_columns() {
+    require_event("page-faults");
+    let scratch = Scratch::new();
+    measure(
+        &scratch,
+        &[
+            "-e",
+            "cputime@1000",
+            "-e",
+            "faults@100",
+            "-e",
+            "minor-faults@250",
+        ],
+    );
+    let profile = scratch.profile();
+    assert_faults(&profile.folded_with(&["--event", "page-faults"]), 200);
+    assert_faults(&profile.folded_with(&["--event", "minor-faults"]), 500);
+    let time = profile.folded_with(&["--event", "CPUTIME"]);
+    assert!((time.seconds("compute") - 0.2).abs() < 0.04, "{time}");
+
+    let table = profile.hpprof(&["report", "--view", "flat", "--format", "csv"]);
+    let header = table.stdout.lines().next().unwrap();
+    assert!(
+        header.contains("page-faults") && header.contains("minor-faults"),
+        "{table}"
+    );
+}
+
+fn cycles_work_or_fall_back_with_one_warning() {
+    let has_counters = works("cycles");
+    for event in ["cycles", "PAPI_TOT_CYC"] {
+        let scratch = Scratch::new();
+        let outcome = measure(&scratch, &["-t", "-e", event]);
+        let warnings = outcome.stderr.matches("sampling CPUTIME instead").count();
+        assert_eq!(warnings, usize::from(!has_counters), "{outcome}");
+        let profile = scratch.profile();
+        assert!(profile.folded().self_value("compute") > 0);
+        let report = profile.hpprof(&["report"]);
+        assert_eq!(report.stdout.contains("CPUTIME"), !has_counters, "{report}");
+        assert!(report.stdout.contains(event), "{report}");
+    }
+}
+
+fn hardware_counters_give_instructions_per_cycle() {
+    require_event("instructions");
+    let scratch = Scratch::new();
+    measure(
+        &scratch,
+        &["-e", "cycles@f1000", "-e", "PAPI_TOT_INS@1000003"],
+    );
+    let count = |event| {
+        let folded = scratch.profile().folded_with(&["--event", event]);
+        folded.self_value("compute") as f64
+    };
+    // Each step is a handful of instructions that wait for one multiplication.
+    let per_cycle = count("instructions") / count("cycles");
+    assert!((0.3..3.0).contains(&per_cycle), "{per_cycle}");
+}
+
+fn bad_events_are_refused_before_the_program_starts() {
+    for (event, message) in [
+        ("instrucions", "did you mean instructions?"),
+        ("gpu=nvidia", "GPU"),
+        ("MEMLEAK", "MEMLEAK"),
+        ("CPUTIME@0", "above zero"),
+    ] {
+        let scratch = Scratch::new();
+        let outcome = scratch.hprun().args(["-e", event, "echo", "ran"]).run();
+        assert!(
+            !outcome.status.success() && outcome.stdout.is_empty(),
+            "{outcome}"
+        );
+        assert!(outcome.stderr.contains(message), "{outcome}");
+        assert!(scratch.profiles().is_empty());
+    }
+}
+
+fn the_list_agrees_with_what_is_accepted() {
+    for event in [
+        "REALTIME",
+        "major-faults",
+        "task-clock",
+        "instructions",
+        "PAPI_L1_DCM",
+        "IO",
+    ] {
+        let scratch = Scratch::new();
+        let outcome = scratch
+            .hprun()
+            .unprivileged()
+            .args(["-e", event, "true"])
+            .run();
+        assert_eq!(outcome.status.success(), works(event), "{outcome}");
+    }
+}
