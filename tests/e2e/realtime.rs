@@ -71,6 +71,10 @@ fn openmp_waits_are_placed() {
         let folded = measure(&Scratch::new(), program, "REALTIME");
         // The second thread's last 0.3 s, idle in the pool, are placed as well.
         assert!(folded.seconds("[unplaced wait]") < 0.15, "{folded}");
+        assert!(
+            folded.seconds("at_a_barrier;GOMP_barrier") > 0.2,
+            "{folded}"
+        );
     }
 }
 

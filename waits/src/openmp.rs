@@ -70,7 +70,7 @@ unsafe extern "C" fn GOMP_parallel(
             master: libc::pthread_self(),
             masters_wait: Cell::default(),
         };
-        let run = end_of_parallel_region as *const c_void as usize;
+        let run = omp_implicit_barrier as *const c_void as usize;
         PARALLEL.call(
             [run, &raw const region as usize, threads, flags, 0, 0],
             false,
@@ -80,7 +80,8 @@ unsafe extern "C" fn GOMP_parallel(
     0
 }
 
-unsafe extern "C" fn end_of_parallel_region(region: &Region) {
+/// Reports show this name for the wait that follows the body.
+unsafe extern "C" fn omp_implicit_barrier(region: &Region) {
     // SAFETY: the program gave this function for this data.
     unsafe { (region.body)(region.data) };
     // SAFETY: any address is a valid `usize`.

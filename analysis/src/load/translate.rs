@@ -103,14 +103,14 @@ impl<'a, N: Numbers> Translator<'a, N> {
         })
     }
 
-    fn is_runtime(&self, location: Location) -> bool {
+    fn has_flag(&self, location: Location, flag: ModuleFlags) -> bool {
         let Location::Code { module, .. } = location else {
             return false;
         };
         self.image
             .modules
             .get(module as usize)
-            .is_some_and(|module| module.flags.contains(ModuleFlags::RUNTIME))
+            .is_some_and(|module| module.flags.contains(flag))
     }
 
     /// A path that the job's tree lacks, as in a file that has grown, ends at its last known frame.
@@ -124,7 +124,9 @@ impl<'a, N: Numbers> Translator<'a, N> {
         for (index, node) in thread.nodes.iter().enumerate().skip(1) {
             let outer: Mapped = mapped[node.parent as usize];
             let (parent, place) = (outer.for_children, self.place(node.location));
-            let is_runtime = self.is_runtime(node.location);
+            // Our wrappers read the clock, which the program must not seem to do.
+            let is_runtime = self.has_flag(node.location, ModuleFlags::RUNTIME)
+                || outer.wrapper.is_some() && self.has_flag(node.location, ModuleFlags::VDSO);
             let mut child = |place: Option<Place>| {
                 place
                     .and_then(|place| self.numbers.child(parent, place))

@@ -79,6 +79,17 @@ impl Numbering {
 
     /// One of hprun's frames that ends a stack: it stands for the C library's function that it wraps.
     fn wrapper(&mut self, name: &str) -> Frame {
+        // The wrappers of stdio's and libgomp's inner calls are not exported, so they have paths.
+        let is_inner = ["hprun_waits::stdio::", "hprun_waits::openmp::"]
+            .iter()
+            .any(|path| name.starts_with(path));
+        let name = match name.rsplit_once("::") {
+            Some((_, function)) if is_inner => function,
+            _ => name,
+        };
+        if is_inner && (name.starts_with("GOMP_") || name.starts_with("omp_")) {
+            return bare_frame(self.number(bare_function(name, None, Role::OpenMpRuntime)));
+        }
         let is_wrapper = !name.contains("hprun")
             && name
                 .bytes()
