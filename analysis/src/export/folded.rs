@@ -6,78 +6,33 @@ use std::io::Write;
 use anyhow::Result;
 use itertools::Itertools;
 
-use crate::model::{Detail, Job, Marker, NodeId, Unit};
+use super::parts::{Per, for_each_part};
+use super::stacks::Stacks;
+use crate::model::{Detail, Job, Marker, Unit};
 use crate::output::terminal::harmless;
-use crate::scopes::{ScopeId, ScopeTree, Shape};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Per {
-    Rank,
-    Thread,
-}
-
-pub fn write(job: &Job, per: Option<Per>, full_names: bool, out: &mut dyn Write) -> Result<()> {
+pub fn write(job: &Job, per: Per, full_names: bool, out: &mut dyn Write) -> Result<()> {
+    let stacks = Stacks::new(job, full_names);
     let names = job
         .symbols
         .functions
         .iter()
         .map(|function| harmless(&function.bare_name(full_names)).replace(';', ":"));
-    let stacks = Stacks {
-        tree: ScopeTree::new(job, &Shape::default()),
-        names: names.collect(),
-        unit: job.measure.unit,
-    };
-    let Some(per) = per else {
-        let values = job
-            .values()
-            .into_iter()
-            .enumerate()
-            .map(|(node, value)| (NodeId::new(node), value));
-        return stacks.write("", values, out);
-    };
-    for process in &job.processes {
-        let threads = job.read(process, Detail::Values)?;
-        if per == Per::Rank {
-            let values = threads
-                .iter()
-                .flat_map(|(_, profile)| profile.values(&job.measure));
-            stacks.write(&format!("{};", process.label()), values, out)?;
-            continue;
-        }
-        for (thread, profile) in &threads {
-            stacks.write(
-                &format!("{};thread {};", process.label(), thread.number),
-                profile.values(&job.measure),
-                out,
-            )?;
-        }
-    }
-    Ok(())
-}
-
-struct Stacks {
-    tree: ScopeTree,
-    names: Vec<String>,
-    unit: Unit,
-}
-
-impl Stacks {
-    fn write(
-        &self,
-        prefix: &str,
-        values: impl Iterator<Item = (NodeId, u64)>,
-        out: &mut dyn Write,
-    ) -> Result<()> {
-        let by_scope = values
-            .filter(|&(_, value)| value > 0)
-            .map(|(node, value)| (self.tree.scope_of(node), value));
+    let names = names.chain([Marker::Root.name().to_owned()]).collect_vec();
+    for_each_part(job, per, Detail::Values, |part| {
+        let process = part.process.map(|process| format!("{};", process.label()));
+        let thread = part
+            .thread
+            .map(|thread| format!("thread {};", thread.number));
+        let prefix: String = process.into_iter().chain(thread).collect();
         // Two functions may have one name, and their stacks are then one line.
         let mut lines: BTreeMap<Vec<&str>, u64> = BTreeMap::new();
-        for (scope, value) in by_scope.into_grouping_map().sum() {
-            *lines.entry(self.stack(scope)).or_default() += value;
+        for (stack, value) in stacks.weighed(job, &part.profile) {
+            let stack = stack.into_iter().map(|label| names[label].as_str());
+            *lines.entry(stack.collect()).or_default() += value;
         }
         for (stack, value) in lines {
-            let value = match self.unit {
+            let value = match job.measure.unit {
                 Unit::Nanoseconds => (value + 500) / 1000,
                 Unit::Events => value,
             };
@@ -86,18 +41,5 @@ impl Stacks {
             }
         }
         Ok(())
-    }
-
-    fn stack(&self, scope: ScopeId) -> Vec<&str> {
-        let functions = self
-            .tree
-            .path_to_root(scope)
-            .filter_map(|id| self.tree.function(id));
-        let mut stack = functions
-            .map(|function| self.names[function.index()].as_str())
-            .collect_vec();
-        stack.extend(stack.is_empty().then_some(Marker::Root.name()));
-        stack.reverse();
-        stack
-    }
+    })
 }
