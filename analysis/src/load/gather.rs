@@ -101,13 +101,16 @@ impl Gathered {
             site: site(place),
         });
         let modules = addresses.modules.iter().cloned().collect_vec();
+        let tree = Tree {
+            nodes: nodes.collect(),
+        };
+        let mut symbols = symbols::resolve(&modules, &places, search);
+        symbols::learn_from_callers(&mut symbols, &tree);
         let record = Record {
             experiment,
             metrics: addresses.metrics.clone(),
-            symbols: symbols::resolve(&modules, &places, search),
-            tree: Tree {
-                nodes: nodes.collect(),
-            },
+            symbols,
+            tree,
             totals,
             worlds: World::survey(&processes),
             started_ns: processes

@@ -104,6 +104,8 @@ pub struct Function {
     pub role: Role,
     /// For an outlined OpenMP region or task, the name of the function that it was written in.
     pub region_of: Option<String>,
+    /// For an unnamed function, what its callers tell of it: `main`, or `via memcpy`.
+    pub hint: Option<String>,
 }
 
 impl FunctionId {
@@ -112,6 +114,19 @@ impl FunctionId {
 }
 
 impl Function {
+    /// One of which only a name is known.
+    pub fn bare(name: &str, module: Option<ModuleId>, role: Role) -> Self {
+        Self {
+            name: name.to_owned(),
+            signature: name.to_owned(),
+            module,
+            source: None,
+            role,
+            region_of: None,
+            hint: None,
+        }
+    }
+
     /// Whether it is known only as `module+0xOFFSET`.
     pub fn is_unnamed(&self) -> bool {
         self.name.contains("+0x")
@@ -211,9 +226,32 @@ pub struct Site {
     /// The function that holds the instruction, then those inlined there, outermost first. Never empty.
     pub frames: Vec<Frame>,
     pub code: Option<CodeId>,
+    /// For a call, the symbol of another module that it leads to.
+    pub import: Option<String>,
+    /// For a call to a function that ends by jumping into MPI or OpenMP: the frames at that jump,
+    /// which no stack has.
+    pub passed: Vec<Frame>,
+    /// The MPI function that `import` is.
+    pub mpi_call: Option<FunctionId>,
 }
 
 impl Site {
+    pub fn new(place: Place, frames: Vec<Frame>) -> Self {
+        Self {
+            place,
+            frames,
+            code: None,
+            import: None,
+            passed: Vec::new(),
+            mpi_call: None,
+        }
+    }
+
+    /// The frame that entered MPI or OpenMP, if this call leads there.
+    pub fn last_caller(&self) -> &Frame {
+        self.passed.last().unwrap_or(self.innermost())
+    }
+
     /// The function that was really called.
     pub fn outermost(&self) -> &Frame {
         &self.frames[0]
@@ -232,6 +270,17 @@ pub struct Frame {
     pub line: Option<SourceLine>,
     /// The loops of `function` around that line, outermost first.
     pub loops: Vec<Loop>,
+}
+
+impl Frame {
+    pub fn bare(function: FunctionId) -> Self {
+        Self {
+            function,
+            inlined: false,
+            line: None,
+            loops: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -279,9 +328,15 @@ impl Symbols {
     pub fn function_label(&self, id: FunctionId, full: bool) -> String {
         let function = &self[id];
         let Some(parent) = &function.region_of else {
-            return function.bare_name(full);
+            let hint = function
+                .hint
+                .iter()
+                .map(|hint| format!(" ({})", shorten_templates(hint)));
+            return function.bare_name(full) + &hint.collect::<String>();
         };
-        let parent = if full {
+        let parent = if parent.is_empty() {
+            "[unknown]".to_owned()
+        } else if full {
             parent.clone()
         } else {
             shorten_templates(parent)

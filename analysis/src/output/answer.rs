@@ -93,7 +93,7 @@ impl Answer {
     pub fn lines(&self, screen: &Screen) -> impl Iterator<Item = String> {
         self.blocks.iter().flat_map(|block| match block {
             Block::Paragraph(tone, text) => screen.paragraph(*tone, text),
-            Block::Table(_, table) => screen.table(table),
+            Block::Table(_, table) => super::layout::lines(table, screen),
             Block::Fact(..) => Vec::new(),
         })
     }

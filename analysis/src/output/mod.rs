@@ -2,12 +2,14 @@
 
 mod answer;
 mod destination;
+mod layout;
 pub mod numbers;
+mod screen;
+mod shorten;
 mod table;
 pub mod terminal;
-mod text;
 
 pub use answer::{Answer, Format, Tone};
 pub use destination::Destination;
+pub use screen::Screen;
 pub use table::{Cell, Columns, Table};
-pub use text::Screen;

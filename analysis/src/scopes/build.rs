@@ -25,6 +25,8 @@ const START_UP: &[&str] = &[
 enum Inside {
     StartUp,
     Program,
+    /// One of the system's, whose unnamed functions belong to their caller.
+    Library,
     /// With the module that made the call: MPI may call back into it.
     Mpi(Option<ModuleId>),
     /// With the function that time here is shown as.
@@ -90,8 +92,12 @@ impl Walk<'_> {
         match openers {
             Some(openers) => {
                 for &(call, share) in openers {
-                    let opener = self.cursors[self.of_node[call.index()].start];
-                    self.pass(node, Cursor { share, ..opener });
+                    let mut cursor = Cursor {
+                        share,
+                        ..self.cursors[self.of_node[call.index()].start]
+                    };
+                    self.enter_all(&mut cursor, &self.job.site(call).passed);
+                    self.pass(node, cursor);
                 }
             }
             None => {
@@ -135,23 +141,42 @@ impl Walk<'_> {
     }
 
     fn pass(&mut self, node: NodeId, mut cursor: Cursor) {
-        let frames = &self.job.site(node).frames;
-        if !self.shape.fold_runtimes || self.is_shown(&mut cursor, &frames[0]) {
-            if let Inside::Mpi(_) = cursor.inside {
-                cursor.scope = self.call(cursor, frames[0].function, false);
-                cursor.line = None;
+        let site = self.job.site(node);
+        if !self.shape.fold_runtimes {
+            self.enter_all(&mut cursor, &site.frames);
+            return self.cursors.push(cursor);
+        }
+        let (function, call) = (
+            self.job.function_at(node),
+            self.job.site(self.job.tree[node].parent),
+        );
+        if cursor.inside == Inside::Program && (function.role.is_mpi() || function.role.is_openmp())
+        {
+            self.enter_all(&mut cursor, &call.passed);
+        }
+        if self.is_shown(&mut cursor, site.outermost()) {
+            if function.role == Role::Program {
+                self.enter_all(&mut cursor, &site.frames);
             } else {
-                let count = if self.shape.hide_inlined {
-                    1
-                } else {
-                    frames.len()
-                };
-                frames[..count]
-                    .iter()
-                    .for_each(|frame| self.enter(&mut cursor, frame));
+                // An MPI function may have left the stack by jumping to an internal one.
+                let named = call.mpi_call.filter(|_| function.role == Role::MpiInternal);
+                cursor.scope = self.call(cursor, named.unwrap_or(site.outermost().function), false);
+                cursor.line = None;
             }
         }
         self.cursors.push(cursor);
+    }
+
+    fn enter_all(&mut self, cursor: &mut Cursor, frames: &[Frame]) {
+        let count = if self.shape.hide_inlined {
+            1
+        } else {
+            frames.len()
+        };
+        frames
+            .iter()
+            .take(count)
+            .for_each(|frame| self.enter(cursor, frame));
     }
 
     /// Follows the stack into and out of the runtimes.
@@ -185,6 +210,10 @@ impl Walk<'_> {
             (Inside::OpenMp(_), Role::Program) => (Inside::Program, true),
             (Inside::OpenMp(_), _) => (cursor.inside, false),
             (_, Role::OpenMpRuntime) => (Inside::OpenMp(FunctionId::OPENMP_WAITING), false),
+            (Inside::Library, Role::System | Role::Io) if function.is_unnamed() => {
+                (Inside::Library, false)
+            }
+            (_, Role::System | Role::Io) => (Inside::Library, true),
             _ => (Inside::Program, true),
         };
         cursor.inside = inside;

@@ -69,7 +69,7 @@ impl Regions {
                     .or_default()
                     .push(call),
                 Position::Opening(call) => by_parent
-                    .entry(&job.symbols[job.site(call).innermost().function].name)
+                    .entry(&job.symbols[job.site(call).last_caller().function].name)
                     .or_default()
                     .push(call),
                 _ => {}

@@ -9,6 +9,8 @@ use crate::model::{Code, Found};
 pub struct DescribedFunction {
     pub name: Name,
     pub source: Option<(String, u32)>,
+    /// It is the program's entry point.
+    pub is_entry: bool,
 }
 
 #[derive(Clone)]
@@ -24,23 +26,38 @@ pub struct DescribedFrame {
     pub loops: Vec<DescribedLoop>,
 }
 
-/// Neighbouring addresses of one function: for each, its frames, outermost first.
+/// The parts of a [`crate::model::Site`].
+#[derive(Default)]
+pub struct DescribedSite {
+    pub frames: Vec<DescribedFrame>,
+    pub import: Option<String>,
+    pub passed: Vec<DescribedFrame>,
+}
+
+/// Neighbouring addresses of one function.
 pub struct DescribedRun {
-    pub sites: Vec<Vec<DescribedFrame>>,
+    pub sites: Vec<DescribedSite>,
     pub code: Option<Code>,
 }
 
 impl DescribedRun {
     /// One address of which only a name is known.
     pub fn named(name: Name) -> Self {
-        let function = Arc::new(DescribedFunction { name, source: None });
+        let function = Arc::new(DescribedFunction {
+            name,
+            source: None,
+            is_entry: false,
+        });
         let frame = DescribedFrame {
             function,
             line: None,
             loops: Vec::new(),
         };
         Self {
-            sites: vec![vec![frame]],
+            sites: vec![DescribedSite {
+                frames: vec![frame],
+                ..DescribedSite::default()
+            }],
             code: None,
         }
     }

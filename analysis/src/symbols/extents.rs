@@ -10,6 +10,7 @@ use object::{
 use rustc_hash::FxHashMap;
 
 use super::elf::{ElfFile, Text};
+use super::roles::is_runtime_entry;
 
 #[derive(Clone)]
 pub struct Extent<'a> {
@@ -30,6 +31,8 @@ impl Extent<'_> {
 pub struct Extents<'a> {
     named: Vec<Extent<'a>>,
     unwindable: Vec<Range<u64>>,
+    /// It has a stub that leads into MPI or OpenMP.
+    pub imports_a_runtime: bool,
 }
 
 struct Candidate<'a> {
@@ -104,7 +107,14 @@ impl<'a> Extents<'a> {
             named.extend(stubs(binary, text));
             named.sort_by_key(|extent| extent.addresses.start);
         }
-        Self { named, unwindable }
+        let imports_a_runtime = named.iter().any(|extent| {
+            extent.is_stub && extent.name().is_some_and(|name| is_runtime_entry(&name))
+        });
+        Self {
+            named,
+            unwindable,
+            imports_a_runtime,
+        }
     }
 
     pub fn find(&self, address: u64) -> Option<Extent<'a>> {

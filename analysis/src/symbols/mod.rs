@@ -3,6 +3,8 @@
 //! Only the addresses asked for are looked up, each once. Modules are read in parallel, and so are
 //! the functions of a large one.
 
+mod callers;
+mod calls;
 mod described;
 mod dwarf;
 mod elf;
@@ -20,6 +22,7 @@ use rayon::prelude::*;
 
 use crate::model::{Module, ModuleId, ModuleKey, ModuleKind, Place, Site, Symbols};
 use crate::output::terminal;
+pub use callers::learn_from_callers;
 use described::DescribedModule;
 pub use names::shorten_templates;
 use numbering::Numbering;
@@ -66,21 +69,18 @@ pub fn resolve(modules: &[ModuleKey], places: &[Place], search: &SearchPaths) ->
         .enumerate()
         .sorted_by_key(|(index, _)| modules[*index].kind == ModuleKind::Runtime)
     {
-        sites[index] = numbering.add_module(ModuleId::new(index), described.runs);
+        sites[index] =
+            numbering.add_module(ModuleId::new(index), &addresses[index], described.runs);
     }
     for place in places {
-        let (frames, code) = match place {
+        let site = match place {
             Place::Code { module, address } => {
                 let position = addresses[module.index()].partition_point(|other| other < address);
                 sites[module.index()][position].clone()
             }
-            Place::Marker(marker) => (vec![numbering.marker(marker.name())], None),
+            Place::Marker(marker) => Site::new(*place, vec![numbering.marker(marker.name())]),
         };
-        numbering.symbols.sites.push(Site {
-            place: *place,
-            frames,
-            code,
-        });
+        numbering.symbols.sites.push(site);
     }
     numbering.symbols
 }

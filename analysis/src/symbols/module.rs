@@ -7,7 +7,10 @@ use object::Object;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::described::{DescribedFrame, DescribedFunction, DescribedModule, DescribedRun};
+use super::calls::Callee;
+use super::described::{
+    DescribedFrame, DescribedFunction, DescribedModule, DescribedRun, DescribedSite,
+};
 use super::dwarf::{DebugInfo, DwarfFrame, Sections, SplitFiles};
 use super::elf::{ElfFile, Text};
 use super::extents::{Extent, Extents};
@@ -60,6 +63,9 @@ pub fn describe(module: &ModuleKey, addresses: &[u64], search: &SearchPaths) -> 
 
     let path = binary.map_or(&module.path, |file| &file.path);
     let name = module.name();
+    let entry = binary
+        .map(|file| file.object().entry())
+        .filter(|&entry| entry != 0);
     let links_fortran = binary.is_some_and(links_fortran);
     let share = functions
         .len()
@@ -72,6 +78,7 @@ pub fn describe(module: &ModuleKey, addresses: &[u64], search: &SearchPaths) -> 
             .and_then(|sections| DebugInfo::new(sections, path, search, &split_files));
         let reader = ModuleReader {
             name: &name,
+            entry,
             links_fortran,
             extents: &extents,
             text: text.as_ref(),
@@ -110,6 +117,7 @@ fn links_fortran(file: &ElfFile) -> bool {
 
 struct ModuleReader<'a, 'data> {
     name: &'a str,
+    entry: Option<u64>,
     links_fortran: bool,
     extents: &'a Extents<'a>,
     text: Option<&'a Text<'a>>,
@@ -137,28 +145,82 @@ impl ModuleReader<'_, '_> {
         let mut loops = code
             .as_ref()
             .map(|code| FunctionLoops::find(code, self.extents, self.debug));
-        let mut inlined = FxHashMap::default();
+        let (mut inlined, mut callees) = (FxHashMap::default(), FxHashMap::default());
 
         let sites = addresses.iter().map(|&address| {
             let found = self.frames(address);
-            let mut frames = vec![frame(&outermost, found.first())];
-            for inner in found.iter().skip(1) {
-                let function = inlined
-                    .entry(inner.entry)
-                    .or_insert_with(|| Arc::new(self.inlined_function(address, inner)));
-                frames.push(frame(function, Some(inner)));
-            }
+            let mut site = DescribedSite {
+                frames: self.describe_frames(&outermost, address, &found, &mut inlined),
+                ..DescribedSite::default()
+            };
             for (depth, described) in loops
                 .iter_mut()
                 .flat_map(|loops| loops.around(address, &found))
             {
-                frames[depth].loops.push(described);
+                site.frames[depth].loops.push(described);
             }
-            frames
+            // Clang moves a region's body into a second function, and inlines that again.
+            if site
+                .frames
+                .get(1)
+                .is_some_and(|body| body.function.name.is_region_body())
+            {
+                site.frames[1].function = Arc::clone(&outermost);
+                site.frames.remove(0);
+            }
+            let target = loops
+                .as_ref()
+                .and_then(|loops| loops.call_target(address))
+                .zip(self.text);
+            if let Some(callee) = target.and_then(|(target, text)| {
+                callees
+                    .entry(target)
+                    .or_insert_with(|| Callee::at(target, self.extents, text))
+                    .as_ref()
+            }) {
+                site.import.clone_from(&callee.import);
+                site.passed = self.passed_frames(callee);
+            }
+            site
         });
         DescribedRun {
             sites: sites.collect(),
             code,
+        }
+    }
+
+    fn describe_frames(
+        &self,
+        outermost: &Arc<DescribedFunction>,
+        address: u64,
+        found: &[DwarfFrame],
+        inlined: &mut FxHashMap<Option<gimli::UnitOffset>, Arc<DescribedFunction>>,
+    ) -> Vec<DescribedFrame> {
+        let inner = found.iter().skip(1).map(|inner| {
+            let function = inlined
+                .entry(inner.entry)
+                .or_insert_with(|| Arc::new(self.inlined_function(address, inner)));
+            frame(function, Some(inner))
+        });
+        [frame(outermost, found.first())]
+            .into_iter()
+            .chain(inner)
+            .collect()
+    }
+
+    fn passed_frames(&self, callee: &Callee) -> Vec<DescribedFrame> {
+        let Some((extent, jump)) = &callee.passed else {
+            return Vec::new();
+        };
+        let function = Arc::new(self.outermost_function(Some(extent), extent.addresses.start));
+        match *jump {
+            Some(jump) => self.describe_frames(
+                &function,
+                jump,
+                &self.frames(jump),
+                &mut FxHashMap::default(),
+            ),
+            None => vec![frame(&function, None)],
         }
     }
 
@@ -183,7 +245,11 @@ impl ModuleReader<'_, '_> {
             let first_line = || frame.line.map(|(file, line)| (file.to_owned(), line));
             self.debug?.definition(start, &frame).or_else(first_line)
         });
-        DescribedFunction { name, source }
+        DescribedFunction {
+            name,
+            source,
+            is_entry: self.entry == Some(start),
+        }
     }
 
     fn inlined_function(&self, address: u64, frame: &DwarfFrame) -> DescribedFunction {
@@ -195,6 +261,7 @@ impl ModuleReader<'_, '_> {
             source: self
                 .debug
                 .and_then(|debug| debug.definition(address, frame)),
+            is_entry: false,
         }
     }
 }

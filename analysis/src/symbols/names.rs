@@ -65,6 +65,10 @@ impl Name {
         }
     }
 
+    pub fn is_region_body(&self) -> bool {
+        self.region_of.is_some() && self.bare.contains("_debug__")
+    }
+
     fn of_function(symbol: &str, fortran: bool) -> Self {
         rust(symbol)
             .map(Self::plain)

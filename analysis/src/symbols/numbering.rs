@@ -8,7 +8,7 @@ use super::described::{DescribedFrame, DescribedFunction, DescribedRun};
 use super::roles::Classifier;
 use crate::model::{
     CodeId, FileId, Frame, Function, FunctionId, LineRange, Loop, Module, ModuleId, ModuleKind,
-    Role, SourceFile, SourceLine, Symbols,
+    Place, Role, Site, SourceFile, SourceLine, Symbols,
 };
 
 #[derive(Default)]
@@ -30,18 +30,28 @@ impl Numbering {
         numbering
     }
 
-    /// Returns the frames and the code of each of the module's addresses. hprun's own modules must
-    /// come last, when the functions that they wrap are known.
+    /// Returns a site for each of the module's addresses. hprun's own modules must come last, when
+    /// the functions that they wrap are known.
     pub fn add_module(
         &mut self,
         id: ModuleId,
+        addresses: &[u64],
         runs: Vec<DescribedRun>,
-    ) -> Vec<(Vec<Frame>, Option<CodeId>)> {
+    ) -> Vec<Site> {
         let key = &self.symbols[id].key.clone();
+        let mut places = addresses.iter().map(|&address| Place::Code {
+            module: id,
+            address,
+        });
         if key.kind == ModuleKind::Runtime {
-            let sites = runs.into_iter().flat_map(|run| run.sites);
+            let sites = runs.into_iter().flat_map(|run| run.sites).zip(places);
             return sites
-                .map(|frames| (vec![self.wrapper(&frames[0].function.name.bare)], None))
+                .map(|(site, place)| {
+                    Site::new(
+                        place,
+                        vec![self.wrapper(&site.frames[0].function.name.bare)],
+                    )
+                })
                 .collect();
         }
         let known_by_path = key.kind != ModuleKind::Generated && key.build_id.is_empty();
@@ -62,19 +72,34 @@ impl Numbering {
                 self.symbols.code.push(code);
                 CodeId::new(self.symbols.code.len() - 1)
             });
-            for frames in run.sites {
-                let frames = frames
-                    .into_iter()
-                    .enumerate()
-                    .map(|(depth, frame)| self.frame(frame, depth > 0, module, &classifier));
-                sites.push((frames.collect(), code));
+            for (site, place) in run.sites.into_iter().zip(&mut places) {
+                let [frames, passed] = [site.frames, site.passed].map(|frames| {
+                    let frames = frames.into_iter().enumerate();
+                    frames
+                        .map(|(depth, frame)| self.frame(frame, depth > 0, module, &classifier))
+                        .collect()
+                });
+                let mpi_call = site
+                    .import
+                    .as_ref()
+                    .and_then(|name| Classifier::MPI.mpi_call(name));
+                let mpi_call =
+                    mpi_call.map(|name| self.number(Function::bare(&name, None, Role::MpiCall)));
+                sites.push(Site {
+                    place,
+                    frames,
+                    code,
+                    import: site.import,
+                    passed,
+                    mpi_call,
+                });
             }
         }
         sites
     }
 
     pub fn marker(&mut self, name: &str) -> Frame {
-        bare_frame(self.number(bare_function(name, None, Role::Marker)))
+        Frame::bare(self.number(Function::bare(name, None, Role::Marker)))
     }
 
     /// One of hprun's frames that ends a stack: it stands for the C library's function that it wraps.
@@ -88,14 +113,14 @@ impl Numbering {
             _ => name,
         };
         if is_inner && (name.starts_with("GOMP_") || name.starts_with("omp_")) {
-            return bare_frame(self.number(bare_function(name, None, Role::OpenMpRuntime)));
+            return Frame::bare(self.number(Function::bare(name, None, Role::OpenMpRuntime)));
         }
         let is_wrapper = !name.contains("hprun")
             && name
                 .bytes()
                 .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         if !is_wrapper {
-            return bare_frame(self.number(bare_function("[hprun]", None, Role::Profiler)));
+            return Frame::bare(self.number(Function::bare("[hprun]", None, Role::Profiler)));
         }
         let is_libc = |module: &Module| {
             ["libc.so", "libc-2."]
@@ -113,11 +138,9 @@ impl Numbering {
             .functions
             .iter()
             .position(|function| function.module == libc && function.name == name);
-        bare_frame(
-            known.map(FunctionId::new).unwrap_or_else(|| {
-                self.number(bare_function(name, libc, Classifier::LIBC.role(name)))
-            }),
-        )
+        Frame::bare(known.map(FunctionId::new).unwrap_or_else(|| {
+            self.number(Function::bare(name, libc, Classifier::LIBC.role(name)))
+        }))
     }
 
     fn frame(
@@ -163,7 +186,12 @@ impl Numbering {
             signature: name.signature.clone(),
             module: Some(module),
             source,
-            role: classifier.role(&name.bare),
+            role: if described.is_entry {
+                Role::System
+            } else {
+                classifier.role(&name.bare)
+            },
+            hint: None,
             region_of: name.region_of.clone(),
         };
         if let Some(standard) = classifier.mpi_call(&name.bare) {
@@ -184,10 +212,17 @@ impl Numbering {
                 function.source,
             ),
         };
-        *self.functions.entry(key).or_insert_with(|| {
-            self.symbols.functions.push(function);
-            FunctionId::new(self.symbols.functions.len() - 1)
-        })
+        let id = *self
+            .functions
+            .entry(key)
+            .or_insert(FunctionId::new(self.symbols.functions.len()));
+        match self.symbols.functions.get_mut(id.index()) {
+            None => self.symbols.functions.push(function),
+            // So far it was known from a call alone.
+            Some(known) if known.module.is_none() => *known = function,
+            Some(_) => {}
+        }
+        id
     }
 
     fn line(&mut self, (path, line): &(String, u32)) -> SourceLine {
@@ -214,26 +249,6 @@ impl Numbering {
             });
         self.files.insert(path.to_owned(), id);
         id
-    }
-}
-
-fn bare_function(name: &str, module: Option<ModuleId>, role: Role) -> Function {
-    Function {
-        name: name.to_owned(),
-        signature: name.to_owned(),
-        module,
-        source: None,
-        role,
-        region_of: None,
-    }
-}
-
-fn bare_frame(function: FunctionId) -> Frame {
-    Frame {
-        function,
-        inlined: false,
-        line: None,
-        loops: Vec::new(),
     }
 }
 

@@ -54,6 +54,8 @@ const OPENMP_SCHEDULING: &[&str] = &[
 
 const SYSTEM_LIBRARIES: &[&str] = &[
     "libc",
+    "libm",
+    "libmvec",
     "libpthread",
     "libdl",
     "librt",
@@ -175,6 +177,10 @@ pub struct Classifier {
 }
 
 impl Classifier {
+    pub const MPI: Self = Self {
+        role: Role::MpiInternal,
+        defines_mpi: true,
+    };
     pub const LIBC: Self = Self {
         role: Role::System,
         defines_mpi: false,
@@ -249,6 +255,11 @@ impl Classifier {
             role => role,
         }
     }
+}
+
+/// Whether an imported symbol is MPI's or an OpenMP runtime's.
+pub fn is_runtime_entry(name: &str) -> bool {
+    starts_with_any(name, OPENMP_NAMES) || Classifier::MPI.mpi_call(name).is_some()
 }
 
 fn starts_with_any(name: &str, beginnings: &[&str]) -> bool {

@@ -76,12 +76,23 @@ impl<'a, 'data> FunctionLoops<'a, 'data> {
         }
     }
 
+    fn index_of(&self, address: u64) -> usize {
+        self.instructions
+            .partition_point(|found| found.address <= address)
+            - 1
+    }
+
+    /// Where the instruction at `address` leads, if it is a direct call that returns.
+    pub fn call_target(&self, address: u64) -> Option<u64> {
+        match self.instructions[self.index_of(address)].flow {
+            Flow::Call(target) => Some(target),
+            _ => None,
+        }
+    }
+
     /// The loops around `address`, outermost first, each with the index of the frame that owns it.
     pub fn around(&mut self, address: u64, frames: &[DwarfFrame]) -> Vec<(usize, DescribedLoop)> {
-        let instruction = self
-            .instructions
-            .partition_point(|found| found.address <= address)
-            - 1;
+        let instruction = self.index_of(address);
         let mut loops: Vec<(usize, DescribedLoop)> = Vec::new();
         for index in self.forest.around(instruction) {
             let placed = self.placed.entry(index).or_insert_with(|| {

@@ -4,8 +4,10 @@ use hprun_profile::MetricFlags;
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::summary;
 use crate::model::{
-    Found, Job, Marker, ModuleKind, OtherJob, Place, Process, Role, State, Unread, rank_ranges,
+    Found, Job, Marker, ModuleKind, OtherJob, Place, Process, Quantity, Role, State, Unread,
+    rank_ranges,
 };
 use crate::output::numbers::{count, counted, percent};
 use crate::output::terminal;
@@ -14,8 +16,11 @@ use crate::output::terminal;
 const ENOUGH_SAMPLES: u64 = 400;
 /// A flaw that touches less of the profile is left to `hpprof info`.
 const NOTABLE_PERCENT: f64 = 0.5;
-/// Unnamed functions are mentioned once they have this much of the time themselves.
+/// Unnamed functions are mentioned once they have this much of the program's own time.
 const UNNAMED_PERCENT: f64 = 20.0;
+/// A run this long that is on a CPU for less than this share has spent its time elsewhere.
+const LONG_RUN_NS: u64 = 1_000_000_000;
+const BUSY_PERCENT: f64 = 50.0;
 const MOST_LISTED: usize = 3;
 const MOST_FILES_NAMED: usize = 20;
 
@@ -50,6 +55,7 @@ pub fn of(job: &Job) -> Vec<Doubt> {
     doubts.events();
     doubts.notes();
     doubts.samples();
+    doubts.off_cpu();
     doubts.modules();
     doubts.found
 }
@@ -336,11 +342,38 @@ impl Doubts<'_> {
         }
     }
 
+    /// Samples of CPU time say little about a job that mostly waits.
+    fn off_cpu(&mut self) {
+        let job = self.job;
+        let threads = job.processes.iter().flat_map(|process| &process.threads);
+        let (cpu_ns, wall_ns) = (
+            threads.map(|thread| thread.cpu_ns).sum::<u64>(),
+            summary::wall_ns(job),
+        );
+        let share = percent(
+            cpu_ns as f64,
+            wall_ns as f64 * summary::rank_count(job).max(1) as f64,
+        );
+        let sees_waits = job
+            .metrics
+            .iter()
+            .any(|metric| metric.quantity == Quantity::OffCpuTime);
+        if cpu_ns > 0
+            && wall_ns >= LONG_RUN_NS
+            && share < BUSY_PERCENT
+            && !sees_waits
+            && job.narrowed_by.is_empty()
+        {
+            self.add("off_cpu", format!("On a CPU for only {share:.0}% of the wall time; hprun -e REALTIME shows the rest."));
+        }
+    }
+
     fn modules(&mut self) {
         let (job, values) = (self.job, self.job.values());
         let mut is_used = vec![false; job.symbols.modules.len()];
         let mut unnamed = vec![0; job.symbols.modules.len()];
         let inclusive = job.tree.inclusive(values.clone());
+        let mut in_program = 0;
         for (node, _) in job.tree.iter() {
             let (Place::Code { module, .. }, function) =
                 (job.site(node).place, job.function_at(node))
@@ -348,8 +381,13 @@ impl Doubts<'_> {
                 continue;
             };
             is_used[module.index()] |= inclusive[node.index()] > 0;
-            if function.is_unnamed() && function.role == Role::Program {
-                unnamed[module.index()] += values[node.index()];
+            if function.role == Role::Program {
+                in_program += values[node.index()];
+                unnamed[module.index()] += if function.is_unnamed() {
+                    values[node.index()]
+                } else {
+                    0
+                };
             }
         }
         let names = |test: &dyn Fn(usize, Found) -> bool| {
@@ -383,7 +421,7 @@ impl Doubts<'_> {
         }
         if let Some(names) = names(&|index, found| {
             found == Found::Names
-                && percent(unnamed[index] as f64, inclusive[0] as f64) >= UNNAMED_PERCENT
+                && percent(unnamed[index] as f64, in_program as f64) >= UNNAMED_PERCENT
         }) {
             self.add("stripped", format!("{names} is stripped: install its debug file for names, or give it with --search-path."));
         }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::options::ViewOptions;
 use super::rows::Row;
 use super::tally::{Amounts, Tally};
-use crate::model::{FunctionId, Job, SourceLine};
+use crate::model::{FunctionId, Job, Role, SourceLine};
 use crate::output::{Answer, Tone};
 use crate::scopes::{Scope, ScopeId, Shape};
 
@@ -72,16 +72,27 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
     let table = tally
         .amount_columns(tally.identity_columns(&rows), options.sort)
         .text("Line", |row| {
-            line_of(row).map_or("(no lines)".to_owned(), |line| job.symbols.line_label(line))
+            line_of(row).map_or_else(
+                || tally.label(row.function),
+                |line| job.symbols.line_label(line),
+            )
         })
-        .text("Function", |row| tally.label(row.function))
         .both("code", "Code", code)
+        .prose()
+        .text("Function", |row| {
+            line_of(row).map(|_| tally.label(row.function))
+        })
         .minor();
-    answer.section("Source lines: self is their own code, and total includes what they call");
+    answer.section(if options.internals {
+        "Source lines"
+    } else {
+        "Source lines: self includes their calls into MPI, OpenMP and system libraries"
+    });
     answer.rows(table.finish());
     options.mention_cut(answer, left_out, "line");
     if let Some(module) = rows
-        .first()
+        .iter()
+        .find(|row| job.symbols[row.function].role == Role::Program)
         .filter(|row| line_of(row).is_none())
         .and_then(|row| job.symbols.module_name(row.function))
     {
@@ -101,7 +112,8 @@ pub fn tally<'a>(job: &'a Job, options: &'a ViewOptions) -> Tally<'a> {
     )
 }
 
-/// What each line of each function holds. Code with no line is under `None`.
+/// What each line of each function holds. Its calls into MPI, OpenMP and the system's libraries
+/// count as its own. Code with no line is under `None`.
 pub fn by_line(tally: &Tally) -> BTreeMap<(FunctionId, Option<SourceLine>), Amounts> {
     let tree = &tally.tree;
     let line_in_parent = |id: ScopeId| match tree[id] {
@@ -114,18 +126,25 @@ pub fn by_line(tally: &Tally) -> BTreeMap<(FunctionId, Option<SourceLine>), Amou
     };
     let mut lines = BTreeMap::new();
     for id in tree.ids() {
-        match (tree[id], line_in_parent(id)) {
-            (Scope::Line(_), Some(key)) => {
-                tally.add_own(lines.entry(key).or_insert_with(|| tally.zero()), id)
-            }
-            (Scope::Function { function, .. }, _) => {
-                let amounts = lines
-                    .entry((function, None))
-                    .or_insert_with(|| tally.zero());
-                tally.add_own(amounts, id);
-                amounts.total.clone_from(&amounts.own);
-            }
-            _ => {}
+        let is_library = |id| {
+            !tally.options.internals
+                && tree
+                    .function(id)
+                    .is_some_and(|function| tally.job.symbols[function].role != Role::Program)
+        };
+        let outermost = tree
+            .path_to_root(id)
+            .take_while(|&id| is_library(id))
+            .last();
+        let line = line_in_parent(outermost.unwrap_or(id))
+            .filter(|_| outermost.is_some() || tree.function(id).is_none());
+        let Some(key) = line.or(tree.function(id).map(|function| (function, None))) else {
+            continue;
+        };
+        let amounts = lines.entry(key).or_insert_with(|| tally.zero());
+        tally.add_own(amounts, id);
+        if key.1.is_none() {
+            amounts.total.clone_from(&amounts.own);
         }
     }
     for (key, id) in tree.outermost_by(line_in_parent) {

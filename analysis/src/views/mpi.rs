@@ -73,12 +73,16 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
     let mut calls = by_call
         .sorted_by_key(|&(value, call, _)| (Reverse(value), call))
         .collect_vec();
-    let left_out = options.cut(&mut calls, tally.whole(), |(value, ..)| *value as f64);
+    let count = calls.len();
+    options.cut(&mut calls, tally.whole(), |(value, ..)| *value as f64);
 
     let is_shown = |value: u64| match options.threshold {
         None if options.is_text => percent(value as f64, in_mpi) >= TEXT_PERCENT,
         threshold => percent(value as f64, tally.whole()) >= threshold.unwrap_or(0.0),
     };
+    calls
+        .retain(|(value, ..)| options.is_filtered() || options.limit.is_some() || is_shown(*value));
+    let left_out = count - calls.len();
     let mut rows = Vec::new();
     for (value, call, scopes) in calls {
         rows.push(MpiRow {
@@ -129,7 +133,7 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
     if in_mpi > 0.0 {
         answer.say(
             Tone::Hint,
-            "Time in a call includes waiting for other ranks; --view ranks shows which ones lag.",
+            "A call's time includes waiting for other ranks: see --view ranks.",
         );
     }
 }

@@ -2,7 +2,7 @@
 
 use super::options::Sort;
 use super::tally::{Amounts, Tally};
-use crate::model::{FunctionId, Job, Marker, Place, SourceLine};
+use crate::model::{FunctionId, Job, Marker, Place, Role, SourceLine};
 use crate::output::numbers::percent;
 use crate::output::{Cell, Columns, Table};
 use crate::scopes::{Scope, ScopeId};
@@ -102,6 +102,29 @@ impl Row {
         }
     }
 
+    /// `solver.c:12, app`. Nobody looks up a line of the system's libraries.
+    fn whereabouts(&self, job: &Job) -> Option<String> {
+        let module = job.symbols.module_name(self.function);
+        let is_call = matches!(
+            self.scope,
+            Scope::Function {
+                called_at: Some(_),
+                ..
+            }
+        );
+        match self
+            .line(job)
+            .filter(|_| is_call || job.symbols[self.function].role == Role::Program)
+        {
+            Some(line) if is_call => Some(format!("at {}", job.symbols.line_label(line))),
+            Some(line) => Some(itertools::join(
+                [job.symbols.line_label(line)].into_iter().chain(module),
+                ", ",
+            )),
+            None => module,
+        }
+    }
+
     fn name(&self, tally: &Tally) -> String {
         match self.scope {
             Scope::Loop(found) => tally.job.symbols.loop_label(found),
@@ -137,22 +160,15 @@ fn break_reasons(job: &Job) -> String {
 impl Tally<'_> {
     /// The usual table, with the columns of `lead` first.
     pub fn table(&self, rows: &[Row], lead: Sort) -> Table {
-        let symbols = &self.job.symbols;
         let is_function = |row: &Row| matches!(row.scope, Scope::Function { .. });
         self.amount_columns(self.identity_columns(rows), lead)
             .text("Function", |row| {
                 Cell::Nested(row.depth, row.marked_name(self))
             })
-            .text("Source", |row| {
-                row.line(self.job)
-                    .filter(|_| is_function(row))
-                    .map(|line| symbols.line_label(line))
-            })
-            .minor()
-            .text("Module", |row| {
-                symbols
-                    .module_name(row.function)
-                    .filter(|_| is_function(row))
+            .text("Where", |row| {
+                is_function(row)
+                    .then(|| row.whereabouts(self.job))
+                    .flatten()
             })
             .minor()
             .finish()

@@ -3,10 +3,10 @@
 use super::options::{Sort, ViewOptions};
 use super::rows::Row;
 use super::tally::Tally;
-use crate::model::Job;
+use crate::model::{Job, Loop};
 use crate::output::numbers::percent;
 use crate::output::{Answer, Tone};
-use crate::scopes::{ScopeId, Shape};
+use crate::scopes::{Scope, ScopeId, Shape};
 
 pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
     let tally = Tally::new(
@@ -33,13 +33,18 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
         if percent(value as f64, relevant[0].unwrap_or(0) as f64) < threshold {
             has_more |= value > 0;
         } else if options.reaches_depth(depth) {
-            rows.extend(Row::of_scope(&tally, id, depth).filter(|row| !row.amounts.is_zero()));
+            // With no lines, a loop that only calls others would say nothing and cost a level.
+            let is_mute = matches!(tally.tree[id], Scope::Loop(Loop { lines: None, .. }))
+                && percent(in_loop(&tally, id) as f64, tally.whole()) < threshold;
+            rows.extend(
+                Row::of_scope(&tally, id, depth).filter(|row| !is_mute && !row.amounts.is_zero()),
+            );
             pending.extend(
                 tally
                     .children(id)
                     .into_iter()
                     .rev()
-                    .map(|child| (child, depth + 1)),
+                    .map(|child| (child, depth + usize::from(!is_mute))),
             );
         }
     }
@@ -58,6 +63,16 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
     if tally.tree.has_estimates() {
         answer.say(Tone::Hint, "Where several paths opened one OpenMP region, its workers' time is divided as the opening thread's was.");
     }
+}
+
+/// The value of a loop's own code, with that of the loops inside it.
+fn in_loop(tally: &Tally, id: ScopeId) -> u64 {
+    let inner = tally
+        .tree
+        .children(id)
+        .iter()
+        .filter(|&&child| matches!(tally.tree[child], Scope::Loop(_)));
+    tally.own(id) + inner.map(|&child| in_loop(tally, child)).sum::<u64>()
 }
 
 /// For each scope that leads to a wanted function or lies below one, the value in such functions.

@@ -38,13 +38,13 @@ app
 Computing 100.0%, MPI 0.0%, OpenMP waiting 0.0%, I/O 0.0%
 
 Hot path
- Total       %   Self  Function   Module
+ Total       %   Self  Function   Where
 1.00 s  100.0%         main       [generated]
 0.90 s   90.0%  10.0%    solve    [generated]
 0.60 s   60.0%  60.0%      sweep  [generated]
 
 Top functions
-   Self      %    Total      %  Function  Module
+   Self      %    Total      %  Function  Where
 0.600 s  60.0%  0.600 s  60.0%  sweep     [generated]
 0.300 s  30.0%  0.300 s  30.0%  fill      [generated]
 0.100 s  10.0%  0.900 s  90.0%  solve     [generated]

@@ -200,7 +200,7 @@ fn check_lagging(mpi: Mpi) {
     let below = |options| {
         Rows::of(hpprof(
             &scratch,
-            &format!("report -v top-down -f json --no-loops --under meet {options} run"),
+            &format!("report -v top-down -f json --no-loops --function MPI_Barrier {options} run"),
         ))
     };
     assert_eq!(below("").names(), ["main", "meet", "MPI_Barrier"]);

@@ -5,7 +5,8 @@
 
 FRAME static void work(double seconds) { BURN(seconds); }
 
-FRAME static void meet(void) {
+/* The compiler makes this call a jump, which leaves no frame. */
+__attribute__((noinline)) static void meet(void) {
     MPI_Barrier(MPI_COMM_WORLD); /* the barrier */
 }
 

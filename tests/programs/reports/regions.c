@@ -21,6 +21,7 @@ int main(void) {
 #pragma omp parallel num_threads(2)
     if (omp_get_thread_num() == 1) {
         alone();
+        SPIN(1); /* Keeps the region's frame on the stack. */
     }
     return 0;
 }

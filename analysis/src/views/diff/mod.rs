@@ -250,7 +250,10 @@ impl Comparison<'_> {
             values if terms.is_noise(values) => "~".to_owned(),
             [0, _] => "new".to_owned(),
             [_, 0] => "gone".to_owned(),
-            _ => format!("{:+.0}%", relative(pair).unwrap_or(0.0)),
+            _ => match relative(pair).unwrap_or(0.0) {
+                grown @ 900.0.. => format!("×{:.0}", 1.0 + grown / 100.0),
+                relative => format!("{relative:+.0}%"),
+            },
         };
         let loss = |pair: &Pair| {
             terms.efficiency().map(|_| {

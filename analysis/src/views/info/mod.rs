@@ -13,7 +13,7 @@ use crate::cli::Input;
 use crate::model::{
     Found, Job, Metric, ModuleKind, Process, Rate, State, Thread, Unit, rank_ranges,
 };
-use crate::output::numbers::{amount, count, counted, duration};
+use crate::output::numbers::{amount, count, counted, percent};
 use crate::output::{Answer, Cell, Columns, Destination, Format, Table, Tone};
 use quality::{Breaks, Handler};
 
@@ -211,7 +211,9 @@ fn thread_table(threads: &[(&Process, &Thread)]) -> Table {
         .text("CPU", |(_, thread)| time(thread.cpu_ns))
         .text("Samples", |(_, thread)| Cell::Count(thread.samples))
         .text("Partial", |(_, thread)| Cell::Count(thread.partial))
-        .text("Handler", |(_, thread)| duration(thread.handler_ns))
+        .text("Handler", |(_, thread)| {
+            Cell::Percent(percent(thread.handler_ns as f64, thread.cpu_ns as f64))
+        })
         .text("Name", |(_, thread)| thread.name.as_str())
         .minor()
         .finish()
