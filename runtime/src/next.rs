@@ -28,6 +28,7 @@ impl Next {
     }
 
     #[cold]
+    #[inline(never)]
     fn find(&self) -> *mut c_void {
         extern "C" fn not_implemented() -> libc::c_int {
             crate::wrappers::fail(libc::ENOSYS)
@@ -60,12 +61,12 @@ macro_rules! functions {
 
 functions! {
     in_every_glibc:
-        _exit execve execvpe fexecve ppoll pselect pthread_sigmask read __read_chk sigaction
-        sigaltstack signal sigprocmask sigsuspend sigtimedwait pthread_kill;
+        __libc_start_main __ppoll_chk __read_chk _exit dlclose epoll_pwait execve execvpe fexecve
+        popen posix_spawn posix_spawnp ppoll pselect pthread_create pthread_kill pthread_sigmask
+        quick_exit read sigaction sigaltstack siginterrupt signal signalfd sigprocmask sigsuspend
+        sigtimedwait sigwait system;
     found_on_first_use:
-        __libc_start_main __ppoll_chk _Fork dlclose epoll_pwait epoll_pwait2 execveat popen
-        posix_spawn posix_spawnp pthread_create quick_exit siginterrupt signalfd sigwait system
-        thrd_create;
+        _Fork epoll_pwait2 execveat thrd_create;
 }
 
 /// Calls the next definition of a function. The arguments must have its parameters' types.

@@ -20,6 +20,7 @@ mod mpi;
 mod ranks;
 mod realtime;
 mod reports;
+mod signal_safety;
 mod stacks;
 
 fn main() -> std::process::ExitCode {

@@ -89,8 +89,7 @@ pub struct Image {
     pub from_launcher: bool,
     pub traced: bool,
     pub metrics: Vec<Metric>,
-    /// `Location::Code` holds an index into these. Only modules that were sampled are here, and
-    /// the executable.
+    /// `Location::Code` holds an index into these. Only modules that were sampled are here.
     pub modules: Vec<Module>,
     pub threads: Vec<Thread>,
 }

@@ -1,0 +1,168 @@
+//! Follows every call and jump from the signal handler through the machine code of the library that
+//! users get, and lists what it reaches in other libraries.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::*;
+
+tests![
+    the_handler_reaches_only_a_short_list_in_libc,
+    the_check_sees_a_call_made_through_a_pointer,
+    the_runtime_needs_only_libc_and_cannot_allocate,
+];
+
+const RUNTIME: &str = concat!(env!("HPRUN_LIBRARY_DIR"), "/libhprun.so");
+
+/// Each takes no lock, allocates nothing and leaves `errno` alone, as we call it.
+const ALLOWED: [&str; 9] = [
+    "_dl_find_object",
+    // Only from a panic, which is a bug of ours.
+    "abort",
+    "bcmp",
+    "getauxval",
+    "memcpy",
+    "memmove",
+    "memset",
+    "strlen",
+    // For the size of a page.
+    "sysconf",
+];
+
+/// Finds the vDSO on the first read of a clock, which comes before the handler is installed.
+const AT_START_ONLY: &str = "init_clock_gettime";
+
+fn output(tool: &str, options: &[&str], library: &Path) -> String {
+    Command::new(require(tool))
+        .args(options)
+        .arg(library)
+        .run()
+        .success()
+        .stdout
+}
+
+fn hexadecimal(text: &str) -> Option<u64> {
+    u64::from_str_radix(text, 16).ok()
+}
+
+/// The imported functions that the function `root` can reach. A function counts as reached once its
+/// address is taken, in code or in a table of pointers that reached code refers to.
+fn imports_reached(library: &Path, root: &str) -> BTreeSet<String> {
+    if !cfg!(target_arch = "x86_64") {
+        skip("the check reads x86-64 code");
+    }
+    // What each function, by its address, refers to.
+    let mut references: BTreeMap<u64, Vec<u64>> = BTreeMap::new();
+    let mut pending = Vec::new();
+    for line in output("objdump", &["-d", "--no-show-raw-insn"], library).lines() {
+        let Some((before, _)) = line.split_once(" <") else {
+            continue;
+        };
+        let Some(address) = before.split_whitespace().last().and_then(hexadecimal) else {
+            continue;
+        };
+        if line.ends_with(">:") {
+            references.insert(address, Vec::new());
+            pending.extend(line.contains(root).then_some(address));
+        } else if !line.contains(AT_START_ONLY) {
+            references.last_entry().unwrap().get_mut().push(address);
+        }
+    }
+    assert!(!pending.is_empty(), "no function is called {root}");
+
+    let (mut pointers, mut imports) = (BTreeMap::new(), BTreeMap::new());
+    let relocations = output("readelf", &["-rW"], library);
+    for line in relocations.lines() {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [place, _, "R_X86_64_RELATIVE", target] => {
+                pointers.insert(hexadecimal(place).unwrap(), hexadecimal(target).unwrap());
+            }
+            [place, _, _, _, symbol, "+", _] => {
+                imports.insert(
+                    hexadecimal(place).unwrap(),
+                    symbol.split('@').next().unwrap(),
+                );
+            }
+            _ => {}
+        }
+    }
+    // A table, such as a trait object's, runs up to the next place that anything refers to.
+    let starts: BTreeSet<u64> = references
+        .values()
+        .flatten()
+        .chain(pointers.values())
+        .copied()
+        .collect();
+    let last_function = *references.keys().last().unwrap();
+
+    let (mut seen, mut reached) = (BTreeSet::new(), BTreeSet::new());
+    while let Some(address) = pending.pop() {
+        if !seen.insert(address) {
+            continue;
+        }
+        if address <= last_function + 4096 {
+            let function = references.range(..=address).next_back();
+            pending.extend(function.iter().flat_map(|(_, targets)| *targets));
+        }
+        let end = starts
+            .range(address + 1..)
+            .next()
+            .map_or(u64::MAX, |end| *end);
+        pending.extend(pointers.range(address..end).map(|(_, target)| target));
+        reached.extend(imports.get(&address).map(|name| name.to_string()));
+    }
+    reached
+}
+
+fn the_handler_reaches_only_a_short_list_in_libc() {
+    let mut reached = imports_reached(Path::new(RUNTIME), "hprun_signal_handler");
+    assert!(
+        reached.contains("_dl_find_object"),
+        "the check stopped early: {reached:?}"
+    );
+    // Its address is compared with null, and it is never called.
+    reached.remove("_cgo_topofstack");
+    reached.retain(|name| !ALLOWED.contains(&name.as_str()));
+    assert!(reached.is_empty(), "the handler can call {reached:?}");
+}
+
+fn the_check_sees_a_call_made_through_a_pointer() {
+    let library = Fixture::new("signal_safety/unsafe_handler.c")
+        .shared_library()
+        .build();
+    let reached = imports_reached(&library, "careless_handler");
+    assert!(
+        reached.contains("malloc") && !reached.contains("getenv"),
+        "{reached:?}"
+    );
+}
+
+fn the_runtime_needs_only_libc_and_cannot_allocate() {
+    let imports = output(
+        "nm",
+        &["-D", "--undefined-only", "--without-symbol-versions", "-j"],
+        Path::new(RUNTIME),
+    );
+    let is_forbidden = |name: &&str| {
+        ["alloc", "memalign", "mmap", "tls_get_addr", "mutex"]
+            .iter()
+            .any(|part| name.contains(part))
+    };
+    assert_eq!(imports.lines().find(is_forbidden), None);
+    let dynamic = output("readelf", &["-d"], Path::new(RUNTIME));
+    let needed: Vec<_> = dynamic
+        .lines()
+        .filter(|line| line.contains("(NEEDED)"))
+        .collect();
+    assert!(
+        needed.iter().any(|line| line.contains("[libc.so.6]")),
+        "{needed:?}"
+    );
+    let is_of_glibc = |line: &&str| {
+        ["[libc.", "[ld-", "[libdl.", "[libpthread."]
+            .iter()
+            .any(|name| line.contains(name))
+    };
+    assert!(needed.iter().all(is_of_glibc), "{needed:?}");
+}
