@@ -1,0 +1,104 @@
+"""Runs a command bare or under one profiler, and reads what the run cost."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+REPOSITORY = HERE.parent.parent
+BINARIES = Path(os.environ.get("CARGO_TARGET_DIR", REPOSITORY / "target")) / "release"
+DEFAULT_RATE = 200
+
+
+@dataclass
+class Run:
+    stdout: str
+    seconds: float
+    # These are known only for hprun.
+    samples: int = 0
+    signals: int = 0
+    handler_ns: int = 0
+    profile_bytes: int = 0
+
+    @property
+    def handler_us(self) -> float:
+        """For each sample, with the time of the signals that took none."""
+        return self.handler_ns / self.samples / 1000
+
+
+class Lab:
+    """A scratch folder with the benchmark's programs built in it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.output = folder / "output"
+        for name, flags in [
+            ("floor", ["-shared", "-fPIC"]),
+            ("pause", []),
+            ("threads", ["-pthread"]),
+        ]:
+            source = str(HERE / f"{name}.c")
+            compiler = ["gcc", "-O2", *flags, source, "-o", name]
+            subprocess.run(compiler, cwd=folder, check=True)
+
+    def peers(self) -> list[str]:
+        found = {
+            "gperftools": any(Path("/usr/lib").glob("*/libprofiler.so.0")),
+            "perf": shutil.which("perf") is not None,
+            "hpcrun": shutil.which("hpcrun") is not None,
+        }
+        return [name for name, is_there in found.items() if is_there]
+
+    def prefix(self, profiler: str, rate: int) -> list[str]:
+        output, event = str(self.output), f"CPUTIME@f{rate}"
+        return {
+            "bare": [],
+            "floor": ["env", f"LD_PRELOAD={self.folder}/floor", f"FLOOR_RATE={rate}"],
+            "hprun": [str(BINARIES / "hprun"), "-e", event, "-o", output],
+            "gperftools": [
+                "env",
+                "LD_PRELOAD=libprofiler.so.0",
+                f"CPUPROFILE={output}",
+                f"CPUPROFILE_FREQUENCY={rate}",
+            ],
+            "perf": [
+                *["perf", "record", "-e", "task-clock:u", "-F", str(rate)],
+                *["--call-graph", "dwarf", "--no-buildid-cache", "-o", output, "--"],
+            ],
+            # Its own CPUTIME cannot go faster than the kernel's tick.
+            "hpcrun": ["hpcrun", "-e", f"perf::TASK-CLOCK@f{rate}", "-o", output],
+        }[profiler]
+
+    def run(
+        self, profiler: str, command: Sequence[str], rate: int = DEFAULT_RATE
+    ) -> Run:
+        if self.output.is_dir():
+            shutil.rmtree(self.output)
+        self.output.unlink(missing_ok=True)
+        words = [*self.prefix(profiler, rate), *command]
+        start = time.perf_counter()
+        done = subprocess.run(
+            words, cwd=self.folder, capture_output=True, text=True, check=False
+        )
+        run = Run(done.stdout, time.perf_counter() - start)
+        if done.returncode != 0:
+            raise SystemExit(f"{' '.join(words)} failed:\n{done.stderr}")
+        return run
+
+    def profile(self, command: Sequence[str], rate: int = DEFAULT_RATE) -> Run:
+        """Runs it under hprun, and adds what the profile says of its own cost."""
+        run = self.run("hprun", command, rate)
+        info = [str(BINARIES / "hpprof"), "info", "--json", str(self.output)]
+        for process in json.loads(subprocess.check_output(info))["processes"]:
+            for thread in process["threads"]:
+                run.samples += thread["samples"]
+                run.signals += thread["signals"]
+                run.handler_ns += thread["handler_ns"]
+        sizes = [file.stat().st_size for file in self.output.glob("*.hprun")]
+        run.profile_bytes = max(sizes)
+        return run
