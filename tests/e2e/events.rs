@@ -28,7 +28,7 @@ fn works(event: &str) -> bool {
     row.unwrap_or_else(|| panic!("no {event} in {list}"))[1] == "yes"
 }
 
-fn require_event(event: &str) {
+pub fn require_event(event: &str) {
     if !works(event) {
         skip(format!("this machine cannot sample {event}"));
     }

@@ -22,6 +22,7 @@ mod realtime;
 mod reports;
 mod signal_safety;
 mod stacks;
+mod trace;
 
 fn main() -> std::process::ExitCode {
     support::run_tests()
