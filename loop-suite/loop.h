@@ -12,19 +12,23 @@
 
 #define NOINLINE __attribute__((noinline))
 
-static inline double cpu_seconds(void) {
+static inline double seconds_on(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-/* Computes for a fixed CPU time, so that the answer holds on any machine and under any load. */
+/* Computes for a fixed CPU time, so that the answer holds on any machine and under any load.
+   Reading the CPU clock often would hide the thread from the ticks of a busy kernel. */
 static inline void spin(double seconds) {
-    double end = cpu_seconds() + seconds;
+    double end = seconds_on(CLOCK_THREAD_CPUTIME_ID) + seconds;
     volatile double sum = 0;
-    while (cpu_seconds() < end) {
-        for (int step = 0; step < 100000; step++) {
-            sum = sum + step;
+    for (double left = seconds; left > 0; left = end - seconds_on(CLOCK_THREAD_CPUTIME_ID)) {
+        double next_look = seconds_on(CLOCK_MONOTONIC) + left;
+        while (seconds_on(CLOCK_MONOTONIC) < next_look) {
+            for (int step = 0; step < 100000; step++) {
+                sum = sum + step;
+            }
         }
     }
 }

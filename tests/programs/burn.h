@@ -11,11 +11,28 @@
 #define FRAME __attribute__((noipa, optimize("no-optimize-sibling-calls")))
 #endif
 
-static inline double thread_cpu_seconds(void) {
+static inline double seconds_on(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
+
+static inline double thread_cpu_seconds(void) { return seconds_on(CLOCK_THREAD_CPUTIME_ID); }
+
+/* Whether the thread's CPU clock is short of `until`. Reading that clock lets a busy kernel preempt
+   the thread between ticks, which hides it from them, so the wall clock says when to look. */
+static inline int is_before(double until, double *next_look) {
+    double now = seconds_on(CLOCK_MONOTONIC);
+    if (now >= *next_look) {
+        *next_look = now + (until - thread_cpu_seconds());
+    }
+    return now < *next_look;
+}
+
+/* Repeats a statement for this much of the thread's CPU time. */
+#define FOR_SECONDS(seconds)                                                   \
+    for (double for_until = thread_cpu_seconds() + (seconds), for_look = 0;    \
+         is_before(for_until, &for_look);)
 
 /* Computes for some nanoseconds a step, with no call and no use of the stack. */
 #define SPIN(steps)                                                            \
@@ -31,10 +48,7 @@ static inline double thread_cpu_seconds(void) {
    function's own, with no inlined frame in between. */
 #define BURN(seconds)                                                          \
     do {                                                                       \
-        double burn_until = thread_cpu_seconds() + (seconds);                  \
-        do {                                                                   \
-            SPIN(100000);                                                      \
-        } while (thread_cpu_seconds() < burn_until);                           \
+        FOR_SECONDS(seconds) { SPIN(100000); }                                 \
     } while (0)
 
 #endif

@@ -177,7 +177,7 @@ impl Measured {
         let mut spent = BTreeMap::<&str, f64>::new();
         let mut sampled = Vec::new();
         for line in self.outcome.stdout.lines() {
-            match line.split(' ').collect::<Vec<_>>()[..] {
+            match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
                 ["spent", seconds, path] => {
                     *spent.entry(path).or_default() += seconds.parse::<f64>().unwrap();
                 }
@@ -192,9 +192,13 @@ impl Measured {
                 .filter(|(frames, _)| frames[0] != "[partial]")
                 .collect(),
         };
-        let seconds_in = |path: &str| match path.starts_with('[') {
-            true => folded.seconds(path),
-            false => whole.seconds(path),
+        let seconds_in = |path: &str| match path.split_once('>') {
+            Some((caller, callee)) => {
+                let has_call = |frames: &[String]| frames.windows(2).any(|f| f == [caller, callee]);
+                whole.value_where(has_call) as f64 / 1e6
+            }
+            None if path.starts_with('[') => folded.seconds(path),
+            None => whole.seconds(path),
         };
         for path in sampled {
             assert!(seconds_in(path) > 0.0, "no sample in {path}:\n{folded}");

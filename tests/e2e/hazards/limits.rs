@@ -81,7 +81,7 @@ fn small_address_space() {
 
 fn address_space_used_up() {
     let measured = Hazard::in_c("limits/address_space").may_warn().check();
-    assert_said_in_both_places(&measured, "memory");
+    assert_said_in_both_places(&measured, "cannot grow: no memory");
 }
 
 fn full_disk() {
@@ -100,7 +100,7 @@ fn full_disk() {
 fn folder_deleted() {
     let hazard = Hazard::in_c("limits/folder_deleted").may_warn();
     let measured = hazard.check_unharmed();
-    assert_one_warning(&measured, "deleted");
+    assert_one_warning(&measured, "was deleted");
 }
 
 fn no_shared_mappings() {

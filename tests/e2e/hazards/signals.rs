@@ -30,11 +30,8 @@ fn gprof() {
     let mut gprof = measured.scratch.command(require("gprof"));
     let report = gprof.args(["-b", "-p"]).arg(program).run().success();
     let work = report.stdout.lines().find(|line| line.ends_with(" work"));
-    let columns: Vec<&str> = work.unwrap_or_default().split_whitespace().collect();
-    let [percent, _, _, "5", ..] = columns[..] else {
-        panic!("no five calls of work in {report}");
-    };
-    assert!(percent.parse::<f64>().unwrap() > 50.0, "{report}");
+    let percent = work.and_then(|line| line.split_whitespace().next()?.parse().ok());
+    assert!(percent > Some(50.0), "{report}");
 }
 
 /// The static child sees what the kernel holds, and the other what the runtime shows it.

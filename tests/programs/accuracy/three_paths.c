@@ -18,8 +18,7 @@ FRAME static void leaf(double seconds) {
         BURN(seconds);
         return;
     }
-    double end = thread_cpu_seconds() + seconds;
-    while (thread_cpu_seconds() < end) {
+    FOR_SECONDS(seconds) {
         for (int i = 0; i < 4; i++) {
             if (read(zeroes, buffer, sizeof buffer) != sizeof buffer) {
                 exit(1);

@@ -2,6 +2,7 @@
  * every run, and says there what its profile must show:
  *
  *     spent S A;B    S seconds of CPU time went to B, called directly or not from A
+ *     spent S A>B    the same, called directly
  *     sampled A;B    at least one sample came there
  *
  * Only whole stacks count, unless the path starts with a mark such as [partial].
@@ -59,14 +60,10 @@ __attribute__((format(printf, 1, 2))) static inline void say(const char *format,
 static inline void spent(double seconds, const char *path) { say("spent %g %s\n", seconds, path); }
 static inline void sampled(const char *path) { say("sampled %s\n", path); }
 
-/* Repeats a statement for this much of the thread's CPU time. */
-#define FOR_SECONDS(seconds)                                                                       \
-    for (double for_until = thread_cpu_seconds() + (seconds); thread_cpu_seconds() < for_until;)
-
 SHARED_FRAME void work(void) { BURN(WORK_SECONDS); }
 
 /* Computes, and says that the profile must show it under the calling function. */
-#define WORK() (work(), say("spent %g %s;work\n", WORK_SECONDS, __func__))
+#define WORK() (work(), say("spent %g %s>work\n", WORK_SECONDS, __func__))
 
 SHARED_FRAME void *worker(void *result) {
     WORK();

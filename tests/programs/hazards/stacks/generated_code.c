@@ -1,22 +1,23 @@
 /* Runs generated code that has no unwind tables, with garbage in its frame and stack pointers. */
 #include "../hazard.h"
 
-/* Counts `steps` down, with `frame` as the frame pointer and `stack`, if any, as the stack pointer. */
+/* Counts `steps` down, with `frame` as the frame pointer and `stack`, if any, as the stack pointer.
+   The true ones are kept inverted, so that no analysis of the instructions recovers them. */
 typedef void Loop(long steps, uintptr_t frame, uintptr_t stack);
 
 #if defined(__x86_64__)
 __asm__(".section .rodata\n"
-        "code: mov %rbp, %r8; mov %rsp, %r9; mov %rsi, %rbp\n"
+        "code: mov %rbp, %r8; mov %rsp, %r9; not %r8; not %r9; mov %rsi, %rbp\n"
         "      test %rdx, %rdx; cmovnz %rdx, %rsp\n"
         "1:    dec %rdi; jnz 1b\n"
-        "      mov %r8, %rbp; mov %r9, %rsp; ret\n"
+        "      not %r8; not %r9; mov %r8, %rbp; mov %r9, %rsp; ret\n"
         "code_end: .text");
 #else
 __asm__(".section .rodata; .balign 4\n"
-        "code: mov x8, x29; mov x9, sp; mov x29, x1\n"
+        "code: mvn x8, x29; mov x9, sp; mvn x9, x9; mov x29, x1\n"
         "      cbz x2, 1f; mov sp, x2\n"
         "1:    subs x0, x0, 1; b.ne 1b\n"
-        "      mov x29, x8; mov sp, x9; ret\n"
+        "      mvn x29, x8; mvn x9, x9; mov sp, x9; ret\n"
         "code_end: .text");
 #endif
 extern const char code[], code_end[];
@@ -46,5 +47,6 @@ int main(void) {
         FOR_SECONDS(0.01) { ((Loop *)generated)(200000, garbage[i], garbage[i]); }
     }
     sampled("[partial]");
+    spent(0.02 * COUNT(garbage), "[generated code]");
     WORK();
 }
