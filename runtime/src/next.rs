@@ -52,7 +52,8 @@ macro_rules! functions {
             $(pub static $other: Next = Next::new(concat!(stringify!($other), "\0"));)*
         }
 
-        /// `dlsym` takes the loader's lock, which a signal handler or a vfork child must not.
+        /// `dlsym` takes the loader's lock, which a signal handler or a vfork child must not, and
+        /// clears the error that the program may be about to ask `dlerror` for.
         pub fn find_all() {
             $(table::$common.address();)*
         }

@@ -88,7 +88,7 @@ fn measure(job: &'static Job, rank: Option<Rank>, stack: StackBounds) {
             let text = format_args!(
                 "a process is not measured, as its profile cannot be written: {error}"
             );
-            warn(Problem::NotMeasured, text);
+            warn(Problem::NoProfile, text);
         })
     };
     // A thread that forks may have little stack left.

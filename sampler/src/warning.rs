@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use hprun_profile::{NoteKind, WriteError};
 use rustix::fd::BorrowedFd;
-use rustix::fs::{Mode, Stat};
+use rustix::fs::{CWD, FileType, Mode, Stat};
 use rustix::io::Errno;
 
 use crate::sys::{self, SignalsBlocked, set_of};
@@ -23,6 +23,7 @@ pub enum Problem {
     NoMemory,
     NoMapping,
     CannotWrite,
+    NoProfile,
 }
 
 /// Who may be told.
@@ -77,12 +78,22 @@ impl Audience {
     }
 
     fn is_first_to_tell(&self, problem: Problem) -> bool {
-        let marker = Path::of(self.folder, format_args!("/.warned-{problem:?}"));
-        match rustix::fs::mkdir(marker.as_c_str(), Mode::from_raw_mode(0o777)) {
+        let cause = match problem {
+            Problem::NoProfile => Problem::CannotWrite,
+            other => other,
+        };
+        let marker = Path::of(self.folder, format_args!("/.warned-{cause:?}"));
+        let rank = FILE.header().and_then(|header| header.rank());
+        // This needs neither a descriptor nor a block of the disk.
+        let mode = Mode::from_raw_mode(0o666);
+        match rustix::fs::mknodat(CWD, marker.as_c_str(), FileType::RegularFile, mode, 0) {
             Ok(()) => true,
             Err(Errno::EXIST) => false,
+            // The process that had a profile in the deleted folder finds out by its end or exec.
+            Err(Errno::NOENT) if matches!(problem, Problem::NoProfile) => false,
+            Err(Errno::NOENT) if rank.is_none() => self.is_started_by_user,
             // With no folder to agree in, one rank speaks for all.
-            Err(_) => (FILE.header().and_then(|header| header.rank())).is_none_or(|r| r.rank == 0),
+            Err(_) => rank.is_none_or(|rank| rank.rank == 0),
         }
     }
 }
@@ -95,7 +106,7 @@ pub fn warn(problem: Problem, text: fmt::Arguments) {
         return;
     }
     let kind = match problem {
-        Problem::NotMeasured => NoteKind::NotMeasured,
+        Problem::NotMeasured | Problem::NoProfile => NoteKind::NotMeasured,
         Problem::NoPerfEvent | Problem::NoTimer | Problem::NoMapping => NoteKind::Degraded,
         Problem::NoCounter | Problem::NoMemory | Problem::CannotWrite => NoteKind::Loss,
     };

@@ -91,6 +91,7 @@ impl ProfileFile {
         }
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let file = rustix::fs::open(path, flags, Mode::from_raw_mode(0o666))?;
+        keep_reopenable(&file);
         let header = new_header(process);
         let attached = match rustix::io::pwrite(&file, header_bytes(&header), 0) {
             Ok(_) => self.attach(path, &file, header, storage),
@@ -339,6 +340,15 @@ impl State {
         }
         header.written_ns.store(wall_clock_ns(), Relaxed);
         self.extents[0].write(file.as_fd(), 0, HEADER_BYTES)
+    }
+}
+
+/// The program's umask may deny even the owner, and the file is reopened each time that it grows.
+fn keep_reopenable(file: &OwnedFd) {
+    let needed = Mode::RUSR | Mode::WUSR;
+    let mode = rustix::fs::fstat(file).map(|status| Mode::from_raw_mode(status.st_mode));
+    if let Some(mode) = mode.ok().filter(|mode| !mode.contains(needed)) {
+        let _ = rustix::fs::fchmod(file, mode | needed);
     }
 }
 

@@ -26,6 +26,10 @@ const NO_KEY: u32 = u32::MAX;
 /// Its destructor runs however a thread ends.
 static END_KEY: AtomicU32 = AtomicU32::new(NO_KEY);
 
+/// Its values. It waits one round of destructors, so that the program's own are measured.
+const FIRST_ROUND: usize = 1;
+const SECOND_ROUND: usize = 2;
+
 /// What a new thread learns from its creator.
 struct Handover {
     routine: usize,
@@ -85,8 +89,12 @@ pub fn follow(
 ) {
     thread.begin(stack, start, blocked);
     blocked.mask_after = mask::adopt(mask::for_program(blocked.mask_after));
+    set_end_key(FIRST_ROUND);
+}
+
+fn set_end_key(round: usize) {
     // SAFETY: the value is never followed, and libc refuses a key that is not valid.
-    unsafe { libc::pthread_setspecific(END_KEY.load(Relaxed), core::ptr::dangling()) };
+    unsafe { libc::pthread_setspecific(END_KEY.load(Relaxed), round as *const c_void) };
 }
 
 pub fn warn_of_no_memory() {
@@ -95,7 +103,10 @@ pub fn warn_of_no_memory() {
     warn(Problem::NoMemory, format_args!("{text}"));
 }
 
-unsafe extern "C" fn end_thread(_: *mut c_void) {
+unsafe extern "C" fn end_thread(round: *mut c_void) {
+    if round.addr() == FIRST_ROUND {
+        return set_end_key(SECOND_ROUND);
+    }
     child_environment::release();
     if let Some(thread) = Local::get().thread().filter(|_| process::is_followed()) {
         thread.end(&SignalsBlocked::begin());

@@ -36,8 +36,8 @@ const LONGEST_TICK_NS: u64 = 10_000_000;
 const FIRST_SAMPLE_NS: u64 = 100_000;
 
 static IS_PERF_DENIED: AtomicBool = AtomicBool::new(false);
-/// The CPU time of threads that ended with no sample. The next new thread that is sampled stands
-/// for them, as a sample stands for the instructions around it.
+/// The CPU time of threads that ended with no sample. The next thread that is as brief but is
+/// sampled stands for them, as a sample stands for the instructions around it.
 static OF_UNSEEN_THREADS_NS: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Default)]
@@ -47,7 +47,7 @@ pub(crate) struct CpuTime {
     /// The ring's records count from the last signal on.
     is_on_perf: bool,
     has_tried_perf: bool,
-    stands_for_unseen_threads: bool,
+    is_new_thread: bool,
     /// The exact clock when following began.
     start_ns: u64,
     /// How much of its growth has gone to the ledger.
@@ -61,7 +61,7 @@ pub(crate) struct CpuTime {
 impl CpuTime {
     pub fn of_new_thread() -> Self {
         Self {
-            stands_for_unseen_threads: true,
+            is_new_thread: true,
             ..Self::default()
         }
     }
@@ -81,7 +81,7 @@ impl CpuTime {
             true => CpuClock::Exact,
             false => CpuClock::User,
         };
-        let first_ns = match self.stands_for_unseen_threads {
+        let first_ns = match self.is_new_thread {
             true => FIRST_SAMPLE_NS,
             false => plan.period_ns,
         };
@@ -221,9 +221,6 @@ impl CpuTime {
             plan.charge(&mut ledger.here, growth_ns.saturating_sub(system_ns));
             plan.charge(&mut ledger.unplaced_system_time, growth_ns.min(system_ns));
         }
-        if core::mem::take(&mut self.stands_for_unseen_threads) {
-            plan.charge(&mut ledger.here, OF_UNSEEN_THREADS_NS.swap(0, Relaxed));
-        }
         if let Some(ring) = &mut self.ring {
             ring.drain(|_| {});
             self.is_on_perf = true;
@@ -242,14 +239,21 @@ impl CpuTime {
         let was_deaf = |time: &mut Self| time.read_ticked_clocks(tid).0 > longest_gap_ns(plan);
         if rest_ns > longest_gap_ns(plan) && (!self.is_on_perf || was_deaf(self)) {
             plan.charge(&mut ledger.unsampled, rest_ns);
-        } else if self.stands_for_unseen_threads {
+        } else if self.is_new_thread && self.accounted_ns == 0 {
             OF_UNSEEN_THREADS_NS.fetch_add(rest_ns, Relaxed);
         } else {
             if self.is_on_perf {
                 // The rest of the difference is the noise of sampling, and belongs nowhere.
                 rest_ns = rest_ns.min(in_ring_ns + carried_ns + plan.period_ns);
             }
+            if self.is_new_thread && cpu_ns <= LONGEST_TICK_NS {
+                plan.charge(&mut ledger.here, OF_UNSEEN_THREADS_NS.swap(0, Relaxed));
+            }
             plan.charge(&mut ledger.here, rest_ns);
+        }
+        // The first thread is settled last. Less than a tick is the noise of sampling.
+        if !self.is_new_thread && OF_UNSEEN_THREADS_NS.load(Relaxed) > LONGEST_TICK_NS {
+            plan.charge(&mut ledger.unsampled, OF_UNSEEN_THREADS_NS.swap(0, Relaxed));
         }
         self.accounted_ns += rest_ns;
         cpu_ns
