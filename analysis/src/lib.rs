@@ -7,6 +7,7 @@ pub mod cli;
 pub mod code;
 pub mod export;
 pub mod load;
+pub mod merge;
 pub mod model;
 pub mod output;
 pub mod scopes;

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::output::terminal;
-use crate::{export, views};
+use crate::{export, merge, views};
 pub use input::{Input, Reading};
 
 /// Read the profiles that hprun writes
@@ -23,16 +23,20 @@ pub enum Command {
     Diff(views::diff::Arguments),
     /// List the processes and threads, and how well they were measured
     Info(views::info::Arguments),
+    /// Turn a measurement into one file that needs no binaries
+    Merge(merge::Arguments),
     /// Write the profile in another tool's format
     Export(export::Arguments),
 }
 
-pub fn main() -> ExitCode {
+/// `join_team` is given by a build that has MPI.
+pub fn main(join_team: Option<merge::JoinTeam>) -> ExitCode {
     let outcome = match Command::parse() {
         Command::Report(arguments) => views::report::run(&arguments),
         Command::Annotate(arguments) => views::annotate::run(&arguments),
         Command::Diff(arguments) => views::diff::run(&arguments),
         Command::Info(arguments) => views::info::run(&arguments),
+        Command::Merge(arguments) => merge::run(&arguments, join_team),
         Command::Export(arguments) => export::run(&arguments),
     };
     match outcome {

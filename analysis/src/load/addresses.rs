@@ -3,9 +3,13 @@
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
-use serde::{Deserialize, Serialize};
 
-use crate::model::{Marker, Metric, MetricId, ModuleId, ModuleKey, NodeId, Place};
+use super::translate::translate;
+use crate::model::{
+    Detail, Marker, Metric, MetricId, ModuleId, ModuleKey, Node, NodeId, Place, SiteId, Symbols,
+    ThreadProfile, Tree,
+};
+use crate::symbols::{self, SearchPaths};
 
 /// Gives a process's modules, metrics and call paths the job's numbers.
 pub trait Numbers {
@@ -14,7 +18,6 @@ pub trait Numbers {
     fn child(&mut self, parent: NodeId, place: Place) -> Option<NodeId>;
 }
 
-#[derive(Serialize, Deserialize)]
 pub struct AddressTree {
     pub modules: IndexSet<ModuleKey, FxBuildHasher>,
     pub metrics: Vec<Metric>,
@@ -113,6 +116,36 @@ impl AddressTree {
             pending.extend(children_of(index));
         }
         Renumbering { nodes, metrics }
+    }
+
+    /// The tidy profiles of a process that was merged into this tree, by thread number.
+    pub fn profiles(&self, found: &hprun_profile::Process, detail: Detail) -> Vec<ThreadProfile> {
+        let mut threads = translate(found, self, detail);
+        threads.iter_mut().for_each(ThreadProfile::tidy);
+        threads
+    }
+
+    /// Looks each address up once. The nodes keep their numbers.
+    pub fn symbolise(&self, search: &SearchPaths) -> (Symbols, Tree) {
+        let places = self
+            .nodes
+            .iter()
+            .map(|&(_, place)| place)
+            .sorted_unstable()
+            .dedup()
+            .collect_vec();
+        let site = |place| SiteId::new(places.partition_point(|&other| other < place));
+        let nodes = self.nodes.iter().map(|&(parent, place)| Node {
+            parent,
+            site: site(place),
+        });
+        let tree = Tree {
+            nodes: nodes.collect(),
+        };
+        let modules = self.modules.iter().cloned().collect_vec();
+        let mut symbols = symbols::resolve(&modules, &places, search);
+        symbols::learn_from_callers(&mut symbols, &tree);
+        (symbols, tree)
     }
 }
 

@@ -29,12 +29,10 @@ impl ProfileFiles {
                 names: path.file_name().into_iter().map(PathBuf::from).collect(),
             });
         }
-        let entries = entries(path).with_context(cannot_read)?;
-        let names = entries
-            .iter()
-            .filter(|name| is_profile(name))
-            .cloned()
-            .collect_vec();
+        let (names, entries): (Vec<_>, Vec<_>) = entries(path)
+            .with_context(cannot_read)?
+            .into_iter()
+            .partition(|name| is_profile(name));
         if names.is_empty() {
             ensure!(
                 !path.join("job.id").exists(),
@@ -71,7 +69,7 @@ fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut names: Vec<PathBuf> = fs::read_dir(folder)?
         .map_ok(|entry| entry.file_name().into())
         .try_collect()?;
-    names.sort_unstable();
+    names.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     Ok(names)
 }
 

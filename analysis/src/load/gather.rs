@@ -1,40 +1,65 @@
 //! One job's processes, merged but not yet symbolised.
 
-use std::cmp::Reverse;
 use std::path::PathBuf;
 
-use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 
 use super::translate::translate;
-use super::{AddressTree, FolderStore, facts};
-use crate::model::{Detail, Node, OtherJob, Process, Record, SiteId, State, Totals, Tree, World};
-use crate::symbols::{self, SearchPaths};
+use super::{AddressTree, Extent, FolderStore, arrange, facts};
+use crate::model::{Detail, OtherJob, Process, Record, State, Totals};
+use crate::symbols::SearchPaths;
 
 /// So many running processes are kept as they were first read, so that all parts of a report agree.
 const MOST_SNAPSHOTS: usize = 256;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keep {
+    Everything,
+    /// Nothing that grows with the number of processes, and no totals.
+    Tree,
+}
+
 pub struct Gathered {
-    experiment: [u8; 16],
-    tree: AddressTree,
-    totals: Totals,
-    processes: Vec<Process>,
-    #[serde(skip)]
-    snapshots: FxHashMap<String, hprun_profile::Process>,
+    pub experiment: [u8; 16],
+    pub tree: AddressTree,
+    /// It has the command of the process that started first, and no number yet.
+    pub outline: OtherJob,
+    pub totals: Totals,
+    pub processes: Vec<Process>,
+    pub snapshots: FxHashMap<String, hprun_profile::Process>,
 }
 
 impl Gathered {
     pub fn new(experiment: [u8; 16]) -> Self {
         Self {
             experiment,
-            ..Self::default()
+            tree: AddressTree::default(),
+            outline: OtherJob {
+                number: 0,
+                command: Vec::new(),
+                started_ns: u64::MAX,
+                processes: 0,
+            },
+            totals: Totals::default(),
+            processes: Vec::new(),
+            snapshots: FxHashMap::default(),
         }
     }
 
-    pub fn add(&mut self, file: String, found: hprun_profile::Process) {
+    fn count(&mut self, processes: usize, started_ns: u64, command: &[String]) {
+        let outline = &mut self.outline;
+        outline.processes += processes;
+        if (started_ns, command) < (outline.started_ns, &outline.command) {
+            (outline.started_ns, outline.command) = (started_ns, command.to_vec());
+        }
+    }
+
+    pub fn add(&mut self, file: String, found: hprun_profile::Process, keep: Keep) {
+        self.count(1, found.started_ns, found.command());
         let threads = translate(&found, &mut self.tree, Detail::Values);
+        if keep == Keep::Tree {
+            return;
+        }
         self.totals
             .grow(self.tree.nodes.len(), self.tree.metrics.len());
         threads.iter().for_each(|thread| self.totals.add(thread));
@@ -48,6 +73,11 @@ impl Gathered {
     }
 
     pub fn absorb(&mut self, other: Self) {
+        self.count(
+            other.outline.processes,
+            other.outline.started_ns,
+            &other.outline.command,
+        );
         let numbers = self.tree.absorb(&other.tree);
         self.totals
             .grow(self.tree.nodes.len(), self.tree.metrics.len());
@@ -60,70 +90,39 @@ impl Gathered {
         self.snapshots.extend(other.snapshots);
     }
 
-    pub(super) fn describe(&self, number: usize) -> OtherJob {
-        let first = self
-            .processes
-            .iter()
-            .min_by_key(|process| process.started_ns);
-        OtherJob {
-            number,
-            command: first
-                .map(|process| process.command.clone())
-                .unwrap_or_default(),
-            started_ns: first.map_or(0, |process| process.started_ns),
-            processes: self.processes.len(),
-        }
-    }
-
-    /// Puts everything in its lasting order, and symbolises the addresses.
-    pub fn resolve(self, folder: PathBuf, search: &SearchPaths) -> (Record, FolderStore) {
+    /// With numbers that do not depend on the order in which files were read.
+    pub fn in_lasting_order(self) -> Self {
         let mut ordered = Self::new(self.experiment);
         ordered.absorb(self);
+        ordered
+    }
+
+    pub fn resolve(self, folder: PathBuf, search: &SearchPaths) -> (Record, FolderStore) {
         let Self {
             experiment,
             tree: addresses,
             totals,
             mut processes,
             snapshots,
-        } = ordered;
+            ..
+        } = self.in_lasting_order();
         arrange(&mut processes);
-
-        let places = addresses
-            .nodes
-            .iter()
-            .map(|&(_, place)| place)
-            .sorted_unstable()
-            .dedup()
-            .collect_vec();
-        let site = |place| SiteId::new(places.partition_point(|&other| other < place));
-        let nodes = addresses.nodes.iter().map(|&(parent, place)| Node {
-            parent,
-            site: site(place),
-        });
-        let modules = addresses.modules.iter().cloned().collect_vec();
-        let tree = Tree {
-            nodes: nodes.collect(),
-        };
-        let mut symbols = symbols::resolve(&modules, &places, search);
-        symbols::learn_from_callers(&mut symbols, &tree);
+        let Extent {
+            worlds,
+            started_ns,
+            last_seen_ns,
+        } = Extent::of(&processes);
+        let (symbols, tree) = addresses.symbolise(search);
         let record = Record {
             experiment,
             metrics: addresses.metrics.clone(),
             symbols,
             tree,
             totals,
-            worlds: World::survey(&processes),
-            started_ns: processes
-                .iter()
-                .map(|process| process.started_ns)
-                .min()
-                .unwrap_or(0),
-            last_seen_ns: processes
-                .iter()
-                .map(|process| process.last_seen_ns)
-                .max()
-                .unwrap_or(0),
             processes,
+            worlds,
+            started_ns,
+            last_seen_ns,
             unread: Vec::new(),
             other_jobs: Vec::new(),
         };
@@ -135,44 +134,5 @@ impl Gathered {
                 snapshots,
             },
         )
-    }
-}
-
-/// Numbers the spawned worlds in order of starting, sorts the processes, and marks the helpers.
-fn arrange(processes: &mut [Process]) {
-    processes.sort_by_key(|process| process.started_ns);
-    let mut worlds = FxHashMap::from_iter([(0, 0)]);
-    for rank in processes
-        .iter_mut()
-        .filter_map(|process| process.rank.as_mut())
-    {
-        let next = worlds.len() as u32;
-        rank.world = *worlds.entry(rank.world).or_insert(next);
-    }
-    processes.sort_by(|a, b| {
-        let key = |process: &Process| (process.rank.is_none(), process.rank, process.started_ns);
-        key(a).cmp(&key(b)).then_with(|| a.file.cmp(&b.file))
-    });
-    for (slot, process) in processes.iter_mut().enumerate() {
-        process.slot = slot;
-    }
-    for members in processes.chunk_by_mut(|a, b| a.rank.is_some() && a.rank == b.rank) {
-        let work = |process: &Process| {
-            (
-                !process.is_daemon,
-                process.samples(),
-                process
-                    .threads
-                    .iter()
-                    .map(|thread| thread.cpu_ns)
-                    .sum::<u64>(),
-            )
-        };
-        let main = members
-            .iter()
-            .position_min_by_key(|process| Reverse(work(process)));
-        for (index, process) in members.iter_mut().enumerate() {
-            process.is_helper = Some(index) != main;
-        }
     }
 }

@@ -7,6 +7,7 @@ mod addresses;
 mod facts;
 mod files;
 mod gather;
+mod roster;
 mod store;
 mod translate;
 
@@ -17,19 +18,26 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use crate::merge;
 use crate::model::{Job, OtherJob, Unread};
 use crate::output::terminal;
 use crate::symbols::SearchPaths;
 pub use addresses::{AddressTree, Numbers};
+pub use facts::process as process_facts;
 pub use files::ProfileFiles;
-pub use gather::Gathered;
+pub use gather::{Gathered, Keep};
+pub use roster::{Extent, arrange};
 pub use store::FolderStore;
 
-/// Loads the whole of one job. `job` chooses among several in one folder, counting from 1.
+/// Loads the whole of one job, from a folder or a merged file.
+/// `job` chooses among several in one folder, counting from 1.
 pub fn open(path: &Path, job: Option<usize>, search: &SearchPaths) -> Result<Job> {
+    if merge::is_merged_file(path) {
+        return merge::open(path, job, search);
+    }
     let files = ProfileFiles::list(path)?;
     let (gathered, unread, other_jobs) =
-        Survey::of(&files.folder, &files.names).choose(path, job)?;
+        Survey::of(&files.folder, &files.names, Keep::Everything).choose(path, job)?;
     let (mut record, store) = gathered.resolve(files.folder, search);
     (record.unread, record.other_jobs) = (unread, other_jobs);
     Ok(Job::new(
@@ -41,20 +49,20 @@ pub fn open(path: &Path, job: Option<usize>, search: &SearchPaths) -> Result<Job
 }
 
 /// Some files of a folder, merged job by job.
-#[derive(Default, serde::Serialize, serde::Deserialize)]
+#[derive(Default)]
 pub struct Survey {
-    jobs: BTreeMap<[u8; 16], Gathered>,
-    unread: Vec<Unread>,
+    pub jobs: BTreeMap<[u8; 16], Gathered>,
+    pub unread: Vec<Unread>,
 }
 
 impl Survey {
-    pub fn of(folder: &Path, names: &[PathBuf]) -> Self {
+    pub fn of(folder: &Path, names: &[PathBuf], keep: Keep) -> Self {
         let progress = terminal::progress("Reading profiles", names.len());
         let share = names.len().div_ceil(rayon::current_num_threads()).max(1);
         let parts = names.par_chunks(share).map(|names| {
             let mut survey = Self::default();
             for name in names {
-                survey.read(folder, name);
+                survey.read(folder, name, keep);
                 progress.inc(1);
             }
             survey
@@ -62,14 +70,14 @@ impl Survey {
         parts.reduce_with(Self::merge).unwrap_or_default()
     }
 
-    fn read(&mut self, folder: &Path, name: &Path) {
+    fn read(&mut self, folder: &Path, name: &Path, keep: Keep) {
         let file = name.to_string_lossy().into_owned();
         match hprun_profile::Process::read(&folder.join(name)) {
             Ok(process) => self
                 .jobs
                 .entry(process.experiment)
                 .or_insert_with(|| Gathered::new(process.experiment))
-                .add(file, process),
+                .add(file, process, keep),
             Err(error) => self.unread.push(Unread {
                 file,
                 reason: error.to_string(),
@@ -98,12 +106,15 @@ impl Survey {
         let mut jobs = self
             .jobs
             .into_values()
-            .sorted_by_cached_key(|job| job.describe(0).started_ns)
+            .sorted_by_key(|job| job.outline.started_ns)
             .collect_vec();
         let mut described = jobs
             .iter()
             .enumerate()
-            .map(|(index, job)| job.describe(index + 1))
+            .map(|(index, job)| OtherJob {
+                number: index + 1,
+                ..job.outline.clone()
+            })
             .collect_vec();
         let Some(largest) = described.iter().position_max_by_key(|job| job.processes) else {
             let Unread { file, reason } =

@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 
 use super::AddressTree;
-use super::translate::translate;
 use crate::model::{Detail, Process, Store, ThreadProfile};
 
 pub struct FolderStore {
@@ -18,20 +17,16 @@ pub struct FolderStore {
 
 impl Store for FolderStore {
     fn read(&self, process: &Process, detail: Detail) -> Result<Vec<ThreadProfile>> {
-        let mut threads = match self.snapshots.get(&process.file) {
-            Some(found) => translate(found, &self.addresses, detail),
-            None => {
-                let path = self.folder.join(&process.file);
-                let found = hprun_profile::Process::read(&path).with_context(|| {
-                    format!(
-                        "{} could be read a moment ago, but no longer",
-                        path.display()
-                    )
-                })?;
-                translate(&found, &self.addresses, detail)
-            }
-        };
-        threads.iter_mut().for_each(ThreadProfile::tidy);
-        Ok(threads)
+        if let Some(found) = self.snapshots.get(&process.file) {
+            return Ok(self.addresses.profiles(found, detail));
+        }
+        let path = self.folder.join(&process.file);
+        let found = hprun_profile::Process::read(&path).with_context(|| {
+            format!(
+                "{} could be read a moment ago, but no longer",
+                path.display()
+            )
+        })?;
+        Ok(self.addresses.profiles(&found, detail))
     }
 }

@@ -14,9 +14,6 @@ use super::{
 use crate::output::terminal;
 use crate::symbols::SearchPaths;
 
-/// Larger source files are not shown.
-const LARGEST_SOURCE: u64 = 16 << 20;
-
 /// All that is known of a job but each thread's values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -168,25 +165,10 @@ impl Job {
 
     /// Whether the source file at hand was written after the job began.
     pub fn source_is_newer(&self, file: FileId) -> bool {
-        let file = &self.symbols[file];
-        let modified = file.text.is_none().then(|| {
-            std::fs::metadata(&file.path)
-                .and_then(|found| found.modified())
-                .ok()
-        });
-        modified.flatten().is_some_and(|modified| {
-            modified > std::time::UNIX_EPOCH + std::time::Duration::from_nanos(self.started_ns)
-        })
+        self.symbols[file].is_newer_than(self.started_ns)
     }
 
     pub fn source_text(&self, file: FileId) -> Option<String> {
-        let file = &self.symbols[file];
-        file.text.clone().or_else(|| {
-            let path = self.search.source_file(file.path.as_ref())?;
-            let bytes = (path.metadata().ok()?.len() <= LARGEST_SOURCE)
-                .then(|| std::fs::read(path))?
-                .ok()?;
-            Some(String::from_utf8_lossy(&bytes).into_owned())
-        })
+        self.symbols[file].read(&self.search)
     }
 }

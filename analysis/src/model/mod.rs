@@ -11,6 +11,7 @@ mod pattern;
 mod process;
 mod ranks;
 mod selection;
+mod source;
 mod stack_filter;
 mod symbols;
 mod tree;

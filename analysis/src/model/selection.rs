@@ -50,6 +50,25 @@ pub struct Selection {
     pub daemons: bool,
 }
 
+impl Selection {
+    pub fn is_everything(&self) -> bool {
+        matches!(
+            self,
+            Self {
+                ranks: None,
+                world: None,
+                threads: None,
+                event: None,
+                from: None,
+                to: None,
+                under: None,
+                exclude: None,
+                daemons: _
+            }
+        )
+    }
+}
+
 fn number_list(text: &str) -> Result<String, String> {
     RankList::parse(text)
         .map(|list| list.to_string())

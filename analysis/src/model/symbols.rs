@@ -77,6 +77,8 @@ pub struct SourceFile {
     pub path: String,
     /// Present in a merged file. Read it with [`super::Job::source_text`].
     pub text: Option<String>,
+    /// `text` was written after the job began.
+    pub is_newer: bool,
 }
 
 impl SourceFile {

@@ -33,7 +33,7 @@ impl Destination {
             .extension()
             .is_some_and(|extension| extension == hprun_profile::FILE_EXTENSION);
         ensure!(
-            !(is_profile && path.exists()),
+            !(is_profile && path.exists() || crate::merge::is_merged_file(path)),
             "-o {} would overwrite a profile; choose another name",
             path.display()
         );

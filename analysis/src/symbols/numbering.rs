@@ -244,6 +244,7 @@ impl Numbering {
                 self.symbols.files.push(SourceFile {
                     path: tidy.clone(),
                     text: None,
+                    is_newer: false,
                 });
                 FileId::new(self.symbols.files.len() - 1)
             });

@@ -1,0 +1,96 @@
+//! `hpprof merge`: a measurement as one file that needs neither the folder nor the binaries.
+//!
+//! `docs/merging.md` specifies the file.
+
+mod blocks;
+mod encoding;
+mod folder;
+mod layout;
+mod part;
+mod read;
+mod schema;
+mod target;
+mod team;
+mod write;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use crate::cli::Input;
+use crate::model::{Found, ModuleKind};
+use crate::output::numbers::counted;
+use crate::output::terminal;
+pub use layout::is_merged_file;
+pub use read::open;
+pub use team::{JoinTeam, Team};
+use write::Written;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The file to write [default: DIR.hpprof]
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+
+    /// Leave the text of source files out
+    #[arg(long)]
+    no_source: bool,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(arguments: &Arguments, join: Option<JoinTeam>) -> Result<()> {
+    let input = arguments.input.path()?;
+    let output = arguments
+        .output
+        .clone()
+        .unwrap_or_else(|| target::default_path(input));
+    let team = team::assemble(join);
+    let written = if arguments.input.reading.selection.is_everything() && !is_merged_file(input) {
+        folder::merge(&*team, input, &output, arguments)?
+    } else if team.rank() == 0 {
+        Some(part::merge(input, &output, arguments)?)
+    } else {
+        None
+    };
+    if let Some(written) = written {
+        tell(&written, &output);
+    }
+    Ok(())
+}
+
+/// Says what the file lacks while the user can still do something about it.
+fn tell(written: &Written, output: &Path) {
+    let (catalog, output) = (&written.catalog, output.display());
+    let faulty = catalog.unread.len() + written.damaged;
+    if faulty > 0 {
+        terminal::say(&format!(
+            "{} could not be read in full; hpprof info {output} names each",
+            counted(faulty, "file")
+        ));
+    }
+    if !catalog.other_jobs.is_empty() {
+        terminal::say(&format!(
+            "left out {} in the same folder; --job N chooses one",
+            counted(catalog.other_jobs.len(), "other job")
+        ));
+    }
+    let nameless = catalog.symbols.modules.iter().filter(|module| {
+        matches!(module.found, Found::Missing | Found::Changed)
+            && module.key.kind == ModuleKind::Elf
+            && module.key.path.is_absolute()
+    });
+    let nameless = nameless.map(|module| module.key.path.display()).join(", ");
+    if !nameless.is_empty() {
+        terminal::say(&format!(
+            "no names for {nameless}: missing, or changed since the run. Keep the folder, and merge it again with --search-path DIR"
+        ));
+    }
+    let megabytes = written.bytes as f64 / 1e6;
+    terminal::say(&format!(
+        "merged {} into {output} ({megabytes:.2} MB)",
+        counted(written.processes, "profile")
+    ));
+}
