@@ -8,6 +8,8 @@ tests![
     fortified_calls_are_placed_too,
     waits_can_be_left_by_any_means,
     openmp_waits_are_placed,
+    brief_waits_add_up,
+    old_condition_variables_still_work,
     a_wait_that_no_wrapper_sees_is_shown_as_unplaced,
     a_killed_process_keeps_the_wait_that_it_was_in,
 ];
@@ -76,6 +78,17 @@ fn openmp_waits_are_placed() {
             "{folded}"
         );
     }
+}
+
+fn brief_waits_add_up() {
+    let program = Fixture::new("realtime/brief.c");
+    let folded = measure(&Scratch::new(), program, "REALTIME@f1000");
+    assert!(folded.share("naps;usleep") > 60.0, "{folded}");
+}
+
+fn old_condition_variables_still_work() {
+    let program = Fixture::new("realtime/old_condition.c");
+    measure(&Scratch::new(), program, "REALTIME");
 }
 
 fn a_wait_that_no_wrapper_sees_is_shown_as_unplaced() {

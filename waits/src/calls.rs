@@ -23,7 +23,7 @@ export! {
         readv preadv preadv64 preadv2 preadv64v2 eventfd_read
         write pwrite pwrite64 writev pwritev pwritev64 pwritev2 pwritev64v2
         sendfile sendfile64 splice copy_file_range aio_suspend aio_suspend64
-        fsync fdatasync sync syncfs msync sync_file_range tcdrain
+        fsync fdatasync sync syncfs msync sync_file_range tcdrain ioctl
         open open64 __open_2 __open64_2 openat openat64 __openat_2 __openat64_2 creat creat64
         close fopen fopen64 fclose opendir unlink rename mkdir
         ftruncate ftruncate64 fallocate fallocate64 posix_fallocate posix_fallocate64
@@ -139,7 +139,8 @@ fn system_call_may_block(number: libc::c_long, futex_operation: c_int) -> bool {
             libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET | libc::FUTEX_LOCK_PI
         ),
         libc::SYS_futex_waitv | libc::SYS_io_getevents | libc::SYS_io_uring_enter => true,
-        libc::SYS_nanosleep | libc::SYS_clock_nanosleep => true,
+        libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_ppoll => true,
+        libc::SYS_read | libc::SYS_write | libc::SYS_epoll_pwait | libc::SYS_wait4 => true,
         _ => false,
     }
 }

@@ -80,13 +80,13 @@ pub(super) struct Reading {
 pub(super) enum Refusal {
     Seccomp,
     Open(Errno),
-    Map,
+    Map(Errno),
 }
 
 impl Refusal {
     /// Whether every other thread would get the same answer.
     pub fn is_lasting(self) -> bool {
-        !matches!(self, Self::Map | Self::Open(Errno::MFILE | Errno::NFILE))
+        !matches!(self, Self::Map(_) | Self::Open(Errno::MFILE | Errno::NFILE))
     }
 }
 
@@ -94,7 +94,8 @@ impl fmt::Display for Refusal {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(match *self {
             Self::Seccomp => "a seccomp filter may forbid it",
-            Self::Map => "no locked memory is left for its buffer; raise ulimit -l",
+            Self::Map(Errno::PERM) => "no locked memory is left for its buffer; raise ulimit -l",
+            Self::Map(_) => "its buffer cannot be mapped; raise ulimit -v",
             Self::Open(Errno::ACCESS | Errno::PERM) => "perf_event_paranoid or seccomp denies it",
             Self::Open(Errno::MFILE | Errno::NFILE) => "no descriptor is free; raise ulimit -n",
             Self::Open(Errno::NOSYS | Errno::NOENT) => "this system does not offer it",
@@ -123,12 +124,12 @@ impl Ring {
             let number = sys::call(libc::SYS_perf_event_open, arguments);
             OwnedFd::from_raw_fd(number.map_err(Refusal::Open)? as i32)
         };
-        let ring = Self::map(&file).ok_or(Refusal::Map)?;
+        let ring = Self::map(&file).map_err(Refusal::Map)?;
         start_signalling(&file, tid).map_err(Refusal::Open)?;
         Ok(ring)
     }
 
-    fn map(file: &OwnedFd) -> Option<Self> {
+    fn map(file: &OwnedFd) -> Result<Self, Errno> {
         let page_bytes = rustix::param::page_size();
         let protection = ProtFlags::READ | ProtFlags::WRITE;
         let anywhere = ptr::null_mut();
@@ -143,8 +144,8 @@ impl Ring {
                 0,
             )
         };
-        let pages = NonNull::new(pages.ok()?.cast())?;
-        Some(Self { pages, page_bytes })
+        let pages = NonNull::new(pages?.cast()).ok_or(Errno::NOMEM)?;
+        Ok(Self { pages, page_bytes })
     }
 
     pub fn has_records(&self) -> bool {
