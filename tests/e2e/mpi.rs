@@ -1,5 +1,6 @@
 //! Jobs under the real Intel MPI, MPICH and Open MPI, on one node and on two simulated ones.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -85,19 +86,17 @@ fn our_lines(outcome: &Outcome) -> Vec<&str> {
 /// Exactly these ranks are there, and each has the work of the process that MPI gave its number.
 #[track_caller]
 fn assert_ranks(profile: &Profile, ranks: &[u32]) {
-    let mut found = profile.info().ranks();
-    found.dedup();
-    assert_eq!(found, ranks);
+    let folded = profile.folded_with(&["--per", "rank"]);
+    let mut found = BTreeSet::new();
+    for (frames, _) in &folded.stacks {
+        let rank = frames[0].strip_prefix("rank ");
+        let work = frames.iter().find_map(|name| name.strip_prefix("rank_"));
+        assert!(work.is_none() || work == rank, "{frames:?}");
+        found.extend(rank.map(|rank| rank.parse::<u32>().unwrap()));
+    }
+    assert_eq!(Vec::from_iter(found), ranks, "{folded}");
     for rank in ranks {
-        let function = match rank {
-            ..4 => format!("rank_{rank}"),
-            _ => "later_rank".to_owned(),
-        };
-        let folded = profile.folded_with(&["--ranks", &rank.to_string()]);
-        let is_work = |name: &String| name.starts_with("rank_") || name == "later_rank";
-        let all_work = folded.value_where(|frames| frames.iter().any(is_work));
-        assert!(folded.seconds(&function) > 0.02, "rank {rank}:\n{folded}");
-        assert_eq!(folded.value(&function), all_work, "rank {rank}:\n{folded}");
+        assert!(folded.seconds(&format!("rank_{rank}")) > 0.02, "{folded}");
     }
 }
 
@@ -294,18 +293,25 @@ fn spawned_ranks_are_worlds_of_their_own(mpi: Mpi) {
 
 fn spawned_ranks_join_their_own_job_when_the_key_repeats(mpi: Mpi) {
     let scratch = Scratch::new();
+    let key = ("I_MPI_HYDRA_UUID", "00000000-0000-0000-0000-000000000001");
+    // The earlier job ran on other nodes, so no record of this node tells the two apart.
+    job_on_two_nodes(mpi, &scratch, 2)
+        .envs([key])
+        .arg("true")
+        .run()
+        .success();
     let spawner = [mpi.fixture("mpi/spawn.c").build(), hprun_path().into()];
-    for command in [&["true".into()][..], &spawner] {
-        let mut job = job(mpi, &scratch, 1);
-        job.env("I_MPI_HYDRA_UUID", "00000000-0000-0000-0000-000000000001");
-        job.args(command).run().success();
-    }
+    job(mpi, &scratch, 1)
+        .envs([key])
+        .args(spawner)
+        .run()
+        .success();
     let profiles = scratch.profiles();
     let ranks: Vec<_> = profiles
         .iter()
         .map(|folder| folder.info().ranks())
         .collect();
-    assert_eq!(ranks, [vec![0, 0, 0, 1, 1], vec![0]]);
+    assert_eq!(ranks, [vec![0, 0, 0, 1, 1], vec![0, 1]]);
 }
 
 fn null_types_are_still_accepted(mpi: Mpi) {

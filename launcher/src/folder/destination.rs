@@ -74,10 +74,7 @@ impl Destination {
             (Self::Proposed { parent, name }, None) => make_new(&parent.join(name)).map(Some),
             (Self::Proposed { parent, name }, Some(key)) => {
                 make_folders(parent)?;
-                let hash = StableHash::default().with(&key.to_le_bytes());
-                let hash = hash.with(&attempt.to_le_bytes()).value();
-                let pointer = parent.join(format!(".hprun-job-{hash:016x}"));
-                let notice = notice::post(&pointer, || {
+                let notice = notice::post(&pointer(parent, key, attempt), || {
                     let path = make_new(&parent.join(name))?;
                     let name = path.strip_prefix(parent).unwrap_or(&path);
                     Ok(name.as_os_str().as_bytes().to_vec())
@@ -91,6 +88,27 @@ impl Destination {
             }
         }
     }
+
+    /// The folder that an earlier process made at this attempt. It makes nothing itself.
+    pub fn existing(&self, key: u64, attempt: u32) -> Option<PathBuf> {
+        match self {
+            Self::Given(path) => {
+                let folders = [numbered(path, attempt), inside(path, attempt)];
+                folders.into_iter().find(|folder| folder.is_dir())
+            }
+            Self::Proposed { parent, .. } => {
+                let name = notice::read(&pointer(parent, key, attempt)).ok()??;
+                Some(parent.join(OsString::from_vec(name)))
+            }
+        }
+    }
+}
+
+/// The notice that says which name was chosen.
+fn pointer(parent: &Path, key: u64, attempt: u32) -> PathBuf {
+    let hash = StableHash::default().with(&key.to_le_bytes());
+    let hash = hash.with(&attempt.to_le_bytes()).value();
+    parent.join(format!(".hprun-job-{hash:016x}"))
 }
 
 /// `DIR`, then `DIR-2` and so on; or `DIR/run-2` where nothing can be made beside it.
@@ -103,8 +121,12 @@ fn beside(path: &Path, attempt: u32) -> io::Result<PathBuf> {
             Err(_) => {}
         }
     }
-    let inside = path.join(format!("run-{attempt}"));
+    let inside = inside(path, attempt);
     make_folders(&inside).map(|()| inside)
+}
+
+fn inside(path: &Path, attempt: u32) -> PathBuf {
+    path.join(format!("run-{attempt}"))
 }
 
 fn make_new(path: &Path) -> io::Result<PathBuf> {

@@ -57,9 +57,11 @@ pub fn join<Claim>(
         size: place.size().unwrap_or(0).into(),
         started_ns: wall_clock_ns(),
     };
-    let mut attempt = 0;
-    loop {
-        attempt += 1;
+    let first_attempt = match place.is_spawned() {
+        true => latest_attempt(destination, key).unwrap_or(1),
+        false => 1,
+    };
+    for attempt in first_attempt..=u32::MAX {
         let Some(path) = destination.candidate(place.key, attempt)? else {
             continue;
         };
@@ -86,6 +88,21 @@ pub fn join<Claim>(
             return Ok((folder, claim));
         }
     }
+    Err(ErrorKind::AlreadyExists.into())
+}
+
+/// A spawned rank's place is free in every earlier job with its key, so it starts at the latest.
+fn latest_attempt(destination: &Destination, key: u64) -> Option<u32> {
+    let folders = (1..).map_while(|attempt| Some((attempt, destination.existing(key, attempt)?)));
+    let has_key = |folder: PathBuf| {
+        let record = notice::read(&folder.join(JOB_FILE)).ok().flatten();
+        record
+            .and_then(|record| Job::parse(&record))
+            .is_some_and(|job| job.key == key)
+    };
+    folders
+        .filter_map(|(attempt, folder)| has_key(folder).then_some(attempt))
+        .last()
 }
 
 impl Markers {

@@ -34,15 +34,18 @@ pub fn post(path: &Path, compose: impl FnOnce() -> io::Result<Vec<u8>>) -> io::R
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             Err(error) => return Err(error),
         }
-        match fs::read(path) {
-            Ok(text) if text.ends_with(END) => {
-                return Ok(Notice::Found(text[..text.len() - END.len()].to_vec()));
-            }
+        match read(path) {
+            Ok(Some(text)) => return Ok(Notice::Found(text)),
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
             _ if start.elapsed() > PATIENCE || is_old(path) => return Ok(Notice::Abandoned),
             _ => std::thread::sleep(Duration::from_millis(1) + start.elapsed() / 4),
         }
     }
+}
+
+/// `None` while the notice is unfinished.
+pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    Ok(fs::read(path)?.strip_suffix(END).map(<[u8]>::to_vec))
 }
 
 /// Leaves room for a file server whose clock is a few minutes out.
