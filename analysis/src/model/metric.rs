@@ -86,13 +86,19 @@ impl Measure {
         events
     }
 
-    /// The events, then the parts of those that have several.
+    /// The events, each followed by its parts if it has several.
     pub fn all(metrics: &[Metric]) -> Vec<Self> {
-        let parts =
-            (0..metrics.len()).filter(|&index| metrics[index].label() != metrics[index].name);
-        let mut all = Self::events(metrics);
-        all.extend(parts.map(|index| Self::single(metrics, index)));
-        all
+        let with_parts = |event: Self| {
+            let parts = event.metrics.clone().into_iter().map(MetricId::index);
+            let parts = parts.filter(|&index| metrics[index].label() != metrics[index].name);
+            [event]
+                .into_iter()
+                .chain(parts.map(|index| Self::single(metrics, index)))
+        };
+        Self::events(metrics)
+            .into_iter()
+            .flat_map(with_parts)
+            .collect()
     }
 
     fn single(metrics: &[Metric], index: usize) -> Self {

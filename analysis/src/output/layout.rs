@@ -6,13 +6,15 @@ use itertools::Itertools;
 use super::numbers::{self, Scale};
 use super::table::{Cell, Column, Table};
 use super::terminal::harmless;
-use super::{Screen, shorten};
+use super::{Screen, Tone, shorten};
 use crate::model::Unit;
 
 const GAP: &str = "  ";
 /// Words are not squeezed below these widths while another column can give way.
 const LEAST_NAME: usize = 28;
 const LEAST_MINOR: usize = 14;
+/// A name gets no more than this while numbers would have to go.
+const BAREST_NAME: usize = 20;
 /// In a file or a pipe nothing is cut, and a longer name pushes the rest of its line along.
 const MOST_PADDING: usize = 64;
 /// A tree of more levels is indented by one place and not two.
@@ -36,8 +38,9 @@ pub fn lines(table: &Table, screen: &Screen) -> Vec<String> {
     let mut columns = shown()
         .filter_map(|column| Laid::out(column, longest, screen))
         .collect_vec();
+    let mut dropped = Vec::new();
     match screen.width {
-        Some(width) => squeeze(&mut columns, width),
+        Some(width) => dropped = squeeze(&mut columns, width),
         None => columns
             .iter_mut()
             .for_each(|column| column.width = column.width.min(MOST_PADDING)),
@@ -49,10 +52,17 @@ pub fn lines(table: &Table, screen: &Screen) -> Vec<String> {
             .join(GAP);
         truncate_str(line.trim_end(), screen.width.unwrap_or(usize::MAX), "").into_owned()
     };
-    (0..=table.row_count)
+    let mut lines = (0..=table.row_count)
         .filter(|_| !columns.is_empty())
         .map(line)
-        .collect()
+        .collect_vec();
+    if !dropped.is_empty() {
+        lines.extend(screen.paragraph(
+            Tone::Hint,
+            &format!("No room for: {}", dropped.iter().rev().join(", ")),
+        ));
+    }
+    lines
 }
 
 fn largest(column: &Column, of: Unit) -> f64 {
@@ -202,8 +212,8 @@ fn show(cell: &Cell, scale: impl Fn(Unit) -> Scale) -> String {
 }
 
 /// Narrows the words, the minor ones first. Where that is not enough, drops the minor columns and
-/// at last the numbers, from the right.
-fn squeeze(columns: &mut Vec<Laid>, width: usize) {
+/// at last the numbers, from the right. Returns the headings of the numbers that it dropped.
+fn squeeze(columns: &mut Vec<Laid>, width: usize) -> Vec<String> {
     let needed = |columns: &[Laid], of: &dyn Fn(&Laid) -> usize| {
         let widths = columns.iter().map(|column| of(column) + GAP.len());
         widths.sum::<usize>().saturating_sub(GAP.len())
@@ -220,11 +230,29 @@ fn squeeze(columns: &mut Vec<Laid>, width: usize) {
             .width
             .min((LEAST_NAME + column.deepest_indent).min(width / (names + 1))),
     };
-    while needed(columns, &least) > width && columns.len() > 1 {
-        let minor = columns.iter().rposition(|column| column.column.is_minor);
-        let dropped = minor.or_else(|| columns.iter().rposition(|column| column.is_number));
-        columns.remove(dropped.unwrap_or(columns.len() - 1));
+    while needed(columns, &least) > width
+        && let Some(minor) = columns.iter().rposition(|column| column.column.is_minor)
+    {
+        columns.remove(minor);
     }
+    let barest = |column: &Laid| {
+        if column.is_number {
+            column.width
+        } else {
+            least(column).min(BAREST_NAME)
+        }
+    };
+    let mut dropped = Vec::new();
+    while needed(columns, &barest) > width
+        && let Some(number) = columns.iter().rposition(|column| column.is_number)
+    {
+        dropped.push(columns.remove(number).texts.swap_remove(0).1);
+    }
+    let least: &dyn Fn(&Laid) -> usize = if needed(columns, &least) > width {
+        &barest
+    } else {
+        &least
+    };
     for column in columns.iter_mut() {
         column.width = column.width.min(width);
     }
@@ -239,6 +267,7 @@ fn squeeze(columns: &mut Vec<Laid>, width: usize) {
             None => break,
         }
     }
+    dropped
 }
 
 #[cfg(test)]

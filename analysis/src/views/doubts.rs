@@ -12,8 +12,8 @@ use crate::model::{
 use crate::output::numbers::{count, counted, percent};
 use crate::output::terminal;
 
-/// With fewer, a share may be off by more than five points.
-const ENOUGH_SAMPLES: u64 = 400;
+/// Two standard deviations of a share are at most this with 400 samples.
+const TOLERABLE_POINTS: f64 = 5.0;
 /// A flaw that touches less of the profile is left to `hpprof info`.
 const NOTABLE_PERCENT: f64 = 0.5;
 /// Unnamed functions are mentioned once they have this much of the program's own time.
@@ -316,8 +316,17 @@ impl Doubts<'_> {
             );
         }
         let samples: u64 = job.totals.samples.iter().sum();
-        if (1..ENOUGH_SAMPLES).contains(&samples) {
-            let points = 100.0 / (samples as f64).sqrt();
+        // Waits are timed, so only the rest of the whole is uncertain.
+        let [whole, waited] = [None, Some(Quantity::OffCpuTime)].map(|only| {
+            let metrics = job.measure.metrics.iter().filter(|metric| {
+                only.is_none_or(|only| job.metrics[metric.index()].quantity == only)
+            });
+            metrics
+                .flat_map(|metric| &job.totals.columns[metric.index()])
+                .sum::<u64>() as f64
+        });
+        let points = percent(whole - waited, whole) / (samples as f64).sqrt();
+        if samples > 0 && points > TOLERABLE_POINTS {
             self.add("few_samples", format!("Few samples: shares may be off by {points:.0} points. Run longer, or raise the rate."));
         }
         let (counts, values) = (

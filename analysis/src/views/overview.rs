@@ -16,8 +16,9 @@ const HEIGHTS: (usize, usize) = (24, 44);
 /// Headings, gaps, the closing hint and the shell's prompt.
 const FIXED_LINES: usize = 8;
 const LEAST_ROWS: usize = 4;
-/// The path ends where no callee has this part of its caller's time.
+/// The path ends where no callee has these parts of its caller's time and of the whole.
 const HOT_PART: f64 = 0.2;
+const LEAST_PART: f64 = 0.1;
 
 pub fn answer(
     job: &Job,
@@ -97,7 +98,8 @@ fn descent(tally: &Tally, from: ScopeId, may_enter: impl Fn(ScopeId) -> bool) ->
             .into_iter()
             .filter(|&child| may_enter(child));
         let largest = children.min_by_key(|&child| std::cmp::Reverse(value(child)))?;
-        let is_hot = id == ScopeId::ROOT || value(largest) as f64 >= HOT_PART * value(id) as f64;
+        let least = (HOT_PART * value(id) as f64).max(LEAST_PART * value(from) as f64);
+        let is_hot = id == ScopeId::ROOT || value(largest) as f64 >= least;
         (is_hot && value(largest) > 0).then_some(largest)
     };
     std::iter::successors(Some(from), next).skip(1).collect()

@@ -8,7 +8,14 @@ use crate::output::numbers::percent;
 use crate::output::{Answer, Tone};
 use crate::scopes::{Scope, ScopeId, Shape};
 
+/// Only recursion goes deeper.
+const TEXT_DEPTH: u32 = 100;
+
 pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
+    let options = &ViewOptions {
+        depth: options.depth.or(options.is_text.then_some(TEXT_DEPTH)),
+        ..options.clone()
+    };
     let tally = Tally::new(
         job,
         options,
@@ -58,6 +65,22 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
         answer.say(
             Tone::Hint,
             format!("Rows below {threshold}% are not shown; --threshold 0 shows all."),
+        );
+    }
+    if rows.iter().any(|row| row.depth + 1 == TEXT_DEPTH as usize)
+        && options.depth == Some(TEXT_DEPTH)
+    {
+        answer.say(
+            Tone::Hint,
+            format!("Levels past {TEXT_DEPTH} are not shown; give --depth, or --fold-recursion."),
+        );
+    } else if rows
+        .windows(2)
+        .any(|pair| pair[0].scope == pair[1].scope && pair[0].depth < pair[1].depth)
+    {
+        answer.say(
+            Tone::Hint,
+            "--fold-recursion shows a recursive function once.",
         );
     }
     if tally.tree.has_estimates() {
