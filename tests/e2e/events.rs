@@ -10,6 +10,7 @@ tests![
     hardware_counters_give_instructions_per_cycle,
     bad_events_are_refused_before_the_program_starts,
     the_list_agrees_with_what_is_accepted,
+    a_filter_that_kills_is_a_reason_like_any_other,
 ];
 
 /// Whether `hprun -L` says that the event works here.
@@ -171,4 +172,16 @@ fn the_list_agrees_with_what_is_accepted() {
             .run();
         assert_eq!(outcome.status.success(), works(event), "{outcome}");
     }
+}
+
+fn a_filter_that_kills_is_a_reason_like_any_other() {
+    let sandbox = Fixture::new("events/kill_on_perf_event.c").build();
+    let run = |event| {
+        let scratch = Scratch::new();
+        let mut command = scratch.command(&sandbox);
+        command.arg(hprun_path()).args(["-e", event, "true"]).run()
+    };
+    assert!(run("cycles").success().stderr.contains("CPUTIME instead"));
+    let refused = run("page-faults").exits_with(2);
+    assert!(refused.stderr.contains("perf_event"), "{refused}");
 }

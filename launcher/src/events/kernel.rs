@@ -2,7 +2,8 @@
 
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::path::Path;
-use std::{fs, io};
+use std::sync::LazyLock;
+use std::{fs, io, ptr};
 
 use hprun_job::{Counter, Rate};
 use perf_event_open_sys::bindings as perf;
@@ -31,13 +32,17 @@ impl Kernel for Linux {
     }
 
     fn try_open(&self, counter: &Counter, rate: Rate) -> io::Result<()> {
+        static IS_FATAL: LazyLock<bool> = LazyLock::new(is_fatal_to_try);
+        if *IS_FATAL {
+            return Err(io::Error::from_raw_os_error(libc::EPERM));
+        }
         let mut attributes = perf::perf_event_attr::default();
         attributes.size = size_of_val(&attributes) as u32;
         attributes.type_ = counter.perf_type;
         attributes.config = counter.config;
         attributes.__bindgen_anon_3.config1 = counter.config1;
         attributes.__bindgen_anon_4.config2 = counter.config2;
-        attributes.sample_type = perf::PERF_SAMPLE_IP.into();
+        attributes.sample_type = (perf::PERF_SAMPLE_IP | perf::PERF_SAMPLE_READ).into();
         attributes.set_disabled(1);
         attributes.set_exclude_kernel(counter.exclude_kernel.into());
         attributes.set_exclude_hv(1);
@@ -56,5 +61,24 @@ impl Kernel for Linux {
         // SAFETY: the kernel has just given us this descriptor.
         drop(unsafe { OwnedFd::from_raw_fd(descriptor) });
         Ok(())
+    }
+}
+
+/// A seccomp filter may answer the call by killing the caller, so under one a child goes first.
+fn is_fatal_to_try() -> bool {
+    let mut status = -1;
+    // SAFETY: the child has its own copy of memory and only makes system calls. It sends no SIGCHLD,
+    // which the program would inherit. The kernel refuses the null attributes.
+    unsafe {
+        if libc::prctl(libc::PR_GET_SECCOMP) <= 0 {
+            return false;
+        }
+        let child = libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize);
+        if child == 0 {
+            libc::prctl(libc::PR_SET_DUMPABLE, 0usize);
+            perf_event_open_sys::perf_event_open(ptr::null_mut(), 0, -1, -1, 0);
+            libc::_exit(0);
+        }
+        child > 0 && libc::waitpid(child as i32, &mut status, libc::__WCLONE) > 0 && status != 0
     }
 }

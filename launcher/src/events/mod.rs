@@ -98,12 +98,36 @@ fn resolve_on(
         words.push(CPUTIME.to_owned());
     }
 
+    let parse = |word| Request::parse(word).map_err(|why| refusal_of(word, &why));
+    let requests: Vec<_> = words
+        .iter()
+        .map(|word| parse(word))
+        .collect::<Result<_, _>>()?;
+    let is_timer = |request: &Request| {
+        matches!(
+            catalog::find(request.name),
+            Some(Known::CpuTime | Known::RealTime)
+        )
+    };
+    // A count that is meant for a counter would be a wild time.
+    let timers_rate =
+        default_rate.filter(|rate| rate.is_in_time() || requests.iter().all(is_timer));
+
     let mut resolved = Resolved::default();
     let mut replaced = Vec::new();
-    for word in &words {
-        let refuse = |why| format!("cannot sample {word:?}: {why}");
-        let request = Request::parse(word).map_err(refuse)?;
-        match choose(machine, &request, default_rate, &mut resolved.warnings).map_err(refuse)? {
+    for (word, request) in words.iter().zip(&requests) {
+        let default_rate = if is_timer(request) {
+            timers_rate
+        } else {
+            default_rate
+        };
+        let outcome = choose(
+            machine,
+            request,
+            request.rate.or(default_rate),
+            &mut resolved.warnings,
+        );
+        match outcome.map_err(|why| refusal_of(word, &why))? {
             Outcome::Works(chosen) => resolved.add(chosen)?,
             Outcome::Replaced(replacement) => replaced.push(replacement),
         }
@@ -112,6 +136,10 @@ fn resolve_on(
         resolved.fall_back(replacement)?;
     }
     Ok(resolved)
+}
+
+fn refusal_of(word: &str, why: &str) -> String {
+    format!("cannot sample {word:?}: {why}")
 }
 
 enum Outcome {
@@ -129,14 +157,10 @@ struct Replacement {
 fn choose(
     machine: &Machine,
     request: &Request,
-    default_rate: Option<WrittenRate>,
+    rate: Option<WrittenRate>,
     warnings: &mut Vec<String>,
 ) -> Result<Outcome, String> {
     let timer = |name: &str, kind| {
-        // As in hpcrun, a bare count after -c is for counters: it would be a wild time.
-        let rate = request
-            .rate
-            .or(default_rate.filter(WrittenRate::is_in_time));
         Ok(Outcome::Works(Chosen {
             name: name.to_owned(),
             requested: None,
@@ -153,7 +177,6 @@ fn choose(
         Some(Known::Preset(preset, generic)) => (machine.generic(&generic), Some(preset)),
         None => (machine.native(request.name)?, None),
     };
-    let rate = request.rate.or(default_rate);
     let mut rate = rate.map(|rate| rate.on(choice.scale())).transpose()?;
     let requested = preset.map(str::to_owned);
     let name = &choice.name;

@@ -288,6 +288,8 @@ fn the_default_count_is_for_counters() {
                 .map(|e| e.split('|').nth(2).unwrap().to_owned()),
         )
     };
+    let alone = resolve_on(&server(), &[], Some("700")).unwrap();
+    assert_eq!(alone.to_string(), "CPUTIME every 700 microseconds");
     assert_eq!(rates("7"), ["f200", "7", "90000"]);
     assert_eq!(rates("f50"), ["f50", "f50", "90000"]);
 }

@@ -1,5 +1,6 @@
 //! One thread's perf counters. A sample is worth the growth of the count itself, which stays right
-//! when the kernel changes the period, throttles the event or drops records.
+//! when the kernel changes the period or drops records. Time for which the kernel stopped the
+//! counter, to multiplex or to throttle it, is filled in at the counter's pace.
 
 use hprun_job::{Counter, MAX_EVENTS, Rate};
 use hprun_profile::MetricFlags;
@@ -30,6 +31,14 @@ struct Running {
     ring: Ring,
     plan: &'static CounterPlan,
     last: Reading,
+    pace: Pace,
+}
+
+/// So many events in so much time on a counter.
+#[derive(Clone, Copy, Default)]
+struct Pace {
+    events: u64,
+    running_ns: u64,
 }
 
 impl Counters {
@@ -60,7 +69,12 @@ impl Counters {
         });
         if let Some(place) = self.running.get_mut(self.count) {
             let last = Reading::default();
-            *place = Some(Running { ring, plan, last });
+            *place = Some(Running {
+                ring,
+                plan,
+                last,
+                pace: Pace::default(),
+            });
             self.count += 1;
         }
     }
@@ -117,19 +131,26 @@ impl Running {
     fn collect(&mut self, ledger: &mut Ledger) -> Option<u64> {
         let column = self.plan.column;
         let before = self.last;
-        let (mut records, mut has_lost) = (0, false);
+        let (mut records, mut has_lost, mut was_stopped) = (0, false, false);
         self.ring.drain(|record| match record {
             Record::Sample(reading) => (records, self.last) = (records + 1, reading),
             Record::Lost(_) => has_lost = true,
             Record::Throttled => column.record.add_flags(MetricFlags::THROTTLED),
+            Record::Unthrottled => was_stopped = true,
         });
         let mut events = self.last.count.saturating_sub(before.count);
         let enabled_ns = self.last.enabled_ns.saturating_sub(before.enabled_ns);
         let running_ns = self.last.running_ns.saturating_sub(before.running_ns);
+        // The running time goes on while a throttled counter stands still.
+        if was_stopped {
+            events = events.max(self.pace.over(running_ns));
+        } else if running_ns != 0 {
+            self.pace = Pace { events, running_ns };
+        }
         // On a hybrid CPU each counter rests while the thread is on the other kind of core.
         if (1..enabled_ns).contains(&running_ns) && self.plan.counter.second_pmu.is_none() {
             column.record.add_flags(MetricFlags::MULTIPLEXED);
-            events = (events as f64 * enabled_ns as f64 / running_ns as f64) as u64;
+            events = Pace { events, running_ns }.over(enabled_ns);
         }
         let was_blocked = has_lost || (records > MOST_RECORDS && running_ns > LONGEST_DELAY_NS);
         match was_blocked {
@@ -137,5 +158,14 @@ impl Running {
             false => ledger.here.add(column.index, events),
         }
         (records == 1 && self.plan.counter.precise_ip != 0).then_some(self.last.address)
+    }
+}
+
+impl Pace {
+    fn over(self, ns: u64) -> u64 {
+        match self.running_ns {
+            0 => 0,
+            running_ns => (self.events as f64 * ns as f64 / running_ns as f64) as u64,
+        }
     }
 }

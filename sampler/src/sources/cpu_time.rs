@@ -177,7 +177,7 @@ impl CpuTime {
                     plan.charge(&mut ledger.unsampled, count * plan.period_ns);
                     self.accounted_ns += count * plan.period_ns;
                 }
-                Record::Throttled => plan.add_flags(MetricFlags::THROTTLED),
+                Record::Throttled | Record::Unthrottled => plan.add_flags(MetricFlags::THROTTLED),
             });
         }
         let ns = periods * plan.period_ns;

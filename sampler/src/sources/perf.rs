@@ -48,6 +48,7 @@ const IOCTL_ENABLE: usize = 0x2400;
 
 const RECORD_LOST: u32 = 2;
 const RECORD_THROTTLE: u32 = 5;
+const RECORD_UNTHROTTLE: u32 = 6;
 const RECORD_SAMPLE: u32 = 9;
 /// Offsets in `perf_event_mmap_page`.
 const HARDWARE_INDEX: usize = 8;
@@ -64,6 +65,7 @@ pub(super) enum Record {
     /// So many samples did not fit in the ring.
     Lost(u64),
     Throttled,
+    Unthrottled,
 }
 
 /// All zero unless the event was opened with readings.
@@ -179,6 +181,7 @@ impl Ring {
                 })),
                 RECORD_LOST => take(Record::Lost(field(2))),
                 RECORD_THROTTLE => take(Record::Throttled),
+                RECORD_UNTHROTTLE => take(Record::Unthrottled),
                 _ => {}
             }
             tail += bytes.max(8);

@@ -47,7 +47,7 @@ FRAME static void around_a_handler_that_waits() {
 }
 
 FRAME static void after_vfork() {
-    if (vfork() == 0) _exit(close(-1));
+    if (vfork() == 0) _exit(close(STDIN_FILENO));
     wait(nullptr);
     usleep(100000);
 }
