@@ -167,16 +167,27 @@ pub fn working_directory(buffer: &mut [u8]) -> &[u8] {
     &buffer[..length.map_or(0, |with_nul| with_nul - 1)]
 }
 
-/// Fresh zeroed pages, which take memory only when touched.
+/// Fresh zeroed pages, all of which will be used. One call costs less than a fault for each.
 pub fn map_zeroed(bytes: usize) -> Option<NonNull<u8>> {
-    let protection = ProtFlags::READ | ProtFlags::WRITE;
-    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
-    // SAFETY: the kernel picks an unused address, and the advice changes no contents.
-    unsafe {
-        let pages = mm::mmap_anonymous(ptr::null_mut(), bytes, protection, flags).ok()?;
-        let _ = mm::madvise(pages, bytes, Advice::LinuxNoHugepage);
-        NonNull::new(pages.cast())
-    }
+    map_anonymous(bytes, MapFlags::POPULATE)
+}
+
+/// Fresh zeroed pages, which take memory only when touched.
+pub(crate) fn map_sparse(bytes: usize) -> Option<NonNull<u8>> {
+    let pages = map_anonymous(bytes, MapFlags::NORESERVE)?;
+    // SAFETY: the advice changes no contents.
+    let _ = unsafe { mm::madvise(pages.as_ptr().cast(), bytes, Advice::LinuxNoHugepage) };
+    Some(pages)
+}
+
+fn map_anonymous(bytes: usize, flags: MapFlags) -> Option<NonNull<u8>> {
+    let (protection, flags) = (
+        ProtFlags::READ | ProtFlags::WRITE,
+        MapFlags::PRIVATE | flags,
+    );
+    // SAFETY: the kernel picks an unused address.
+    let pages = unsafe { mm::mmap_anonymous(ptr::null_mut(), bytes, protection, flags) };
+    NonNull::new(pages.ok()?.cast())
 }
 
 /// # Safety

@@ -216,12 +216,13 @@ impl Contents {
                 other => other,
             };
             let age_ns = u64::from(record.entered.into_inner()) * ENTERED_UNIT_NS;
+            let parent_entered_ns = thread.nodes[record.parent as usize].entered_ns;
             thread.values.extend(values);
             thread.nodes.push(Node {
                 parent: record.parent,
                 location,
                 samples: record.samples.into_inner(),
-                entered_ns: thread.started_ns.saturating_add(age_ns),
+                entered_ns: parent_entered_ns.max(thread.started_ns.saturating_add(age_ns)),
             });
         }
         Some(())

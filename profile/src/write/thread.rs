@@ -172,7 +172,7 @@ impl<'file> ThreadWriter<'file> {
         })
     }
 
-    /// Records that `node` has just joined the thread's current path.
+    /// Records that `node`, and with it all below, has just joined the thread's current path.
     pub fn enter(&self, node: NodeRef, now_ns: u64) {
         let age = now_ns.saturating_sub(self.record.started_ns) / ENTERED_UNIT_NS;
         node.record().entered.store(age as u32, Relaxed);

@@ -6,6 +6,12 @@ mod processor;
 
 pub use processor::*;
 
+/// Starts to load so many cache lines from the start of `place`.
+#[inline(always)]
+pub fn prefetch_lines<T>(place: *const T, lines: usize) {
+    (0..lines).for_each(|line| prefetch(place.wrapping_byte_add(64 * line)));
+}
+
 // `thread_local!` may allocate on its first use in a shared library. Initial-exec storage cannot.
 core::arch::global_asm!(
     ".pushsection .tbss.hprun_local, \"awT\", @nobits",

@@ -44,6 +44,13 @@ pub fn thread_local_address() -> usize {
     address
 }
 
+/// Starts to load a cache line, and does not wait for it.
+#[inline(always)]
+pub fn prefetch<T>(place: *const T) {
+    // SAFETY: a prefetch changes nothing and never faults.
+    unsafe { asm!("prefetcht0 [{}]", in(reg) place, options(nostack, readonly, preserves_flags)) };
+}
+
 /// # Safety
 /// `top` ends an unused stack, aligned to 16 bytes, that is large enough for `function`.
 #[unsafe(naked)]

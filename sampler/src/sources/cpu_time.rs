@@ -136,6 +136,11 @@ impl CpuTime {
         }
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        self.ring.as_ref().inspect(|ring| ring.prefetch());
+    }
+
     pub fn has_records(&self) -> bool {
         self.ring.as_ref().is_some_and(Ring::has_records)
     }

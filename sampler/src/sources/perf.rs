@@ -50,6 +50,7 @@ const RECORD_LOST: u32 = 2;
 const RECORD_THROTTLE: u32 = 5;
 const RECORD_UNTHROTTLE: u32 = 6;
 const RECORD_SAMPLE: u32 = 9;
+const BARE_SAMPLE_BYTES: u64 = 8;
 /// Offsets in `perf_event_mmap_page`.
 const HARDWARE_INDEX: usize = 8;
 const COUNT: usize = 16;
@@ -150,6 +151,11 @@ impl Ring {
         Ok(Self { pages, page_bytes })
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        crate::arch::prefetch(self.word(DATA_HEAD));
+    }
+
     pub fn has_records(&self) -> bool {
         self.word(DATA_HEAD).load(Acquire) != self.word(DATA_TAIL).load(Relaxed)
     }
@@ -165,6 +171,11 @@ impl Ring {
     pub fn drain(&mut self, mut take: impl FnMut(Record)) {
         let head = self.word(DATA_HEAD).load(Acquire);
         let mut tail = self.word(DATA_TAIL).load(Relaxed);
+        // Nothing else is this short, so the page of records need not be fetched.
+        if head - tail == BARE_SAMPLE_BYTES {
+            take(Record::Sample(Reading::default()));
+            tail = head;
+        }
         while tail < head {
             let field = |index: usize| {
                 let offset = (tail as usize + 8 * index) & (self.page_bytes - 8);
@@ -172,7 +183,9 @@ impl Ring {
             };
             let (kind, bytes) = (field(0) as u32, field(0) >> 48);
             match kind {
-                RECORD_SAMPLE if bytes == 8 => take(Record::Sample(Reading::default())),
+                RECORD_SAMPLE if bytes == BARE_SAMPLE_BYTES => {
+                    take(Record::Sample(Reading::default()))
+                }
                 RECORD_SAMPLE => take(Record::Sample(Reading {
                     address: field(1),
                     count: field(2),

@@ -35,8 +35,7 @@ unsafe extern "C" {
 #[derive(Clone, Copy)]
 pub(super) struct Loaded {
     pub module: Module,
-    /// The name that it was loaded by, or nothing.
-    name: &'static [u8],
+    link_map: Option<&'static LinkMap>,
 }
 
 pub(super) fn can_ask_loader() -> bool {
@@ -44,34 +43,40 @@ pub(super) fn can_ask_loader() -> bool {
 }
 
 impl Loaded {
-    pub fn from_loader(address: u64) -> Option<Self> {
+    /// `known_start` is where a module that held `address` was last seen to start.
+    pub fn from_loader(address: u64, known_start: Option<u64>) -> Option<Self> {
         // SAFETY: zero is valid for every field, and the loader fills in no more than a
-        // `FoundObject`. Its link map and name last while the module is loaded.
-        let (start, name) = unsafe {
+        // `FoundObject`. Its link map lasts while the module is loaded.
+        let (start, link_map) = unsafe {
             let mut found: FoundObject = core::mem::zeroed();
             if hprun_dl_find_object?(address as *const c_void, &mut found) != 0 {
                 return None;
             }
-            (found.map_start, CStr::from_ptr((*found.link_map).name))
+            (found.map_start, found.link_map.as_ref())
         };
-        let name = name.to_bytes();
-        // A module with gaps between its segments is reported one segment at a time.
-        let whole = || Self::at(maps::mapping_at(address)?.header_address?, name);
-        let program = || Self::at(program_header_address(), name).filter(|_| name.is_empty());
-        Self::at(start, name).or_else(program).or_else(whole)
+        let module = if known_start == Some(start) {
+            // SAFETY: a header was read here before, and the loader has a module here now.
+            unsafe { Module::loaded_at(start) }
+        } else {
+            // A module with gaps between its segments is reported one segment at a time.
+            let holds_address = |module: &Module| module.address_range().contains(&address);
+            module_at(start)
+                .or_else(|| module_at(program_header_address()).filter(holds_address))
+                .or_else(|| module_at(maps::mapping_at(address)?.header_address?))
+        };
+        module.map(|module| Self { module, link_map })
     }
 
-    pub fn at(header_address: u64, name: &'static [u8]) -> Option<Self> {
-        if !sys::is_readable(header_address) {
-            return None;
-        }
-        // SAFETY: the page is readable, and callers pass the start of a module with running code.
-        let module = unsafe { Module::loaded_at(header_address)? };
-        Some(Self { module, name })
+    pub fn at(header_address: u64) -> Option<Self> {
+        let link_map = None;
+        module_at(header_address).map(|module| Self { module, link_map })
     }
 
+    /// The name that it was loaded by, or nothing.
     pub fn name(&self) -> &[u8] {
-        self.name
+        // SAFETY: the loader keeps a C string there.
+        let name = |map: &LinkMap| unsafe { CStr::from_ptr(map.name) }.to_bytes();
+        self.link_map.map(name).unwrap_or_default()
     }
 
     /// Absolute, if at all possible.
@@ -83,7 +88,7 @@ impl Loaded {
         let known = match Measurement::current() {
             _ if flags == ModuleFlags::VDSO => b"[vdso]",
             Some(it) if flags == ModuleFlags::EXECUTABLE && is_started_directly => it.executable,
-            _ => self.name,
+            _ => self.name(),
         };
         let is_relative = !matches!(known, [b'/' | b'[', ..]);
         let mapping = is_relative
@@ -102,6 +107,12 @@ impl Loaded {
             ModuleFlags::empty()
         }
     }
+}
+
+fn module_at(header_address: u64) -> Option<Module> {
+    // SAFETY: the page is readable, and callers pass the start of a module with running code.
+    let read = || unsafe { Module::loaded_at(header_address) };
+    sys::is_readable(header_address).then(read)?
 }
 
 /// Program headers follow the ELF header in the first page.

@@ -10,6 +10,7 @@ mod skid;
 use hprun_profile::{Break, Location};
 use hprun_unwind::{Registers, Unwinder};
 
+use crate::arch::prefetch_lines;
 use memory::ProcessMemory;
 pub use memory::StackBounds;
 pub(crate) use memory::read_code;
@@ -46,6 +47,13 @@ pub(crate) struct Walk<'a> {
 }
 
 impl Walker {
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch_lines(&self.modules, 4);
+        prefetch_lines(&self.unwinder, 2);
+        prefetch_lines(&self.frames, 4);
+    }
+
     /// `precise` is the instruction that a counter blames for the sample, if one does.
     #[inline]
     pub fn walk(

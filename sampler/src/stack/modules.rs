@@ -93,11 +93,12 @@ impl ModuleCache {
 
     /// Looks at the module afresh, because libc unloads some with no call to `dlclose`.
     pub(super) fn find(&mut self, address: u64) -> Option<Loaded> {
+        let known = self.cached(address);
         if loaded::can_ask_loader() {
-            return Loaded::from_loader(address);
+            return Loaded::from_loader(address, known.map(|entry| entry.start));
         }
-        if let Some(entry) = self.cached(address) {
-            return (entry.id != 0).then(|| Loaded::at(entry.start, b""))?;
+        if let Some(entry) = known {
+            return (entry.id != 0).then(|| Loaded::at(entry.start))?;
         }
         self.find_in_maps(address)
     }
@@ -105,9 +106,7 @@ impl ModuleCache {
     #[inline(never)]
     fn find_in_maps(&mut self, address: u64) -> Option<Loaded> {
         let mapping = maps::mapping_at(address).filter(|mapping| mapping.is_executable)?;
-        let loaded = mapping
-            .header_address
-            .and_then(|start| Loaded::at(start, b""));
+        let loaded = mapping.header_address.and_then(Loaded::at);
         match &loaded {
             Some(loaded) => self.add_module(loaded),
             None => Some(self.add(Entry {

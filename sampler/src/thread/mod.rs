@@ -3,6 +3,7 @@
 mod budget;
 mod calls;
 mod hooks;
+mod node_table;
 mod pool;
 mod recorder;
 mod sampling;

@@ -39,7 +39,7 @@ pub(super) fn all() -> impl Iterator<Item = &'static Thread> {
 pub(super) fn take() -> Option<&'static Thread> {
     take_free().or_else(|| {
         // SAFETY: the pages are new, and all-zero bytes are a valid `Thread`.
-        let thread: &Thread = unsafe { sys::map_zeroed(size_of::<Thread>())?.cast().as_ref() };
+        let thread: &Thread = unsafe { sys::map_sparse(size_of::<Thread>())?.cast().as_ref() };
         push(&ALL, thread, &thread.links.next);
         Some(thread)
     })

@@ -7,6 +7,7 @@ use hprun_profile::{Location, ThreadRecord, ThreadWriter, TraceRecord, WriteErro
 use hprun_unwind::Registers;
 
 use super::tree::{Node, Tree};
+use crate::arch::prefetch_lines;
 use crate::sources::Account;
 use crate::stack::{StackBounds, Walker};
 use crate::{FILE, Measurement, sys, warning};
@@ -69,6 +70,13 @@ impl Recorder {
     #[inline]
     pub fn record(&self) -> Option<&'static ThreadRecord> {
         self.writer.as_ref().map(ThreadWriter::record)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        self.record().inspect(|record| prefetch_lines(*record, 2));
+        self.workspace.walker.prefetch();
+        self.workspace.tree.prefetch();
     }
 
     /// Gives the thread its record in the profile, if it has none.

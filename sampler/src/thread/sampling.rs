@@ -68,6 +68,12 @@ impl Sampling {
 
     #[inline]
     pub fn take_sample(&mut self, context: &libc::ucontext_t, source: Source) {
+        // The program has pushed our data out of the caches, and most of a sample's cost is
+        // waiting for it. So all that is sure to be needed is asked for at once.
+        self.cpu_time.prefetch();
+        if source == Source::PerfEvent {
+            self.recorder.prefetch();
+        }
         let measurement = self.recorder.measurement;
         let start_ns = measurement.now_ns();
         if let Some(record) = self.recorder.record() {

@@ -1,0 +1,165 @@
+//! A hash table of one thread's nodes, in private memory: open addressing, at most half full.
+
+use core::mem::MaybeUninit;
+use core::ptr::NonNull;
+
+use hprun_profile::{Location, ThreadWriter, WriteError};
+
+use super::tree::Node;
+use crate::arch::prefetch;
+use crate::sys;
+
+const FIRST_CAPACITY: usize = 128;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct PathHash(u64);
+
+impl PathHash {
+    pub const ROOT: Self = Self(0);
+
+    /// Each step can be undone, so two addresses under one parent and in one module never collide.
+    #[inline]
+    pub fn then(self, location: Location) -> Self {
+        let (module, address) = location.encode();
+        let mixed = self
+            .0
+            .rotate_left(29)
+            .wrapping_add(address ^ u64::from(module) << 32);
+        Self(mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+
+    /// `capacity` is a power of two.
+    #[inline]
+    fn slot(self, capacity: usize) -> usize {
+        (self.0 >> (u64::BITS - capacity.trailing_zeros())) as usize
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, align(32))]
+struct Entry {
+    key: Key,
+    node: MaybeUninit<Node>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Key {
+    hash: PathHash,
+    /// No location has module 0, so that marks an empty entry.
+    module: u32,
+    parent: u32,
+}
+
+/// All-zero bytes are a valid, empty one.
+#[repr(C)]
+pub(super) struct NodeTable {
+    count: usize,
+    /// Replaces `first` once that is outgrown.
+    grown: Option<NonNull<Entry>>,
+    grown_capacity: usize,
+    first: [Entry; FIRST_CAPACITY],
+}
+
+impl NodeTable {
+    pub fn clear(&mut self) {
+        if core::mem::take(&mut self.count) != 0 {
+            self.first.iter_mut().for_each(|entry| entry.key.module = 0);
+            self.replace_grown(None, 0);
+        }
+    }
+
+    #[inline]
+    pub fn prefetch(&mut self, hash: PathHash) {
+        let entries = self.entries();
+        prefetch(entries.as_ptr().wrapping_add(hash.slot(entries.len())));
+    }
+
+    /// Finds or adds a node. `hash` is that of `parent`, and then `location`.
+    #[inline]
+    pub fn child(
+        &mut self,
+        parent: Option<Node>,
+        location: Location,
+        hash: PathHash,
+        writer: &mut ThreadWriter<'static>,
+    ) -> Result<Node, WriteError> {
+        let (module, parent) = (location.encode().0, parent.map_or(0, Node::index));
+        let key = Key {
+            hash,
+            module,
+            parent,
+        };
+        let entry = place_of(key, self.entries());
+        if entry.key.module == 0 {
+            return self.add(key, location, writer);
+        }
+        // SAFETY: an entry that is not empty has its node.
+        Ok(unsafe { entry.node.assume_init() })
+    }
+
+    #[inline(never)]
+    fn add(
+        &mut self,
+        key: Key,
+        location: Location,
+        writer: &mut ThreadWriter<'static>,
+    ) -> Result<Node, WriteError> {
+        if 2 * self.count >= self.entries().len() {
+            self.grow()?;
+        }
+        let node = writer.add_node(key.parent, location)?;
+        *place_of(key, self.entries()) = Entry {
+            key,
+            node: MaybeUninit::new(node),
+        };
+        self.count += 1;
+        Ok(node)
+    }
+
+    #[inline]
+    fn entries(&mut self) -> &mut [Entry] {
+        let Some(start) = self.grown else {
+            return &mut self.first;
+        };
+        // SAFETY: `grow` mapped that many entries, for this table alone.
+        unsafe { NonNull::slice_from_raw_parts(start, self.grown_capacity).as_mut() }
+    }
+
+    /// A slot comes from a hash's top bits, so this reads and writes both tables in order.
+    #[cold]
+    fn grow(&mut self) -> Result<(), WriteError> {
+        let capacity = 2 * self.entries().len();
+        let pages = sys::map_zeroed(capacity * size_of::<Entry>());
+        let start = pages.ok_or(WriteError::NoMemory)?.cast();
+        // SAFETY: the pages are new and large enough, and zero bytes are an empty entry.
+        let larger = unsafe { NonNull::slice_from_raw_parts(start, capacity).as_mut() };
+        for entry in self.entries().iter().filter(|entry| entry.key.module != 0) {
+            *place_of(entry.key, larger) = *entry;
+        }
+        self.replace_grown(Some(start), capacity);
+        Ok(())
+    }
+
+    fn replace_grown(&mut self, start: Option<NonNull<Entry>>, capacity: usize) {
+        if let Some(old) = core::mem::replace(&mut self.grown, start) {
+            // SAFETY: `grow` made this mapping, and the only pointer to it is gone.
+            unsafe {
+                sys::unmap(
+                    old.as_ptr().cast(),
+                    self.grown_capacity * size_of::<Entry>(),
+                )
+            };
+        }
+        self.grown_capacity = capacity;
+    }
+}
+
+/// The entry that has `key`, or the empty one where it belongs.
+#[inline]
+fn place_of(key: Key, entries: &mut [Entry]) -> &mut Entry {
+    let mut slot = key.hash.slot(entries.len());
+    while entries[slot].key.module != 0 && entries[slot].key != key {
+        slot = (slot + 1) & (entries.len() - 1);
+    }
+    &mut entries[slot]
+}
