@@ -2,9 +2,10 @@
 
 use console::{measure_text_width as width_of, truncate_str};
 
-const ABBREVIATIONS: [(&str, &str); 2] = [
+const ABBREVIATIONS: [(&str, &str); 3] = [
     (" [OpenMP region at line ", " [omp:"),
     (" [inlined]", " [inl]"),
+    ("<...>", "<>"),
 ];
 
 /// Gives up the long form of its marks, then its outer namespaces, and at last its middle.
