@@ -12,9 +12,7 @@ fn work(time: Duration) {
         let mut values: Vec<_> = map.values().collect();
         values.sort();
         std::hint::black_box(values);
-        for _ in 0..20 {
-            let _ = std::panic::catch_unwind(|| std::panic::resume_unwind(Box::new(())));
-        }
+        let _ = std::panic::catch_unwind(|| std::panic::resume_unwind(Box::new(())));
     }
 }
 
