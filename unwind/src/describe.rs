@@ -132,6 +132,9 @@ fn planted_return(
     mut code: Code,
     memory: &mut impl Memory,
 ) -> Option<Row> {
+    if arch::is_end_of_context(code, place.pc()) {
+        return Some(Row::root());
+    }
     let start = Place {
         address: place.pc(),
         interrupted: true,

@@ -38,3 +38,14 @@ pub(crate) fn may_start_function(code: Code, address: u64) -> bool {
             is_jump_or_call || is_breakpoint || word == NOP || word == 0
         })
 }
+
+/// Whether `pc` is where glibc's `makecontext` has a coroutine return to.
+pub(crate) fn is_end_of_context(code: Code, pc: u64) -> bool {
+    const MOV_X0_X19: u32 = 0xaa13_03e0;
+    const CBNZ_X0: u32 = 0xb500_0000;
+    // A landing pad, or a nop in its place, may come first.
+    [0, 1].into_iter().any(|first| {
+        word(code, pc, first) == Some(MOV_X0_X19)
+            && word(code, pc, first + 1).is_some_and(|word| word & 0xff00_001f == CBNZ_X0)
+    })
+}

@@ -7,7 +7,9 @@ mod tables;
 
 pub(crate) use context::signal_frame_row;
 pub(crate) use decode::decode;
-pub(crate) use patterns::{ends_with_call, is_signal_return, may_start_function};
+pub(crate) use patterns::{
+    ends_with_call, is_end_of_context, is_signal_return, may_start_function,
+};
 pub(crate) use tables::trusted_range;
 
 use crate::Registers;

@@ -49,3 +49,10 @@ pub(crate) fn may_start_function(code: Code, address: u64) -> bool {
         _ => false,
     }
 }
+
+/// Whether `pc` is where glibc's `makecontext` has a coroutine return to.
+pub(crate) fn is_end_of_context(code: Code, pc: u64) -> bool {
+    // mov rsp, rbx; mov rdi, [rsp]
+    code.from(pc)
+        .starts_with(&[0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24])
+}
