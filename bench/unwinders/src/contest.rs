@@ -65,7 +65,8 @@ impl Contest {
         contest
     }
 
-    pub fn follow_modules(&mut self, loads: u64) {
+    pub fn follow_modules(&mut self) {
+        let loads = load_count();
         if std::mem::replace(&mut self.loads, loads) != loads {
             let stack = self.process.stack.clone();
             self.process = Process::snapshot();

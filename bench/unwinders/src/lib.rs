@@ -14,7 +14,7 @@ use std::time::Duration;
 use std::{env, fs, mem, ptr, thread};
 
 use contest::Contest;
-use hprun_unwind_testbed::on_signal;
+use hprun_unwind_testbed::{on_signal, with_loader_locked};
 
 static CONTEST: Mutex<Option<Contest>> = Mutex::new(None);
 
@@ -30,9 +30,9 @@ extern "C" fn start() {
     thread::spawn(|| {
         loop {
             thread::sleep(Duration::from_millis(20));
-            let loads = hprun_unwind_testbed::load_count();
+
             if let Some(contest) = &mut *CONTEST.lock().unwrap() {
-                contest.follow_modules(loads);
+                with_loader_locked(|| contest.follow_modules());
             }
         }
     });

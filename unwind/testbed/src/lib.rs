@@ -6,7 +6,7 @@ mod process;
 
 pub use framehop_walker::Framehop;
 pub use image::walk_in_image;
-pub use process::{Process, load_count, name_of, on_signal};
+pub use process::{Process, load_count, name_of, on_signal, with_loader_locked};
 
 use hprun_unwind::Unwinder;
 

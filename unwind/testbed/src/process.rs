@@ -163,6 +163,12 @@ fn for_each_module(mut visit: &mut dyn FnMut(&libc::dl_phdr_info)) {
     unsafe { libc::dl_iterate_phdr(Some(forward), (&raw mut visit).cast()) };
 }
 
+/// Runs `action` while no other thread can unload a module.
+pub fn with_loader_locked(action: impl FnOnce()) {
+    let mut action = Some(action);
+    for_each_module(&mut |_| action.take().map_or((), |action| action()));
+}
+
 /// A number that changes whenever a module is loaded or unloaded.
 pub fn load_count() -> u64 {
     unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
