@@ -11,5 +11,6 @@ pub mod merge;
 pub mod model;
 pub mod output;
 pub mod scopes;
+pub mod status;
 pub mod symbols;
 pub mod views;

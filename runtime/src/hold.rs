@@ -4,8 +4,8 @@ use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use hprun_profile::Rank;
-use hprun_sampler::{Text, say, sys};
-use rustix::fs::{Mode, OFlags};
+use hprun_sampler::{Path, Text, say, sys};
+use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::PTracer;
 use rustix::time::Timespec;
@@ -17,6 +17,13 @@ const POLL_INTERVAL: Timespec = Timespec {
     tv_nsec: 100_000_000,
 };
 
+/// The ranks of a large job look in the folder less often, to spare the file server.
+const RANKS_PER_POLL: u32 = 200;
+const MOST_POLLS_PER_LOOK: u32 = 50;
+
+/// The command that frees a rank from inside gdb.
+const RELEASE: &str = "set {int}&hprun_hold = 0";
+
 /// A debugger sets this to 0, which needs no call into the program.
 #[unsafe(export_name = "hprun_hold")]
 static HOLD: AtomicI32 = AtomicI32::new(1);
@@ -25,8 +32,11 @@ static HOLD: AtomicI32 = AtomicI32::new(1);
 pub fn is_asked_for(job: &Job, rank: Option<Rank>) -> bool {
     let (world, number) = rank.map_or((0, 0), |rank| (rank.world, rank.rank));
     let is_first = || {
-        let claim = job.file(format_args!(".held-{world}-{number}"));
-        rustix::fs::mkdir(claim.as_c_str(), Mode::from_raw_mode(0o777)) != Err(Errno::EXIST)
+        // Not hidden, so that `rm DIR/*` makes way for the next run.
+        let claim = job.file(format_args!("held-{world}-{number}"));
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let made = rustix::fs::open(claim.as_c_str(), flags, Mode::from_raw_mode(0o666));
+        made.err() != Some(Errno::EXIST)
     };
     job.settings
         .hold
@@ -38,24 +48,43 @@ pub fn is_asked_for(job: &Job, rank: Option<Rank>) -> bool {
 pub fn wait_for_release(job: &Job, rank: Option<Rank>) {
     // Yama would otherwise let only an ancestor attach.
     let _ = rustix::process::set_ptracer(PTracer::Any);
-    let (number, pid) = (rank.map_or(0, |rank| rank.rank), sys::pid());
-    let mut line = Text::<512>::of(b"", format_args!("rank {number} on "));
-    line.push(rustix::system::uname().nodename().to_bytes());
-    line.add(format_args!(
-        ", pid {pid}, waits before main. Attach with: gdb -p {pid} -ex 'set {{int}}&hprun_hold = 0' \
-         (or free all ranks with hpprof resume)"
-    ));
-    say(line.as_bytes());
+    let number = rank.map_or(0, |rank| rank.rank);
+    announce(job, number);
     log!(job, "waiting for a debugger");
-    while HOLD.load(Relaxed) != 0 && !is_resumed(job) {
+    let size = rank.and_then(|rank| rank.size).unwrap_or(1);
+    let polls_per_look = (1 + size / RANKS_PER_POLL).min(MOST_POLLS_PER_LOOK);
+    let mut polls = (0..polls_per_look).cycle();
+    while HOLD.load(Relaxed) != 0 && !(polls.next() == Some(0) && is_resumed(job, number)) {
         let _ = rustix::thread::nanosleep(&POLL_INTERVAL);
     }
 }
 
-fn is_resumed(job: &Job) -> bool {
+fn announce(job: &Job, rank: u32) {
+    let pid = sys::pid();
+    let mut line = Path::of(b"", format_args!("rank {rank} on "));
+    line.push(rustix::system::uname().nodename().to_bytes());
+    line.add(format_args!(
+        ", pid {pid}, waits before main. Attach with: gdb -p {pid} -ex '{RELEASE}' \
+         (or release it with: hpprof resume "
+    ));
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+".contains(byte);
+    let folder = job.settings.folder;
+    line.push(if folder.iter().all(is_plain) {
+        folder
+    } else {
+        b"DIR"
+    });
+    line.push(b")");
+    say(line.as_bytes());
+}
+
+fn is_resumed(job: &Job, rank: u32) -> bool {
     // Opening the folder makes an NFS client forget that the file was missing.
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let folder = rustix::fs::open(job.file(format_args!("")).as_c_str(), flags, Mode::empty());
-    let no_flags = rustix::fs::AtFlags::empty();
-    folder.is_ok_and(|folder| rustix::fs::statat(folder, c"resume", no_flags).is_ok())
+    let own = Text::<24>::of(b"", format_args!("resume-{rank}"));
+    folder.is_ok_and(|folder| {
+        let exists = |name| rustix::fs::statat(&folder, name, AtFlags::empty()).is_ok();
+        exists(c"resume") || exists(own.as_c_str())
+    })
 }

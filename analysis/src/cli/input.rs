@@ -35,22 +35,26 @@ pub struct Reading {
     pub search: SearchPaths,
 }
 
-impl Input {
-    /// A pattern such as `hprun-app-*` may match several runs, which are never added together.
-    pub fn path(&self) -> Result<&Path> {
-        match &self.paths[..] {
-            [path] => Ok(path),
-            paths => {
-                let newest = paths
-                    .iter()
-                    .max_by_key(|path| path.metadata().and_then(|found| found.modified()).ok());
-                let newest = newest.iter().map(|path| path.display()).join("");
-                bail!(
-                    "{} profiles were named; name one (the newest is {newest}), or compare two with hpprof diff",
-                    paths.len()
-                )
-            }
+/// A pattern such as `hprun-app-*` may match several runs, which are never added together.
+pub fn only_path(paths: &[PathBuf]) -> Result<&Path> {
+    match paths {
+        [path] => Ok(path),
+        paths => {
+            let newest = paths
+                .iter()
+                .max_by_key(|path| path.metadata().and_then(|found| found.modified()).ok());
+            let newest = newest.iter().map(|path| path.display()).join("");
+            bail!(
+                "{} profiles were named; name one (the newest is {newest}), or compare two with hpprof diff",
+                paths.len()
+            )
         }
+    }
+}
+
+impl Input {
+    pub fn path(&self) -> Result<&Path> {
+        only_path(&self.paths)
     }
 
     /// For output that has no place for doubts: the grave ones go to standard error.

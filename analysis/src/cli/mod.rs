@@ -9,7 +9,7 @@ use clap::Parser;
 
 use crate::output::terminal;
 use crate::{export, merge, views};
-pub use input::{Input, Reading};
+pub use input::{Input, Reading, only_path};
 
 /// Read the profiles that hprun writes
 #[derive(Parser)]
@@ -25,6 +25,10 @@ pub enum Command {
     Info(views::info::Arguments),
     /// Turn a measurement into one file that needs no binaries
     Merge(merge::Arguments),
+    /// Show where each process is now, and whether the job hangs
+    Status(crate::status::Arguments),
+    /// Release the ranks that hprun --debug holds
+    Resume(crate::status::resume::Arguments),
     /// Write the profile in another tool's format
     Export(export::Arguments),
 }
@@ -37,6 +41,8 @@ pub fn main(join_team: Option<merge::JoinTeam>) -> ExitCode {
         Command::Diff(arguments) => views::diff::run(&arguments),
         Command::Info(arguments) => views::info::run(&arguments),
         Command::Merge(arguments) => merge::run(&arguments, join_team),
+        Command::Status(arguments) => crate::status::run(&arguments),
+        Command::Resume(arguments) => crate::status::resume::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
     };
     match outcome {

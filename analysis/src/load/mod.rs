@@ -4,7 +4,7 @@
 //! is each address symbolised, once. A view that needs single threads reads their files again.
 
 mod addresses;
-mod facts;
+pub(crate) mod facts;
 mod files;
 mod gather;
 mod roster;

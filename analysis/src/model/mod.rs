@@ -25,6 +25,7 @@ pub use pattern::Pattern;
 pub use process::{Note, Process, Rank, State, Thread};
 pub use ranks::{World, rank_ranges};
 pub use selection::{Selection, Window};
+pub(crate) use selection::{duration, number_list};
 pub use symbols::*;
 pub use tree::{Node, Tree};
 pub use values::{Cost, Detail, Latest, ThreadProfile, Totals, TraceEntry};

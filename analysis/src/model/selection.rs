@@ -69,13 +69,13 @@ impl Selection {
     }
 }
 
-fn number_list(text: &str) -> Result<String, String> {
+pub(crate) fn number_list(text: &str) -> Result<String, String> {
     RankList::parse(text)
         .map(|list| list.to_string())
         .map_err(|error| error.to_string())
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     let text = text.trim().to_lowercase();
     let parsed = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),

@@ -26,6 +26,8 @@ pub enum Tone {
 enum Block {
     /// In text alone.
     Paragraph(Tone, String),
+    /// In text alone: a paragraph that hangs to the right of a label.
+    Beside(Tone, String, String),
     /// In JSON alone.
     Fact(&'static str, serde_json::Value),
     Table(&'static str, Table),
@@ -42,6 +44,10 @@ const MAIN_TABLE: &str = "rows";
 impl Answer {
     pub fn say(&mut self, tone: Tone, text: impl Into<String>) {
         self.blocks.push(Block::Paragraph(tone, text.into()));
+    }
+
+    pub fn say_beside(&mut self, tone: Tone, label: String, text: impl Into<String>) {
+        self.blocks.push(Block::Beside(tone, label, text.into()));
     }
 
     /// A heading after an empty line.
@@ -94,6 +100,7 @@ impl Answer {
         self.blocks.iter().flat_map(|block| match block {
             Block::Paragraph(tone, text) => screen.paragraph(*tone, text),
             Block::Table(_, table) => super::layout::lines(table, screen),
+            Block::Beside(tone, label, text) => screen.paragraph_beside(*tone, label, text),
             Block::Fact(..) => Vec::new(),
         })
     }
@@ -106,7 +113,7 @@ impl Serialize for Answer {
             match block {
                 Block::Fact(key, value) => map.serialize_entry(key, value)?,
                 Block::Table(key, table) => map.serialize_entry(key, table)?,
-                Block::Paragraph(..) => {}
+                Block::Paragraph(..) | Block::Beside(..) => {}
             }
         }
         map.end()

@@ -44,15 +44,21 @@ impl Screen {
     }
 
     pub fn paragraph(&self, tone: Tone, text: &str) -> Vec<String> {
-        let (style, first, later) = match tone {
-            Tone::Plain => (Style::new(), "", "  "),
-            Tone::Heading => (Style::new().bold(), "", "  "),
-            Tone::Warning => (Style::new().yellow(), "! ", "  "),
-            Tone::Hint => (Style::new().dim(), "", "  "),
+        self.paragraph_beside(tone, "", text)
+    }
+
+    pub fn paragraph_beside(&self, tone: Tone, label: &str, text: &str) -> Vec<String> {
+        let (style, mark) = match tone {
+            Tone::Plain => (Style::new(), ""),
+            Tone::Heading => (Style::new().bold(), ""),
+            Tone::Warning => (Style::new().yellow(), "! "),
+            Tone::Hint => (Style::new().dim(), ""),
         };
+        let first = format!("{}{mark}", harmless(label));
+        let later = " ".repeat(console::measure_text_width(label) + 2);
         let options = textwrap::Options::new(self.width.unwrap_or(usize::MAX))
-            .initial_indent(first)
-            .subsequent_indent(later);
+            .initial_indent(&first)
+            .subsequent_indent(&later);
         let text = harmless(text);
         let lines = textwrap::wrap(
             &text,

@@ -24,6 +24,7 @@ use crate::model::{Module, ModuleId, ModuleKey, ModuleKind, Place, Site, Symbols
 use crate::output::terminal;
 pub use callers::learn_from_callers;
 use described::DescribedModule;
+pub(crate) use elf::ElfFile;
 pub use names::shorten_templates;
 use numbering::Numbering;
 pub use search::SearchPaths;
