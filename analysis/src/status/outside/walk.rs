@@ -22,6 +22,7 @@ pub struct Registers {
     pub sp: u64,
     pub fp: u64,
     /// Only aarch64 has it.
+    #[cfg_attr(target_arch = "x86_64", allow(dead_code))]
     pub link: u64,
 }
 

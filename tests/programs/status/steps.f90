@@ -1,0 +1,4 @@
+! Makes gdb read its commands as Fortran.
+program steps
+    print '(a)', 'done'
+end program steps
