@@ -13,8 +13,8 @@ use crate::output::numbers::{duration, percent};
 
 /// No sample or start-up takes this long, even on a crowded machine.
 const TOO_LONG_NS: u64 = 2 * SECOND;
-/// The handler bounds itself to a tenth of a thread's time.
-const TOO_MUCH_PERCENT: f64 = 25.0;
+/// The handler bounds itself to a tenth of a thread's time, but seems slower on a crowded machine.
+const TOO_MUCH_PERCENT: f64 = 50.0;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -157,7 +157,8 @@ fn is_costly(process: &ProcessView) -> bool {
     process.about.facts.threads.iter().any(|thread| {
         // The handler is timed by the wall clock, so its longest run may be time off the CPU.
         let usual_ns = thread.handler_ns.saturating_sub(thread.longest_handler_ns);
-        thread.cpu_ns > SECOND && percent(usual_ns as f64, thread.cpu_ns as f64) > TOO_MUCH_PERCENT
+        thread.cpu_ns > TOO_LONG_NS
+            && percent(usual_ns as f64, thread.cpu_ns as f64) > TOO_MUCH_PERCENT
     })
 }
 

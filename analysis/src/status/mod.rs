@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use hprun_job::RankList;
-use hprun_profile::{Phase, wall_clock_ns};
+use hprun_profile::Phase;
 
 use crate::cli::only_path;
 use crate::model::{State, number_list};
@@ -184,7 +184,7 @@ fn check_selection(arguments: &Arguments, survey: &Survey) -> Result<()> {
 
 impl<'a> Status<'a> {
     fn of(arguments: &'a Arguments, survey: &'a Survey) -> Self {
-        let now_ns = wall_clock_ns();
+        let now_ns = survey.looked_ns;
         Self {
             arguments,
             survey,

@@ -74,8 +74,7 @@ pub struct Spot {
 }
 
 impl Frame {
-    fn of_callee(function: &Function) -> Self {
-        let name = function.bare_name(false);
+    fn named(name: String) -> Self {
         Self {
             label: name.clone(),
             name,
@@ -269,7 +268,13 @@ impl Names {
             }
             (is_foreign, Some(callee)) => {
                 let function = self.callee(last.unwrap_or(ROOT), places[callee]);
-                frames.push(Frame::of_callee(function));
+                // A libc function may end in a jump too, as pthread_join does.
+                let import = last.and_then(|site| self.site(site).import.as_ref());
+                let import =
+                    import.filter(|name| function.role == Role::System && !name.starts_with('_'));
+                frames.push(Frame::named(
+                    import.cloned().unwrap_or_else(|| function.bare_name(false)),
+                ));
                 match is_foreign && function.role != Role::MpiCall {
                     true => Call::Foreign,
                     false => Call::of(function),
@@ -279,7 +284,7 @@ impl Names {
                 let code = places.iter().filter(|place| !is_partial(place));
                 frames.extend(
                     code.tail(FOREIGN_FRAMES)
-                        .map(|&place| Frame::of_callee(self.function(place))),
+                        .map(|&place| Frame::named(self.function(place).bare_name(false))),
                 );
                 if frames.is_empty() {
                     Call::None

@@ -26,6 +26,8 @@ const WATCHED_FOR: Duration = Duration::from_millis(150);
 pub struct Survey {
     pub folder: PathBuf,
     pub processes: Vec<ProcessView>,
+    /// When the looking was over. Ages count from here, however long the naming takes.
+    pub looked_ns: u64,
     pub unread: Vec<Unread>,
     /// Jobs in the folder that were left out.
     pub other_jobs: usize,
@@ -96,6 +98,7 @@ impl Survey {
             }
         });
 
+        let looked_ns = hprun_profile::wall_clock_ns();
         let names = Names::of(&mut sightings, scope.search);
         let lost = names.symbols.modules.iter().filter(|module| {
             matches!(module.found, Found::Changed | Found::Missing)
@@ -108,6 +111,7 @@ impl Survey {
                 .collect(),
             events: events.into_iter().flatten().unique().collect(),
             folder,
+            looked_ns,
             unread,
             other_jobs,
         })

@@ -47,10 +47,11 @@ impl ThreadView {
     fn of(thread: ThreadSighting, seen_ns: u64, names: &Names) -> Self {
         let sampled = thread.latest.as_ref().map(|it| (it, names.of_samples(it)));
         let last_sample_ns = thread.latest.as_ref().map(|latest| latest.time_ns);
-        let stack = thread.stack.as_ref().map(|stack| names.of_stack(stack));
-        let stack = stack.filter(|spot| {
-            spot.position.functions().any(|name| name != "[partial]")
-                || thread.stack.as_ref().is_some_and(|stack| stack.is_whole)
+        // A stack that broke before it reached the program says less than the last sample.
+        let stack = thread.stack.as_ref().and_then(|stack| {
+            let spot = names.of_stack(stack);
+            (stack.is_whole || spot.position.call != Call::Foreign && !stack.places.is_empty())
+                .then_some(spot)
         });
         let is_running = (thread.pulse.as_ref()).is_some_and(|it| it.state == TaskState::Running);
         let (spot, source, since_ns, until_ns) = match (stack, sampled) {

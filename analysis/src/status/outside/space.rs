@@ -21,7 +21,9 @@ const VDSO: &str = "[vdso]";
 
 /// Each file is read once, however many ranks have mapped it.
 #[derive(Default)]
-pub struct Binaries(Mutex<FxHashMap<(PathBuf, u64), Arc<OnceLock<Option<Arc<Binary>>>>>>);
+pub struct Binaries(Mutex<FxHashMap<(PathBuf, u64), Arc<Slot>>>);
+
+type Slot = OnceLock<Option<Arc<Binary>>>;
 
 pub struct Binary {
     key: ModuleKey,

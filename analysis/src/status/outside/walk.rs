@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use framehop::{CacheNative, FrameAddress, MayAllocateDuringUnwind, Unwinder, UnwinderNative};
+use itertools::Itertools;
 
 use super::arch;
 use super::space::Space;
@@ -162,30 +163,32 @@ impl<'b> Walker<'b> {
 
     /// Unwinds past `function`, whose frame pointer no callee has saved, by finding the pair of a
     /// frame pointer and a return address that it pushed. Earlier calls have left such pairs in its
-    /// locals, so a pair must be where the prologue put it, or else lead to the first frame.
+    /// locals. So the pair must be where the prologue put it, or else follow a call to `function`;
+    /// any other is a guess.
     fn find_callers(&mut self, function: u64, frame: Registers, copied: Copied) -> Option<Stack> {
-        let fixed_size = arch::bytes_below_frame_record(&self.space.bytes(function, 128));
+        let code_bytes = (frame.pc.saturating_sub(function) as usize).min(SEARCHED_BYTES);
+        let fixed_size = arch::bytes_below_frame_record(&self.space.bytes(function, code_bytes));
         let start = frame.sp.checked_add(fixed_size.unwrap_or(0))?;
         let bytes = self.space.bytes(start, SEARCHED_BYTES);
-        let words: Vec<u64> = (bytes.as_chunks().0.iter().copied())
-            .map(u64::from_ne_bytes)
-            .collect();
-        for (index, pair) in words.windows(2).enumerate() {
-            let caller = arch::above_frame_record(start + 8 * index as u64, pair[0], pair[1]);
-            let is_expected = index == 0 && fixed_size.is_some();
-            let is_certain = match self.call_before(caller.pc) {
-                Some(_) if is_expected => true,
-                Some(Call::To(target)) if target == function => true,
-                Some(Call::Indirect) => false,
-                _ => continue,
-            };
-            let mut outer = self.walk_from(caller, false, copied);
-            if outer.is_whole || is_certain {
-                outer.is_guessed |= !is_certain;
-                return Some(outer);
+        let words = bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
+        let mut guesses = Vec::new();
+        for (record, (saved_fp, pc)) in (start..).step_by(8).zip(words.tuple_windows()) {
+            let caller = arch::above_frame_record(record, saved_fp, pc);
+            let call = self.call_before(caller.pc);
+            let is_expected = record == start && fixed_size.is_some() && call.is_some();
+            if is_expected || call == Some(Call::To(function)) {
+                return Some(self.walk_from(caller, false, copied));
             }
+            guesses.extend((call == Some(Call::Indirect)).then_some(caller));
         }
-        None
+        let mut stacks = guesses
+            .into_iter()
+            .map(|it| self.walk_from(it, false, copied));
+        let stack = stacks.find(|stack| stack.is_whole)?;
+        Some(Stack {
+            is_guessed: true,
+            ..stack
+        })
     }
 
     /// Looks through a stub of the procedure linkage table.

@@ -49,27 +49,31 @@ pub fn above_frame_record(record: u64, saved_fp: u64, return_address: u64) -> Re
     registers(return_address, record + 16, saved_fp)
 }
 
-/// What a function's prologue takes from the stack after it has set its frame pointer.
+/// What a function's prologue takes from the stack after it has set its frame pointer. `None` if
+/// `code` also realigns the stack, or takes an amount that is not fixed.
 pub fn bytes_below_frame_record(mut code: &[u8]) -> Option<u64> {
     let is = |operand, register| operand == Operand::Register { reg: register };
-    let mut size = None;
+    let (mut size, mut is_prologue) = (None, true);
     while let Ok(instruction) = InstDecoder::default().decode_slice(code) {
         code = &code[instruction.len().to_const() as usize..];
         let operand = |index| instruction.operand(index);
         match instruction.opcode() {
             Opcode::MOV if is(operand(0), RegSpec::rbp()) && is(operand(1), RegSpec::rsp()) => {
-                size = Some(0);
+                size.get_or_insert(0);
             }
-            Opcode::PUSH => size = size.map(|size| size + 8),
+            Opcode::PUSH if is_prologue => size = size.map(|size| size + 8),
+            Opcode::AND | Opcode::MOV if is(operand(0), RegSpec::rsp()) => return None,
             Opcode::SUB if is(operand(0), RegSpec::rsp()) => {
-                return match operand(1) {
-                    Operand::ImmediateI8 { imm } => Some(size? + u64::try_from(imm).ok()?),
-                    Operand::ImmediateI32 { imm } => Some(size? + u64::try_from(imm).ok()?),
-                    _ => size,
+                let taken = match operand(1) {
+                    Operand::ImmediateI8 { imm } => u64::try_from(imm).ok()?,
+                    Operand::ImmediateI32 { imm } => u64::try_from(imm).ok()?,
+                    _ => return None,
                 };
+                if std::mem::take(&mut is_prologue) {
+                    size = Some(size? + taken);
+                }
             }
-            Opcode::CALL | Opcode::JMP | Opcode::RETURN | Opcode::SYSCALL => break,
-            opcode if opcode.is_jcc() => break,
+            Opcode::CALL => is_prologue = false,
             _ => {}
         }
     }
