@@ -21,8 +21,8 @@ const POLL_INTERVAL: Timespec = Timespec {
 const RANKS_PER_POLL: u32 = 200;
 const MOST_POLLS_PER_LOOK: u32 = 50;
 
-/// The command that frees a rank from inside gdb.
-const RELEASE: &str = "set {int}&hprun_hold = 0";
+/// The command that frees a rank from inside gdb, which reads a Fortran program's as Fortran.
+const RELEASE: &str = "with language c -- set {int}&hprun_hold = 0";
 
 /// A debugger sets this to 0, which needs no call into the program.
 #[unsafe(export_name = "hprun_hold")]

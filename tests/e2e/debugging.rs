@@ -176,7 +176,7 @@ fn gdb_steps_through_a_hung_rank() {
         &["Breakpoint 1,", "poll_for_work", "in main", "detached"],
     );
     assert!(
-        !outcome.stdout.contains("in hprun_signal_handler"),
+        !outcome.stdout.contains("hprun_signal_handler"),
         "{outcome}"
     );
 
@@ -190,7 +190,7 @@ fn a_backtrace_inside_the_handler_reaches_the_program() {
     let job = started(scratch.hprun().arg(ways()).arg("crunch").unprivileged());
     // The handler reads the clock on its own stack, which is where a backtrace could get lost.
     let commands = [
-        "break hprun_signal_handler",
+        "rbreak hprun_signal_handler",
         "ignore 1 5",
         "continue",
         "bt",
@@ -255,11 +255,8 @@ fn gdb_runs_under_hprun_and_hprun_under_gdb() {
         let folded = scratch.profile().folded();
         assert!(folded.value("main") > 0, "{folded}");
         let info = scratch.profile().info();
-        assert!(
-            info.processes
-                .iter()
-                .any(|it| it.command.ends_with("ways read") && !it.command.contains("gdb"))
-        );
+        let mut commands = info.processes.iter().filter_map(|it| it.command.as_str());
+        assert!(commands.any(|it| it.ends_with("ways read") && !it.contains("gdb")));
     }
 }
 
