@@ -3,8 +3,8 @@
 //! No single source is harmless, precise and open to every user, so two work together:
 //!
 //! - perf's task clock, in user mode only, signals once a period. Each signal is worth a period.
-//! - A POSIX timer signals as the thread leaves the kernel. Each of its signals is worth the growth
-//!   of the thread's system time, which so lands on the call that spent it.
+//! - A POSIX timer signals as the thread leaves the kernel. One that follows a tick of system
+//!   time is worth all that perf has not accounted for, which so lands on the call that spent it.
 //!
 //! Until perf is running, and for good where it is denied, the timer serves alone and each signal
 //! is worth the growth of the CPU clock. That keeps short processes and threads cheap: opening the
@@ -56,6 +56,8 @@ pub(crate) struct CpuTime {
     system_ns: u64,
     /// System time that waits for a signal that surely comes from the kernel.
     carried_system_ns: u64,
+    /// The part of the exact clock's lead over `accounted_ns` that is not system time.
+    written_off_ns: i64,
 }
 
 impl CpuTime {
@@ -201,7 +203,13 @@ impl CpuTime {
         // Several ticks may lie between two signals, and the last need not be the system one.
         let is_from_kernel = after_call || user_ns == 0;
         let account = if user_ns > longest_gap_ns(plan) {
-            &mut ledger.unsampled
+            let system_ns = core::mem::take(&mut self.carried_system_ns);
+            plan.charge(&mut ledger.unsampled, system_ns);
+            self.accounted_ns += system_ns;
+            self.written_off_ns = self.clock_lead_ns();
+            return;
+        } else if self.carried_system_ns == 0 {
+            return;
         } else if !self.places_system_time(plan) {
             &mut ledger.unplaced_system_time
         } else if is_from_kernel || self.carried_system_ns > longest_gap_ns(plan) {
@@ -209,8 +217,18 @@ impl CpuTime {
         } else {
             return;
         };
-        plan.charge(account, self.carried_system_ns);
-        self.accounted_ns += core::mem::take(&mut self.carried_system_ns);
+        // Ticks are not the amount: on a busy CPU they miss a thread, or charge it for others.
+        let owed_ns = self.clock_lead_ns() - self.written_off_ns;
+        // perf's clock also runs while a hypervisor has the CPU, which must not hide system time.
+        self.written_off_ns += (owed_ns + longest_gap_ns(plan) as i64).min(0);
+        let system_ns = owed_ns.max(0) as u64;
+        plan.charge(account, system_ns);
+        self.accounted_ns += system_ns;
+        self.carried_system_ns = 0;
+    }
+
+    fn clock_lead_ns(&self) -> i64 {
+        self.cpu_ns(THIS_THREAD) as i64 - self.accounted_ns as i64
     }
 
     #[inline(never)]
@@ -228,7 +246,7 @@ impl CpuTime {
         }
         if let Some(ring) = &mut self.ring {
             ring.drain(|_| {});
-            self.is_on_perf = true;
+            (self.is_on_perf, self.written_off_ns) = (true, 0);
         }
     }
 
