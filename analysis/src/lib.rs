@@ -6,6 +6,7 @@
 pub mod cli;
 pub mod code;
 pub mod export;
+pub mod html;
 pub mod load;
 pub mod merge;
 pub mod model;

@@ -15,15 +15,16 @@ mod doctor;
 mod events;
 mod harness;
 mod hazards;
+mod html;
 mod launcher;
 mod loop_suite;
 mod mpi;
 mod ranks;
 mod realtime;
 mod reports;
-mod status;
 mod signal_safety;
 mod stacks;
+mod status;
 mod trace;
 
 fn main() -> std::process::ExitCode {

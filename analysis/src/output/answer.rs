@@ -96,6 +96,24 @@ impl Answer {
         Ok(())
     }
 
+    /// Each table as an HTML article, under the heading that came before it.
+    pub fn markup(&self, clip: impl Fn(&str) -> String) -> maud::Markup {
+        let mut heading = "";
+        let tables = self.blocks.iter().filter_map(|block| match block {
+            Block::Paragraph(Tone::Heading, text) => {
+                heading = text;
+                None
+            }
+            Block::Table(_, table) if !table.is_empty() => Some((heading, table)),
+            _ => None,
+        });
+        maud::html! {
+            @for (heading, table) in tables {
+                article { h2 { (heading) } (super::markup::table(table, &clip)) }
+            }
+        }
+    }
+
     pub fn lines(&self, screen: &Screen) -> impl Iterator<Item = String> {
         self.blocks.iter().flat_map(|block| match block {
             Block::Paragraph(tone, text) => screen.paragraph(*tone, text),

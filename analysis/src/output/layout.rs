@@ -65,7 +65,7 @@ pub fn lines(table: &Table, screen: &Screen) -> Vec<String> {
     lines
 }
 
-fn largest(column: &Column, of: Unit) -> f64 {
+pub(super) fn largest(column: &Column, of: Unit) -> f64 {
     let sizes = column.cells.iter().map(|cell| match *cell {
         Cell::Amount(value, unit) | Cell::Change(value, unit) if unit == of => value.abs(),
         _ => 0.0,
@@ -197,7 +197,7 @@ fn indents(cells: &[Cell], has_guides: bool) -> Vec<String> {
     indents
 }
 
-fn show(cell: &Cell, scale: impl Fn(Unit) -> Scale) -> String {
+pub(super) fn show(cell: &Cell, scale: impl Fn(Unit) -> Scale) -> String {
     match *cell {
         Cell::Empty | Cell::Flag(false) => String::new(),
         Cell::Text(ref text) | Cell::Nested(_, ref text) => harmless(text).into_owned(),

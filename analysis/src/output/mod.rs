@@ -3,6 +3,7 @@
 mod answer;
 mod destination;
 mod layout;
+mod markup;
 pub mod numbers;
 mod screen;
 mod shorten;

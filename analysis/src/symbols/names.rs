@@ -159,8 +159,10 @@ pub fn shorten_templates(name: &str) -> String {
         short.push_str(&rest[..=open]);
         rest = &rest[open + 1..];
         let before = &short[..short.len() - 1];
-        // `operator<<` and Rust's `<Type as Trait>::method` open no argument list.
-        if before.is_empty() || before.ends_with("operator") || before.ends_with("operator<") {
+        // `operator<<`, Rust's `<Type as Trait>::method` and `<a><b>` open no argument list.
+        let is_operator = before.ends_with("operator") || before.ends_with("operator<");
+        let follows_list = before.ends_with('>') && !before.contains("operator");
+        if before.is_empty() || is_operator || follows_list {
             continue;
         }
         let Some(length) = arguments_length(rest) else {

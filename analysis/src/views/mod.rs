@@ -2,18 +2,18 @@
 //! written as text, CSV or JSON.
 
 pub mod annotate;
-mod balance;
+pub(crate) mod balance;
 mod bottom_up;
 pub mod diff;
 pub mod doubts;
-mod flat;
+pub(crate) mod flat;
 pub mod info;
-mod lines;
-mod mpi;
-mod options;
-mod overview;
+pub(crate) mod lines;
+pub(crate) mod mpi;
+pub mod options;
+pub(crate) mod overview;
 pub mod report;
-mod rows;
+pub(crate) mod rows;
 pub mod summary;
-mod tally;
-mod top_down;
+pub(crate) mod tally;
+pub(crate) mod top_down;

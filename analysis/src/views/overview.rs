@@ -36,7 +36,21 @@ pub fn answer(
     let room = height
         .saturating_sub(answer.lines(screen).count() + FIXED_LINES)
         .max(2 * LEAST_ROWS);
+    tables(job, options, room, answer);
+    let views = if job.worlds.is_empty() {
+        "threads"
+    } else {
+        "mpi|ranks"
+    };
+    answer.say(
+        Tone::Hint,
+        format!("More: --view top-down|bottom-up|flat|lines|{views}, hpprof annotate"),
+    );
+    Ok(())
+}
 
+/// In text, the two have `room` rows between them.
+pub fn tables(job: &Job, options: &ViewOptions, room: usize, answer: &mut Answer) {
     let tree = Tally::new(
         job,
         options,
@@ -76,16 +90,6 @@ pub fn answer(
     });
     answer.section("Top functions");
     answer.rows(tally.table(&functions, options.sort));
-    let views = if job.worlds.is_empty() {
-        "threads"
-    } else {
-        "mpi|ranks"
-    };
-    answer.say(
-        Tone::Hint,
-        format!("More: --view top-down|bottom-up|flat|lines|{views}, hpprof annotate"),
-    );
-    Ok(())
 }
 
 /// Follows the largest callee for as long as it matters.

@@ -1,12 +1,15 @@
 //! `hpprof report`: the summary, and one view of the job.
 
-use anyhow::Result;
+use std::io::IsTerminal;
+
+use anyhow::{Result, ensure};
 
 use super::balance::{self, Compared};
 use super::options::ViewOptions;
 use super::summary::Summary;
 use super::{bottom_up, flat, lines, mpi, overview, top_down};
 use crate::cli::Input;
+use crate::html::{self, Tab};
 use crate::model::Job;
 use crate::output::{self, Answer, Destination, Screen, Tone};
 
@@ -38,6 +41,8 @@ enum Format {
     Text,
     Csv,
     Json,
+    /// One page with every view, which opens offline
+    Html,
 }
 
 #[derive(clap::Args)]
@@ -54,6 +59,10 @@ pub struct Arguments {
     #[arg(long)]
     each: bool,
 
+    /// With --format html: leave the text of source files out of the page
+    #[arg(long)]
+    no_source: bool,
+
     #[command(flatten)]
     output: Destination,
 
@@ -69,6 +78,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Format::Text => output::Format::Text,
         Format::Csv => output::Format::Csv,
         Format::Json => output::Format::Json,
+        Format::Html => return write_page(arguments),
     };
     let job = arguments.input.open_for(format)?;
     let options = ViewOptions {
@@ -77,6 +87,28 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     };
     options.check(&[&job])?;
     answer(&job, arguments, &options)?.write(format, &arguments.output)
+}
+
+fn write_page(arguments: &Arguments) -> Result<()> {
+    ensure!(
+        arguments.output.file().is_some() || !std::io::stdout().is_terminal(),
+        "the page is for a browser, not a terminal; add -o report.html"
+    );
+    let job = arguments.input.open_for(output::Format::Text)?;
+    arguments.options.check(&[&job])?;
+    let opening = match arguments.view {
+        View::Summary | View::Mpi => Tab::Flame,
+        View::Flat => Tab::Flat,
+        View::TopDown => Tab::TopDown,
+        View::BottomUp => Tab::BottomUp,
+        View::Lines => Tab::Source,
+        View::Ranks => Tab::Ranks,
+        View::Threads => Tab::Threads,
+    };
+    let page = html::report(&job, &arguments.options, opening, !arguments.no_source)?;
+    arguments
+        .output
+        .write(|out| Ok(out.write_all(page.as_bytes())?))
 }
 
 fn answer(job: &Job, arguments: &Arguments, options: &ViewOptions) -> Result<Answer> {
@@ -105,7 +137,7 @@ fn answer(job: &Job, arguments: &Arguments, options: &ViewOptions) -> Result<Ans
     Ok(answer)
 }
 
-fn why_empty(job: &Job) -> String {
+pub fn why_empty(job: &Job) -> String {
     if !job.narrowed_by.is_empty() {
         "There are no samples in this part of the job.".to_owned()
     } else if job.metrics.is_empty() {

@@ -74,7 +74,7 @@ impl Row {
         })
     }
 
-    fn is_inlined(&self) -> bool {
+    pub fn is_inlined(&self) -> bool {
         matches!(self.scope, Scope::Function { inlined: true, .. })
     }
 

@@ -69,6 +69,12 @@ pub fn command_line(process: &Process) -> String {
 }
 
 pub fn wall_ns(job: &Job) -> u64 {
+    let (start, end) = span_ns(job);
+    end.saturating_sub(start)
+}
+
+/// When the selected part of the job began and ended.
+pub fn span_ns(job: &Job) -> (u64, u64) {
     let start = job
         .processes
         .iter()
@@ -81,10 +87,9 @@ pub fn wall_ns(job: &Job) -> u64 {
         .map(|process| process.last_seen_ns)
         .max()
         .unwrap_or(0);
-    let (start, end) = job.window.map_or((start, end), |window| {
+    job.window.map_or((start, end), |window| {
         (start.max(window.from_ns), end.min(window.to_ns))
-    });
-    end.saturating_sub(start)
+    })
 }
 
 pub fn rank_count(job: &Job) -> usize {
@@ -250,7 +255,8 @@ impl Summary {
         }
     }
 
-    fn sampled(&self) -> String {
+    /// ` of CPUTIME`, if there is one event.
+    pub fn sampled(&self) -> String {
         let events = self.events.keys().filter(|name| !name.ends_with("-CPU"));
         events
             .exactly_one()

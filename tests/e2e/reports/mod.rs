@@ -3,7 +3,7 @@
 
 mod figures;
 mod formats;
-mod made_up;
+pub mod made_up;
 mod programs;
 mod symbols;
 
@@ -99,7 +99,7 @@ fn hpprof(scratch: &Scratch, arguments: &str) -> Outcome {
 }
 
 /// The number of the line of a test program that holds `mark`.
-fn line_of(source: &str, mark: &str) -> usize {
+pub fn line_of(source: &str, mark: &str) -> usize {
     let text = fs::read_to_string(program_source(source)).unwrap();
     1 + text.lines().position(|line| line.contains(mark)).unwrap()
 }

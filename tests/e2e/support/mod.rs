@@ -25,7 +25,9 @@ mod scratch;
 
 pub use fixture::Fixture;
 pub use mpi::Mpi;
-pub use paths::{hpprof_path, hprun_path, program_source, python_tool, repository, require};
+pub use paths::{
+    hpprof_path, hprun_path, npm_package, program_source, python_tool, repository, require,
+};
 pub use process::{Outcome, Run, Running, is_root, wait_for, wait_until};
 pub use profile::{Folded, Info, Process, Profile, Thread};
 pub use registry::{Registration, run_tests, skip, trial};

@@ -48,6 +48,11 @@ pub fn python_tool(name: &str) -> PathBuf {
     require(venv("python").join("bin").join(name))
 }
 
+/// A package's folder, in one of the sets of npm packages that `scripts/setup` installs.
+pub fn npm_package(set: &str, name: &str) -> PathBuf {
+    require(venv(set).join("node_modules").join(name))
+}
+
 pub(super) fn venv(name: &str) -> PathBuf {
     let cache = match std::env::var_os("XDG_CACHE_HOME") {
         Some(folder) if !folder.is_empty() => PathBuf::from(folder),

@@ -15,7 +15,7 @@ use crate::output::numbers::{amount, counted, percent};
 use crate::output::{Answer, Cell, Columns, Table, Tone};
 use crate::scopes::ScopeTree;
 use spread::Spread;
-use survey::{Member, Survey};
+pub use survey::{Member, Survey};
 
 const TEXT_FUNCTIONS: usize = 8;
 const TEXT_WAITS: usize = 4;
@@ -40,12 +40,12 @@ enum Subject {
     Wait(FunctionId),
 }
 
-struct Balance<'a> {
+pub struct Balance<'a> {
     job: &'a Job,
     options: &'a ViewOptions,
-    survey: Survey<'a>,
+    pub survey: Survey<'a>,
     /// What the members are: `rank`, `thread` or `process`.
-    noun: &'static str,
+    pub noun: &'static str,
     /// The mean weight of a sample.
     sample: f64,
     /// The longest time of any member.
@@ -93,16 +93,12 @@ pub fn notable_lag(job: &Job, options: &ViewOptions) -> Result<Option<String>> {
         }
         _ => return Ok(None),
     };
-    let balance = Balance::of(job, options, compared)?;
-    let work = balance.survey.spread(|member| member.work());
-    let is_notable =
-        !work.is_noise(balance.sample) && percent(work.excess(), balance.span) >= NOTABLE_PERCENT;
-    Ok(is_notable.then(|| balance.verdict(&work)))
+    Ok(Balance::of(job, options, compared)?.notable_lag())
 }
 
 impl<'a> Balance<'a> {
-    fn of(job: &'a Job, options: &'a ViewOptions, compared: Compared) -> Result<Self> {
-        let survey = Survey::of(job, &ScopeTree::new(job, &options.shape()), compared)?;
+    pub fn of(job: &'a Job, options: &'a ViewOptions, compared: Compared) -> Result<Self> {
+        let survey = Survey::of(job, &ScopeTree::new(job, &options.shape()), compared, &[])?;
         let noun = match compared {
             Compared::Threads => "thread",
             Compared::Ranks
@@ -124,6 +120,14 @@ impl<'a> Balance<'a> {
             noun,
             span,
         })
+    }
+
+    /// The verdict, if somebody lags enough to matter.
+    pub fn notable_lag(&self) -> Option<String> {
+        let work = self.survey.spread(Member::work);
+        let is_notable =
+            !work.is_noise(self.sample) && percent(work.excess(), self.span) >= NOTABLE_PERCENT;
+        is_notable.then(|| self.verdict(&work))
     }
 
     fn write(&self, answer: &mut Answer) {
@@ -202,7 +206,7 @@ impl<'a> Balance<'a> {
         }
     }
 
-    fn verdict(&self, work: &Spread) -> String {
+    pub fn verdict(&self, work: &Spread) -> String {
         let Self { survey, noun, .. } = self;
         if survey.members.len() < 2 {
             let other = if *noun == "thread" {
@@ -212,7 +216,7 @@ impl<'a> Balance<'a> {
             };
             return format!("There is only one {noun}{other}.");
         }
-        let slowest = self.name(work.greatest.1);
+        let slowest = self.survey.name(work.greatest.1);
         let more = percent(work.excess(), work.mean());
         if work.is_noise(self.sample) {
             return format!(
@@ -239,42 +243,6 @@ impl<'a> Balance<'a> {
         );
         verdict[..1].make_ascii_uppercase();
         verdict
-    }
-
-    fn is_one_process(&self) -> bool {
-        self.survey
-            .members
-            .first()
-            .map(|member| member.process.slot)
-            == self.survey.members.last().map(|member| member.process.slot)
-    }
-
-    fn name(&self, member: usize) -> String {
-        let Member {
-            process, thread, ..
-        } = self.survey.members[member];
-        match thread {
-            Some(thread) if self.is_one_process() => format!("thread {}", thread.number),
-            Some(thread) => format!("{} thread {}", process.label(), thread.number),
-            None => process.label(),
-        }
-    }
-
-    /// `3`, or `1.3` for thread 3 of rank 1.
-    fn short_name(&self, member: usize) -> String {
-        let Member {
-            process, thread, ..
-        } = self.survey.members[member];
-        let owner = match process.rank {
-            Some(rank) if rank.world > 0 => format!("{}:{}", rank.world, rank.number),
-            Some(rank) => rank.number.to_string(),
-            None => process.pid.to_string(),
-        };
-        match thread {
-            Some(thread) if self.is_one_process() => thread.number.to_string(),
-            Some(thread) => format!("{owner}.{}", thread.number),
-            None => owner,
-        }
     }
 
     fn label(&self, subject: &Subject) -> String {
@@ -311,7 +279,9 @@ impl<'a> Balance<'a> {
             let member = |row: &(Subject, Spread)| &self.survey.members[extreme(&row.1).1];
             columns = columns
                 .both(key, heading, |(_, spread)| amount(extreme(spread).0 as f64))
-                .text(self.noun, |(_, spread)| self.short_name(extreme(spread).1))
+                .text(self.noun, |(_, spread)| {
+                    self.survey.short_name(extreme(spread).1)
+                })
                 .data(&format!("{key}_rank"), |row| {
                     member(row)
                         .process

@@ -16,6 +16,8 @@ pub struct Member<'j> {
     pub process: &'j Process,
     pub thread: Option<&'j Thread>,
     pub activities: [u64; Activity::ALL.len()],
+    /// Its own value in each function that the survey was asked to watch.
+    pub watched: Vec<u64>,
 }
 
 impl Member<'_> {
@@ -43,7 +45,12 @@ pub struct Survey<'j> {
 }
 
 impl<'j> Survey<'j> {
-    pub fn of(job: &'j Job, tree: &ScopeTree, compared: Compared) -> Result<Self> {
+    pub fn of(
+        job: &'j Job,
+        tree: &ScopeTree,
+        compared: Compared,
+        watched: &[FunctionId],
+    ) -> Result<Self> {
         let activities = Activity::of_nodes(job);
         let owners = (0..job.tree.nodes.len())
             .map(|node| tree.owner(tree.scope_of(crate::model::NodeId::new(node))))
@@ -56,6 +63,7 @@ impl<'j> Survey<'j> {
                 process,
                 thread,
                 activities: Default::default(),
+                watched: Vec::new(),
             };
             let mut functions: FxHashMap<_, u64> = FxHashMap::default();
             for cost in profiles
@@ -76,6 +84,11 @@ impl<'j> Survey<'j> {
                 survey.idle += 1;
                 return;
             }
+            let value = |function| {
+                let parts = [true, false].map(|is_work| functions.get(&(function, is_work)));
+                parts.into_iter().flatten().sum::<u64>()
+            };
+            member.watched = watched.iter().copied().map(value).collect();
             for (key, value) in functions {
                 survey
                     .functions
@@ -133,7 +146,40 @@ impl<'j> Survey<'j> {
         Ok(whole)
     }
 
-    pub fn spread(&self, value: impl Fn(&Member) -> u64) -> Spread {
+    fn is_one_process(&self) -> bool {
+        self.members.first().map(|member| member.process.slot)
+            == self.members.last().map(|member| member.process.slot)
+    }
+
+    pub fn name(&self, member: usize) -> String {
+        let Member {
+            process, thread, ..
+        } = self.members[member];
+        match thread {
+            Some(thread) if self.is_one_process() => format!("thread {}", thread.number),
+            Some(thread) => format!("{} thread {}", process.label(), thread.number),
+            None => process.label(),
+        }
+    }
+
+    /// `3`, or `1.3` for thread 3 of rank 1.
+    pub fn short_name(&self, member: usize) -> String {
+        let Member {
+            process, thread, ..
+        } = self.members[member];
+        let owner = match process.rank {
+            Some(rank) if rank.world > 0 => format!("{}:{}", rank.world, rank.number),
+            Some(rank) => rank.number.to_string(),
+            None => process.pid.to_string(),
+        };
+        match thread {
+            Some(thread) if self.is_one_process() => thread.number.to_string(),
+            Some(thread) => format!("{owner}.{}", thread.number),
+            None => owner,
+        }
+    }
+
+    pub fn spread(&self, value: impl Fn(&Member<'j>) -> u64) -> Spread {
         let mut spread = Spread::default();
         self.members
             .iter()

@@ -1,0 +1,189 @@
+//! `hpprof report --format html`, read in Chromium by the scripts in `tests/programs/html`.
+
+use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::Duration;
+
+use hprun_profile::{MetricFlags, Quantity};
+
+use crate::reports::line_of;
+use crate::reports::made_up::{self, MadeUp, Stack};
+use crate::support::*;
+
+tests![
+    every_view_shows_the_known_figures,
+    events_and_filters_reach_the_page,
+    markup_stays_text,
+    a_thousand_ranks_fit_in_ten_megabytes,
+    source_can_be_left_out,
+    a_job_without_samples_says_so,
+    a_terminal_is_spared_the_page,
+];
+
+const HOSTILE: &str = "</script><img src=x onerror=alert(1)>";
+const WRITE_PAGE: &str = "report run --format html -o report.html";
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// Runs a script on the scratch folder's `report.html`.
+#[track_caller]
+fn browse(scratch: &Scratch, script: &str, arguments: &[&str]) {
+    let playwright = npm_package("web", "playwright-core");
+    let mut node = scratch.command(require("node"));
+    node.env("NODE_PATH", playwright.parent().unwrap());
+    node.env("CHROMIUM", require("chromium"));
+    node.arg(program_source(&format!("html/{script}.mjs")));
+    node.args(arguments).run_within(PATIENCE).success();
+}
+
+fn page(scratch: &Scratch) -> String {
+    fs::read_to_string(scratch.join("report.html")).unwrap()
+}
+
+/// Rank 0 runs for 0.6 s and rank 1 for 1 s.
+fn two_ranks() -> Scratch {
+    let scratch = Scratch::new();
+    for (rank, kernel_ms) in [(0, 100), (1, 500)] {
+        let stacks: &[Stack] = &[
+            ("main;setup", &[100]),
+            ("main;setup;kernel", &[100]),
+            ("main;solve;kernel", &[kernel_ms]),
+            ("main;solve", &[100]),
+            ("main;solve;walk;walk", &[200]),
+        ];
+        MadeUp::new("run").rank(rank, 2).write(&scratch, &[stacks]);
+    }
+    scratch
+}
+
+fn every_view_shows_the_known_figures() {
+    let scratch = two_ranks();
+    made_up::read(&scratch, WRITE_PAGE).success();
+    browse(&scratch, "views", &[]);
+}
+
+fn events_and_filters_reach_the_page() {
+    let scratch = Scratch::new();
+    let mut job = MadeUp::new("run");
+    job.metrics
+        .push(("cache-misses", Quantity::Events, MetricFlags::PERF_EVENT));
+    let stacks: &[Stack] = &[
+        ("main;sum_rows", &[300, 900]),
+        ("main;sum_columns", &[200, 9000]),
+        ("main;print", &[500, 100]),
+    ];
+    job.write(&scratch, &[stacks]);
+    made_up::read(
+        &scratch,
+        &format!("{WRITE_PAGE} --view flat --function sum_"),
+    )
+    .success();
+    browse(&scratch, "events", &[]);
+}
+
+/// Measures a program with a function, and an argument, that would end a script and start another.
+fn hostile_run() -> Scratch {
+    let scratch = Scratch::new();
+    let flags = ["-c", "-g0", "-DWITHOUT_LINES"];
+    let object = Fixture::new("html/markup.c")
+        .flags(flags)
+        .named("hostile.o")
+        .build();
+    let program = Fixture::new("html/markup.c").flag(object).build();
+    let mut objcopy = scratch.command(require("objcopy"));
+    objcopy
+        .arg("--redefine-sym")
+        .arg(format!("hostile={HOSTILE}"));
+    objcopy.arg(program).arg("markup").run().success();
+    let arguments = [
+        "-t",
+        "-e",
+        "CPUTIME@f1000",
+        "-o",
+        "run",
+        "./markup",
+        HOSTILE,
+    ];
+    scratch.hprun().args(arguments).run().success();
+    scratch
+}
+
+fn markup_stays_text() {
+    let scratch = hostile_run();
+    made_up::read(&scratch, WRITE_PAGE).success();
+    assert!(!page(&scratch).contains("<img"));
+    let hot_line = line_of("html/markup.c", "BURN(0.2)").to_string();
+    browse(&scratch, "markup", &[HOSTILE, &hot_line]);
+}
+
+fn source_can_be_left_out() {
+    let scratch = hostile_run();
+    let source_part = |options: &str| {
+        made_up::read(&scratch, &format!("{WRITE_PAGE} {options}")).success();
+        let unpack =
+            r#"sed -n 's/.*id="part-source">\([^<]*\).*/\1/p' report.html | base64 -d | gunzip"#;
+        scratch
+            .command("sh")
+            .args(["-c", unpack])
+            .run()
+            .success()
+            .stdout
+    };
+    assert!(source_part("").contains("pthread_join"));
+    let without = source_part("--no-source");
+    assert!(
+        without.contains("markup.c") && !without.contains("pthread_join"),
+        "{without}"
+    );
+}
+
+/// Names and paths are random, so that they do not compress: left whole, the page would be larger.
+fn a_thousand_ranks_fit_in_ten_megabytes() {
+    let scratch = Scratch::new();
+    let random = |seed: (u32, u64, u64)| BuildHasherDefault::<DefaultHasher>::new().hash_one(seed);
+    for rank in 0..1000 {
+        let name = |stack, depth: u64| {
+            let parts = (0..8).map(|part| format!("{:x}", random((rank, stack, 8 * depth + part))));
+            parts.collect::<Vec<_>>().join("::")
+        };
+        let path = |stack| {
+            (0..10).fold("main".to_owned(), |path, depth| {
+                path + ";" + &name(stack, depth)
+            })
+        };
+        let paths: Vec<String> = (0..10).map(path).collect();
+        let mut stacks: Vec<Stack> = paths.iter().map(|path| (&path[..], &[10][..])).collect();
+        if rank == 637 {
+            stacks.push(("main;straggle", &[200]));
+        }
+        MadeUp::new("run")
+            .rank(rank, 1000)
+            .write(&scratch, &[&stacks]);
+    }
+    let mut hpprof = scratch.hpprof();
+    hpprof
+        .args(WRITE_PAGE.split(' '))
+        .args(["--search-path", "."]);
+    hpprof.run_within(PATIENCE).success();
+    let size = page(&scratch).len();
+    assert!(size < 10_000_000, "{size} bytes");
+    browse(&scratch, "large", &[]);
+}
+
+fn a_job_without_samples_says_so() {
+    let scratch = made_up::serial(&[]);
+    made_up::read(&scratch, WRITE_PAGE).success();
+    assert!(page(&scratch).contains("There are no samples"));
+}
+
+fn a_terminal_is_spared_the_page() {
+    let scratch = two_ranks();
+    let report = format!("{} report run --format html", hpprof_path().display());
+    let mut script = scratch.command(require("script"));
+    let outcome = script
+        .args(["-qec", &report, "/dev/null"])
+        .run()
+        .exits_with(1);
+    assert!(outcome.stdout.contains("add -o report.html"), "{outcome}");
+    let piped = made_up::read(&scratch, "report run --format HTML").success();
+    assert!(piped.stdout.starts_with("<!DOCTYPE html>"));
+}
