@@ -187,11 +187,9 @@ impl Measured {
         }
         let claims = spent.len() + sampled.len();
         assert!(claims > 0, "nothing to check in {}", self.outcome);
-        let whole = Folded {
-            stacks: (folded.stacks.iter().cloned())
-                .filter(|(frames, _)| frames[0] != "[partial]")
-                .collect(),
-        };
+        let mut stacks = folded.stacks.clone();
+        stacks.retain(|(frames, _)| frames[0] != "[partial]");
+        let whole = Folded { stacks };
         let seconds_in = |path: &str| match path.split_once('>') {
             Some((caller, callee)) => {
                 let has_call = |frames: &[String]| frames.windows(2).any(|f| f == [caller, callee]);

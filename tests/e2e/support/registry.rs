@@ -68,5 +68,28 @@ pub fn run_tests() -> ExitCode {
         .flat_map(|registration| registration.0())
         .collect();
     trials.sort_by(|a, b| a.name().cmp(b.name()));
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    let (arguments, filters) = arguments_and_filters();
+    let matches = |name: &str, filter: &str| match arguments.exact {
+        true => name == filter,
+        false => name.contains(filter),
+    };
+    trials.retain(|trial| filters.is_empty() || filters.iter().any(|f| matches(trial.name(), f)));
+    libtest_mimic::run(&arguments, trials).exit_code()
+}
+
+/// libtest-mimic takes one filter, where `cargo test` takes any number.
+fn arguments_and_filters() -> (Arguments, Vec<String>) {
+    const WITH_VALUE: &str = "--color --format --logfile --skip --test-threads -Z";
+    let (mut options, mut filters) = (Vec::new(), Vec::new());
+    // The first word is the program's name.
+    let mut is_value = true;
+    for word in std::env::args() {
+        let is_filter = !is_value && !word.starts_with('-');
+        is_value = WITH_VALUE.split(' ').any(|option| option == word);
+        match is_filter {
+            true => filters.push(word),
+            false => options.push(word),
+        }
+    }
+    (Arguments::from_iter(options), filters)
 }
