@@ -82,7 +82,8 @@ impl Audience {
             Problem::NoProfile => Problem::CannotWrite,
             other => other,
         };
-        let marker = Path::of(self.folder, format_args!("/.warned-{cause:?}"));
+        // Not hidden, so that `rm DIR/*` makes way for the next run.
+        let marker = Path::of(self.folder, format_args!("/warned-{cause:?}"));
         let rank = FILE.header().and_then(|header| header.rank());
         // This needs neither a descriptor nor a block of the disk.
         let mode = Mode::from_raw_mode(0o666);

@@ -17,7 +17,7 @@ const BYTES: usize = 256 << 10;
 /// What our handler uses before it moves to the work stack, with room to spare.
 const ENTRY_BYTES: usize = 1024;
 /// On a smaller stack of the program's, a sample must not pile onto one of its handlers.
-const ROOMY_BYTES: usize = 128 << 10;
+const ROOMY_BYTES: usize = 64 << 10;
 
 const DISABLED: stack_t = stack_t {
     ss_sp: ptr::null_mut(),
