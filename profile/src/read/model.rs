@@ -140,7 +140,7 @@ pub struct Thread {
     pub partial: u64,
     /// Of those, how many have a frame that was guessed from a frame pointer.
     pub guessed: u64,
-    /// Samples passed over to bound the handler's time. The next one carried their weight.
+    /// Samples passed over to bound the handler's time. An earlier one carries their weight.
     pub skipped: u64,
     /// Samples for which the file had no room.
     pub lost: u64,

@@ -22,6 +22,12 @@ impl StackBounds {
         let trusted_bytes = size - (size / 2).min(256 << 10);
         Self { top, trusted_bytes }
     }
+
+    /// How much of the stack is in use. It means nothing for a pointer into another stack.
+    #[inline]
+    pub(crate) fn bytes_above(self, sp: u64) -> u64 {
+        self.top.wrapping_sub(sp)
+    }
 }
 
 pub(super) struct ProcessMemory<'a> {
@@ -34,7 +40,7 @@ pub(super) struct ProcessMemory<'a> {
 impl<'a> ProcessMemory<'a> {
     #[inline]
     pub fn new(bounds: StackBounds, sp: u64, modules: &'a mut ModuleCache) -> Self {
-        let used_bytes = bounds.top.wrapping_sub(sp);
+        let used_bytes = bounds.bytes_above(sp);
         let is_own_stack = used_bytes <= bounds.trusted_bytes;
         Self {
             readable_start: sp,

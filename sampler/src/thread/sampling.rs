@@ -9,6 +9,7 @@ use rustix::fs::{Mode, OFlags};
 use super::budget::Budget;
 use super::calls::Calls;
 use super::recorder::{Recorder, Visit, increase};
+use super::tree::Node;
 use super::waiting::Waiting;
 use crate::sources::{Counters, CpuTime, Ledger, Source};
 use crate::stack::read_code;
@@ -24,6 +25,8 @@ pub(super) struct Sampling {
     pub recorder: Recorder,
     ledger: Ledger,
     counters: Counters,
+    /// Stands for the samples that the budget makes us skip.
+    slow_sample: Option<Node>,
     pub waiting: Option<Waiting>,
 }
 
@@ -40,6 +43,7 @@ impl Sampling {
             recorder,
             ledger: Ledger::default(),
             counters: Counters::default(),
+            slow_sample: None,
         }
     }
 
@@ -91,8 +95,13 @@ impl Sampling {
         }
 
         let elapsed_ns = measurement.now_ns() - start_ns;
-        if has_walked {
-            self.budget.spend(elapsed_ns, self.recorder.depth);
+        let stack_bytes = self.recorder.bounds.bytes_above(registers.sp());
+        if has_walked
+            && self
+                .budget
+                .spend(elapsed_ns, self.recorder.depth, stack_bytes)
+        {
+            self.slow_sample = self.recorder.latest_sample;
         }
         if let Some(record) = self.recorder.record() {
             self.count_signal(record, elapsed_ns);
@@ -136,13 +145,12 @@ impl Sampling {
         recorder.charge_marker(Location::UnplacedSystemTime, unplaced_system_time, now_ns);
     }
 
-    /// Returns whether the stack was walked. If not, the next walk carries the weight.
+    /// Returns whether the stack was walked.
     #[inline]
     fn charge_stack(&mut self, registers: &Registers, now_ns: u64) -> bool {
-        if !self.budget.allows_walk() {
-            self.recorder
-                .record()
-                .inspect(|record| increase(&record.skipped, 1));
+        let stack_bytes = self.recorder.bounds.bytes_above(registers.sp());
+        if !self.budget.allows_walk(stack_bytes) {
+            self.skip(now_ns);
             return false;
         }
         let precise_address = self.counters.precise_address();
@@ -154,6 +162,14 @@ impl Sampling {
             None => self.ledger.here.clear(),
         }
         true
+    }
+
+    #[cold]
+    fn skip(&mut self, now_ns: u64) {
+        if let Some((record, node)) = self.recorder.record().zip(self.slow_sample) {
+            increase(&record.skipped, 1);
+            self.recorder.charge(node, &mut self.ledger.here, now_ns);
+        }
     }
 
     #[inline]
