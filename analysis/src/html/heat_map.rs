@@ -140,7 +140,7 @@ impl HeatMap {
             });
         Ok(Some(Self {
             notable_lag: balance.notable_lag().map(|lag| clipped(&lag)),
-            verdict: clipped(&balance.verdict(&balance.survey.spread(Member::work))),
+            verdict: clipped(&balance.verdict()),
             noun: balance.noun,
             columns: columns.collect(),
             rows: rows.collect(),

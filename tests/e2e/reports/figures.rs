@@ -13,6 +13,8 @@ tests![
     callers_share_a_functions_time,
     filters_leave_what_was_asked_for,
     the_lagging_rank_and_function_are_named,
+    lags_that_cancel_in_the_sum_are_found,
+    deep_recursion_and_a_flat_profile_stay_readable,
     a_ranks_helpers_and_spawned_ranks_are_told_apart,
     two_jobs_in_a_folder_are_never_added,
     several_events_give_columns_and_ratios,
@@ -151,6 +153,52 @@ fn the_lagging_rank_and_function_are_named() {
     assert_eq!(
         Rows::of(read(&scratch, "report -v ranks --each -f json run")).with("rank", 3)["computing"],
         0.703
+    );
+}
+
+fn lags_that_cancel_in_the_sum_are_found() {
+    let scratch = Scratch::new();
+    for (rank, sweep, fill) in [(0, 900, 100), (1, 300, 700)] {
+        MadeUp::new("run").rank(rank, 2).write(
+            &scratch,
+            &[&[
+                ("main;sweep", &[sweep]),
+                ("main;fill", &[fill]),
+                ("main;both", &[5]),
+            ]],
+        );
+    }
+    assert_has(
+        &read(&scratch, "report -v ranks run").stdout,
+        &["If the others wait for it there", "save 0.300 s"],
+    );
+}
+
+fn deep_recursion_and_a_flat_profile_stay_readable() {
+    let deep = format!("main{}", ";walk".repeat(5000));
+    let tree = read(&serial(&[(&deep, &[10])]), "report -v top-down run").stdout;
+    assert!(
+        tree.lines().count() < 120 && tree.contains("--fold-recursion"),
+        "{tree}"
+    );
+
+    let flat: Vec<Stack> = [
+        "main;a;b;c",
+        "main;a;b;d",
+        "main;a;b;e",
+        "main;a;f",
+        "main;g",
+        "main;h",
+        "main;i",
+        "main;j",
+    ]
+    .into_iter()
+    .zip([&[6][..], &[5], &[5], &[14], &[20], &[20], &[20], &[10]])
+    .collect();
+    let report = json(read(&serial(&flat), "report -f json run"));
+    assert_eq!(
+        Rows(report["hot_path"].as_array().unwrap().clone()).names(),
+        ["main", "a", "b"]
     );
 }
 

@@ -151,6 +151,7 @@ fn check_regions(fixture: Fixture) {
         json!(["alone", 1, 0])
     );
     assert_near(&worst["saving"], 0.1, 0.02);
+    assert_near(&threads.with("kind", "region")["saving"], 0.1, 0.02);
     // Spinning takes as much CPU time as the machine has to spare.
     assert!(number(&threads.named("[OpenMP waiting]")["max"]) > 0.0);
     assert_near(&threads.named("computing")["mean"], 0.3, 0.04);

@@ -5,13 +5,14 @@
 
 mod spread;
 mod survey;
+mod verdict;
 
 use anyhow::Result;
 use itertools::Itertools;
 
 use super::options::ViewOptions;
 use crate::model::{Activity, FunctionId, Job};
-use crate::output::numbers::{amount, counted, percent};
+use crate::output::numbers::{counted, percent};
 use crate::output::{Answer, Cell, Columns, Table, Tone};
 use crate::scopes::ScopeTree;
 use spread::Spread;
@@ -19,8 +20,7 @@ pub use survey::{Member, Survey};
 
 const TEXT_FUNCTIONS: usize = 8;
 const TEXT_WAITS: usize = 4;
-/// The default report mentions a lag of this share, in a job small enough to read twice at once.
-const NOTABLE_PERCENT: f64 = 5.0;
+/// The default report looks for a lag only in a job small enough to read twice at once.
 const MOST_RANKS_UNASKED: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +37,8 @@ enum Subject {
     Work,
     Activity(Activity),
     Function(FunctionId),
+    /// An OpenMP region with all that it calls, or what is outside every one.
+    Region(Option<FunctionId>),
     Wait(FunctionId),
 }
 
@@ -122,14 +124,6 @@ impl<'a> Balance<'a> {
         })
     }
 
-    /// The verdict, if somebody lags enough to matter.
-    pub fn notable_lag(&self) -> Option<String> {
-        let work = self.survey.spread(Member::work);
-        let is_notable =
-            !work.is_noise(self.sample) && percent(work.excess(), self.span) >= NOTABLE_PERCENT;
-        is_notable.then(|| self.verdict(&work))
-    }
-
     fn write(&self, answer: &mut Answer) {
         let Self {
             options,
@@ -173,7 +167,21 @@ impl<'a> Balance<'a> {
             ranked(false, Subject::Wait),
         );
 
-        let verdict = self.verdict(&work);
+        let regions = survey.regions.iter().filter(|(region, _)| {
+            region.map_or(!options.is_filtered(), |region| wanted[region.index()])
+        });
+        let regions = regions
+            .sorted_by(|(_, a), (_, b)| b.excess().total_cmp(&a.excess()))
+            .take(if options.is_text {
+                TEXT_FUNCTIONS
+            } else {
+                usize::MAX
+            });
+        let regions = regions
+            .map(|(region, spread)| (Subject::Region(*region), spread.clone()))
+            .collect_vec();
+
+        let verdict = self.verdict();
         answer.fact("verdict", &verdict);
         answer.section(verdict);
         if !options.is_text {
@@ -181,6 +189,7 @@ impl<'a> Balance<'a> {
                 self.table(
                     &totals
                         .into_iter()
+                        .chain(regions)
                         .chain(functions)
                         .chain(waits)
                         .collect_vec(),
@@ -195,7 +204,11 @@ impl<'a> Balance<'a> {
             &totals,
             &format!("Over {}", counted(survey.members.len(), noun)),
         ));
-        for (rows, heading) in [(functions, "Work in (self)"), (waits, "Waiting in")] {
+        for (rows, heading) in [
+            (regions, "Work in OpenMP region"),
+            (functions, "Work in function (self)"),
+            (waits, "Waiting in"),
+        ] {
             if !rows.is_empty() && survey.members.len() > 1 {
                 answer.gap();
                 answer.rows(self.table(&rows, heading));
@@ -206,51 +219,15 @@ impl<'a> Balance<'a> {
         }
     }
 
-    pub fn verdict(&self, work: &Spread) -> String {
-        let Self { survey, noun, .. } = self;
-        if survey.members.len() < 2 {
-            let other = if *noun == "thread" {
-                ""
-            } else {
-                "; --view threads compares its threads"
-            };
-            return format!("There is only one {noun}{other}.");
-        }
-        let slowest = self.survey.name(work.greatest.1);
-        let more = percent(work.excess(), work.mean());
-        if work.is_noise(self.sample) {
-            return format!(
-                "Work is balanced: {slowest} does most, {more:.1}% over the mean, which is within sampling noise."
-            );
-        }
-        let on_slowest = survey
-            .functions
-            .iter()
-            .filter(|((_, is_work), spread)| *is_work && spread.greatest.1 == work.greatest.1);
-        let cause = match on_slowest.max_by(|(_, a), (_, b)| a.excess().total_cmp(&b.excess())) {
-            Some(((function, _), spread)) if 2.0 * spread.excess() > work.excess() => {
-                format!(", mostly in {}", self.label(&Subject::Function(*function)))
-            }
-            _ => String::new(),
-        };
-        let saving = amount(work.excess(), self.job.measure.unit);
-        let mut verdict = format!(
-            "{slowest} lags: it does {more:.0}% more work than the mean{cause}. Balancing would save {saving}, or {:.0}% of its time.",
-            percent(
-                work.excess(),
-                survey.members[work.greatest.1].total() as f64
-            ),
-        );
-        verdict[..1].make_ascii_uppercase();
-        verdict
-    }
-
     fn label(&self, subject: &Subject) -> String {
         match *subject {
             Subject::Total => "total".to_owned(),
             Subject::Work => "work".to_owned(),
             Subject::Activity(activity) => activity.name().to_owned(),
-            Subject::Function(function) | Subject::Wait(function) => self
+            Subject::Region(None) => "[serial code]".to_owned(),
+            Subject::Function(function)
+            | Subject::Wait(function)
+            | Subject::Region(Some(function)) => self
                 .job
                 .symbols
                 .function_label(function, self.options.full_names),
@@ -263,10 +240,14 @@ impl<'a> Balance<'a> {
             Subject::Total | Subject::Work => "total",
             Subject::Activity(_) => "activity",
             Subject::Function(_) => "function",
+            Subject::Region(_) => "region",
             Subject::Wait(_) => "wait",
         };
         let saves = |(subject, _): &&(Subject, Spread)| {
-            matches!(subject, Subject::Work | Subject::Function(_))
+            matches!(
+                subject,
+                Subject::Work | Subject::Function(_) | Subject::Region(_)
+            )
         };
         let mut columns = Columns::of(rows)
             .data("name", |(subject, _)| self.label(subject))

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Compared;
 use super::spread::Spread;
-use crate::model::{Activity, Detail, FunctionId, Job, Process, Thread, ThreadProfile};
+use crate::model::{Activity, Detail, FunctionId, Job, Process, Role, Thread, ThreadProfile};
 use crate::scopes::ScopeTree;
 
 /// A rank with its helpers, a process outside MPI, or a thread.
@@ -40,6 +40,8 @@ pub struct Survey<'j> {
     pub members: Vec<Member<'j>>,
     /// Each function's own value, apart for work (true) and for waiting.
     pub functions: BTreeMap<(FunctionId, bool), Spread>,
+    /// For threads of an OpenMP program, their work in each region, and under `None` outside all.
+    pub regions: BTreeMap<Option<FunctionId>, Spread>,
     /// Threads that did no work and are not OpenMP's, such as MPI's own.
     pub idle: usize,
 }
@@ -55,6 +57,9 @@ impl<'j> Survey<'j> {
         let owners = (0..job.tree.nodes.len())
             .map(|node| tree.owner(tree.scope_of(crate::model::NodeId::new(node))))
             .collect_vec();
+        let regions = (compared == Compared::Threads)
+            .then(|| outermost_regions(job))
+            .flatten();
         let add = |survey: &mut Self,
                    process,
                    thread: Option<&'j Thread>,
@@ -66,6 +71,7 @@ impl<'j> Survey<'j> {
                 watched: Vec::new(),
             };
             let mut functions: FxHashMap<_, u64> = FxHashMap::default();
+            let mut in_regions: FxHashMap<_, u64> = FxHashMap::default();
             for cost in profiles
                 .iter()
                 .flat_map(|(_, profile)| &profile.costs)
@@ -73,6 +79,9 @@ impl<'j> Survey<'j> {
             {
                 let activity = activities[cost.node.index()].of_metric(job, cost.metric);
                 member.activities[activity as usize] += cost.value;
+                if let Some(regions) = regions.as_ref().filter(|_| activity.is_work()) {
+                    *in_regions.entry(regions[cost.node.index()]).or_default() += cost.value;
+                }
                 if let Some(function) = owners[cost.node.index()] {
                     *functions.entry((function, activity.is_work())).or_default() += cost.value;
                 }
@@ -89,13 +98,8 @@ impl<'j> Survey<'j> {
                 parts.into_iter().flatten().sum::<u64>()
             };
             member.watched = watched.iter().copied().map(value).collect();
-            for (key, value) in functions {
-                survey
-                    .functions
-                    .entry(key)
-                    .or_default()
-                    .add(survey.members.len(), value);
-            }
+            add_member(&mut survey.functions, survey.members.len(), functions);
+            add_member(&mut survey.regions, survey.members.len(), in_regions);
             survey.members.push(member);
         };
 
@@ -129,19 +133,15 @@ impl<'j> Survey<'j> {
 
         let mut whole = Self::default();
         for part in parts {
-            for (key, spread) in part.functions {
-                whole
-                    .functions
-                    .entry(key)
-                    .or_default()
-                    .append(whole.members.len(), &spread);
-            }
+            append_members(&mut whole.functions, whole.members.len(), part.functions);
+            append_members(&mut whole.regions, whole.members.len(), part.regions);
             whole.members.extend(part.members);
             whole.idle += part.idle;
         }
         whole
             .functions
             .values_mut()
+            .chain(whole.regions.values_mut())
             .for_each(|spread| spread.extend_to(whole.members.len()));
         Ok(whole)
     }
@@ -187,4 +187,31 @@ impl<'j> Survey<'j> {
             .for_each(|(index, member)| spread.add(index, value(member)));
         spread
     }
+}
+
+fn add_member<K: Ord>(spreads: &mut BTreeMap<K, Spread>, member: usize, values: FxHashMap<K, u64>) {
+    for (key, value) in values {
+        spreads.entry(key).or_default().add(member, value);
+    }
+}
+
+fn append_members<K: Ord>(
+    spreads: &mut BTreeMap<K, Spread>,
+    offset: usize,
+    later: BTreeMap<K, Spread>,
+) {
+    for (key, spread) in later {
+        spreads.entry(key).or_default().append(offset, &spread);
+    }
+}
+
+/// For each node, the first function of the program's that an OpenMP runtime called on the way to
+/// it. `None` if the job has no such node.
+fn outermost_regions(job: &Job) -> Option<Vec<Option<FunctionId>>> {
+    let regions = job.tree.descend(None, |outer: Option<FunctionId>, node| {
+        let is_region = job.function_at(node).role == Role::Program
+            && job.function_at(job.tree[node].parent).role.is_openmp();
+        outer.or(is_region.then(|| job.site(node).outermost().function))
+    });
+    regions.iter().any(Option::is_some).then_some(regions)
 }
