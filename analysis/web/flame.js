@@ -18,6 +18,10 @@ const FOUND = "#f48fd0";
 /** Callers left in sight above a bar that was zoomed to. */
 const CALLERS_IN_SIGHT = 3;
 
+/** Rows whose first bar has this part of the width are the trunk. */
+const TRUNK = 0.8;
+const LONGEST_TRUNK = 10;
+
 export class Flame {
   focus = ROOT;
   /** @type {Bar[][]} */
@@ -54,6 +58,10 @@ export class Flame {
     });
     this.viewport.addEventListener("scroll", () => this.draw());
     drawOnResize(this.viewport, () => this.refresh());
+    this.refresh();
+    // A deep graph opens where it starts to branch.
+    const trunk = this.rows.findIndex(([{ width }]) => width < TRUNK * this.viewport.clientWidth);
+    this.viewport.scrollTop = trunk > LONGEST_TRUNK ? (trunk - CALLERS_IN_SIGHT) * ROW : 0;
   }
 
   refresh() {

@@ -136,7 +136,7 @@ fn source_can_be_left_out() {
     );
 }
 
-/// Names and paths are random, so that they do not compress: left whole, the page would be larger.
+/// Names and paths are random, so that they compress badly and the tree has to be cut.
 fn a_thousand_ranks_fit_in_ten_megabytes() {
     let scratch = Scratch::new();
     let random = |seed: (u32, u64, u64)| BuildHasherDefault::<DefaultHasher>::new().hash_one(seed);

@@ -48,8 +48,9 @@ struct Sampled {
     total: Vec<u64>,
 }
 
-/// For each line, a function that has code there, and the line's values in all such functions.
-type Lines = BTreeMap<SourceLine, (FunctionId, Amounts)>;
+/// A function that has code on a line, and the line's values in all such functions.
+type Charged = (FunctionId, Amounts);
+type Lines = BTreeMap<SourceLine, Charged>;
 
 impl Sources {
     pub fn of(job: &Job, options: &ViewOptions, profile: &Profile, with_text: bool) -> Self {
@@ -64,7 +65,7 @@ impl Sources {
         let by_file = sampled_lines(&tally)
             .into_iter()
             .into_group_map_by(|(at, _)| at.file);
-        let file = |(id, lines): (FileId, Vec<(SourceLine, (FunctionId, Amounts))>)| {
+        let file = |(id, lines): (FileId, Vec<(SourceLine, Charged)>)| {
             let starts = lines
                 .iter()
                 .filter_map(|(_, (function, _))| job.symbols[*function].source);
