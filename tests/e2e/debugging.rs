@@ -175,10 +175,9 @@ fn gdb_steps_through_a_hung_rank() {
         &outcome,
         &["Breakpoint 1,", "poll_for_work", "in main", "detached"],
     );
-    assert!(
-        !outcome.stdout.contains("hprun_signal_handler"),
-        "{outcome}"
-    );
+    // The attach itself may land in a sample, but no step may.
+    let (_, steps) = outcome.stdout.split_once("Breakpoint 1,").unwrap();
+    assert!(!steps.contains("libhprun"), "{outcome}");
 
     let samples = |answer: &serde_json::Value| answer["processes"][0]["samples"].as_u64();
     let after = await_answer(&mut status, |_| true);

@@ -19,6 +19,8 @@ tests![
     work_is_told_from_spinning,
     stacks_are_read_through_frame_pointers_and_signals,
     looking_does_not_interrupt_a_blocked_call,
+    a_script_waits_for_its_child,
+    stopping_replaces_a_guess,
     a_refusal_leaves_the_last_sample,
     a_stale_file_is_not_called_a_hang,
     one_copy_on_each_node_shows_the_whole_job,
@@ -290,6 +292,38 @@ fn looking_does_not_interrupt_a_blocked_call() {
     job.finish().success();
     let answer = await_verdict(&scratch, "ended");
     assert_eq!(answer["processes"][0]["phase"], "exited");
+}
+
+fn a_script_waits_for_its_child() {
+    require_ptrace();
+    let scratch = Scratch::new();
+    let script = scratch.script("wrapper", "\"$@\"; true");
+    let _job = started(measured(&scratch, &script).arg(ways()).arg("read"));
+    let answer = await_answer(&mut status(&scratch, &["--json"]), |it| {
+        it["groups"][1]["verdict"] == "stuck"
+    });
+    assert_eq!(answer["groups"][0]["verdict"], "waiting");
+}
+
+fn stopping_replaces_a_guess() {
+    require_ptrace();
+    let scratch = Scratch::new();
+    let mut job = started(&mut measured(
+        &scratch,
+        &Fixture::new("status/unsized.c").build(),
+    ));
+    assert_eq!(
+        places(&await_verdict(&scratch, "stuck")),
+        json!([[[], ["main", "read"]]])
+    );
+    assert!(text(&scratch, &[]).contains("guessed"));
+    let exact = text(&scratch, &["--stop"]);
+    assert!(
+        exact.contains("main > read") && !exact.contains("guessed"),
+        "{exact}"
+    );
+    drop(job.take_stdin());
+    job.finish().success();
 }
 
 fn a_refusal_leaves_the_last_sample() {

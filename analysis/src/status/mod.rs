@@ -19,7 +19,7 @@ mod verdict;
 mod view;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -94,6 +94,16 @@ fn interval(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "write a time between looks, such as 5 (seconds) or 500ms".to_owned())
 }
 
+fn folder_among(paths: &[PathBuf]) -> Result<&Path> {
+    let path = only_path(paths)?;
+    ensure!(
+        !crate::merge::is_merged_file(path),
+        "{} is a merged file, which does not follow its job; give the folder that hprun wrote",
+        path.display()
+    );
+    Ok(path)
+}
+
 fn rank_list(text: &Option<String>) -> Option<RankList<'_>> {
     RankList::parse(text.as_deref()?).ok()
 }
@@ -135,7 +145,7 @@ fn look(arguments: &Arguments, part: Part) -> Result<Survey> {
         may_stop: arguments.stop,
         search: &arguments.search,
     };
-    let path = only_path(&arguments.paths)?;
+    let path = folder_among(&arguments.paths)?;
     let mut survey = Survey::of(path, &scope)?;
     if part != Part::Scout {
         check_selection(arguments, &survey)?;

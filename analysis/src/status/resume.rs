@@ -9,7 +9,6 @@ use hprun_profile::{Liveness, Phase, Process};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use crate::cli::only_path;
 use crate::load::ProfileFiles;
 use crate::model::{number_list, rank_ranges};
 
@@ -32,7 +31,7 @@ struct Candidate {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let path = only_path(&arguments.paths)?;
+    let path = super::folder_among(&arguments.paths)?;
     let ProfileFiles { folder, names } = ProfileFiles::list(path)?;
     let chosen = super::rank_list(&arguments.ranks);
     let candidates: Vec<Candidate> = (names.par_iter())

@@ -72,7 +72,7 @@ impl Survey {
         drop(progress);
         if let (true, Some(Unread { file, reason })) = (found.is_empty(), unread.first()) {
             anyhow::bail!(
-                "nothing in {} can be read. {file}: {reason}. status reads the folder that hprun writes",
+                "nothing in {} can be read. {file}: {reason}",
                 path.display()
             );
         }

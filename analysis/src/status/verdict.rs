@@ -12,6 +12,10 @@ use crate::model::State;
 
 /// A stay of this length is seldom an honest wait.
 const LONG_STAY_NS: u64 = 10 * SECOND;
+/// A script in one of these is no more stuck than its child, which gets a verdict of its own.
+const CHILD_WAITS: &[&str] = &[
+    "wait", "waitpid", "waitid", "wait3", "wait4", "system", "pclose",
+];
 
 /// In order of what a group shows first, when its members differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -214,6 +218,8 @@ fn of_blocked(thread: &ThreadView, seen_ns: u64) -> Verdict {
         _ => "blocked".to_owned(),
     };
     let position = &thread.spot.position;
+    let awaits_child = pulse.is_some_and(|it| it.wait_channel.as_deref() == Some("do_wait"))
+        || is_placed && (position.frames.last()).is_some_and(|it| CHILD_WAITS.contains(&&*it.name));
     match asleep_ns {
         _ if quiet_ns < LEAST_STAY_NS && thread.last_sample_ns.is_some() => Verdict::new(
             Motion::Moving,
@@ -221,6 +227,7 @@ fn of_blocked(thread: &ThreadView, seen_ns: u64) -> Verdict {
             "it ran until a moment ago",
         ),
         _ if quiet_ns < LEAST_STAY_NS => waiting(format!("{blocked}, but only just started")),
+        _ if awaits_child => waiting("it waits for a child process to end".into()),
         _ if is_placed && position.call == Call::Sleep => {
             waiting("it sleeps on a timer, and may be checking for something in between".into())
         }

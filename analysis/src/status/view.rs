@@ -98,6 +98,15 @@ impl ThreadView {
         }
     }
 
+    fn keep_sleeping(&mut self, earlier: &Self) {
+        if let (Some(now), Some(then)) = (&mut self.pulse, &earlier.pulse)
+            && now.switches == then.switches
+            && now.asleep_since_ns.is_some()
+        {
+            now.asleep_since_ns = then.asleep_since_ns.or(now.asleep_since_ns);
+        }
+    }
+
     pub fn stay_ns(&self) -> u64 {
         self.until_ns.saturating_sub(self.since_ns)
     }
@@ -166,38 +175,33 @@ impl ProcessView {
 
     /// Takes what an earlier look at the same process knew better.
     pub fn learn_from(&mut self, earlier: Self) {
-        let (facts, is_dead) = (&self.about.facts, self.state() != State::Running);
-        if facts.state == State::Unknown {
-            let is_overtaken = facts.last_seen_ns > earlier.about.seen_ns + CURRENT_FILE_NS;
-            if !is_overtaken {
-                *self = earlier;
+        match self.state() {
+            State::Unknown => {
+                let news_ns = self.about.facts.last_seen_ns;
+                if news_ns.saturating_sub(earlier.about.seen_ns) <= CURRENT_FILE_NS {
+                    *self = earlier;
+                }
             }
-            return;
-        }
-        for known in earlier.threads {
-            let index = self.threads.iter().position(|it| it.tid == known.tid);
-            match index.map(|index| &mut self.threads[index]) {
-                Some(thread) if !is_dead => thread.keep_sleeping(&known),
-                _ if !is_dead || known.source != Source::Stack => {}
-                Some(thread) if thread.last_sample_ns == known.last_sample_ns => {
-                    if !matches!(self.about.facts.state, State::Exited(_)) {
-                        *thread = known;
+            State::Running => {
+                for thread in &mut self.threads {
+                    if let Some(known) = earlier.threads.iter().find(|it| it.tid == thread.tid) {
+                        thread.keep_sleeping(known);
                     }
                 }
+            }
+            State::Dead | State::Unmeasured => self.recall_stacks(earlier.threads),
+            State::Exited(_) => {}
+        }
+    }
+
+    /// A stack that was read from outside is a thread's last known place, unless a sample followed.
+    fn recall_stacks(&mut self, earlier: Vec<ThreadView>) {
+        for known in earlier.into_iter().filter(|it| it.source == Source::Stack) {
+            match self.threads.iter_mut().find(|it| it.tid == known.tid) {
+                Some(thread) if thread.last_sample_ns == known.last_sample_ns => *thread = known,
                 None if self.about.facts.threads.is_empty() => self.threads.push(known),
                 _ => {}
             }
-        }
-    }
-}
-
-impl ThreadView {
-    fn keep_sleeping(&mut self, earlier: &Self) {
-        if let (Some(now), Some(then)) = (&mut self.pulse, &earlier.pulse)
-            && now.switches == then.switches
-            && now.asleep_since_ns.is_some()
-        {
-            now.asleep_since_ns = then.asleep_since_ns.or(now.asleep_since_ns);
         }
     }
 }

@@ -49,7 +49,7 @@ FRAME static int await_event(void) {
     return epoll_wait(poller, &event, 1, -1) < 0 ? errno : 0;
 }
 
-int main(int argc, char **argv) {
+FRAME int main(int argc, char **argv) {
     const char *way = argc > 1 ? argv[1] : "";
     /* The tests' tools are no ancestors of ours, which Yama would hold against them. */
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);

@@ -127,7 +127,9 @@ impl<'b> Inspector<'b> {
 
     fn improve_by_stopping(&mut self, task: &Task, mut look: Look) -> Look {
         let is_exact = (look.stack.as_ref()).is_some_and(|it| it.is_whole && !it.is_guessed);
-        if let Some(walker) = self.walker.as_mut().filter(|_| self.may_stop && !is_exact) {
+        // A thread has room for one tracer.
+        let stops = self.may_stop && !is_exact && task.state != TaskState::StoppedByDebugger;
+        if let Some(walker) = self.walker.as_mut().filter(|_| stops) {
             match stop::while_stopped(task.tid, |registers| walker.walk(registers, &[])) {
                 Ok(stack) => look.stack = Some(stack),
                 Err(errno) => self.was_refused |= errno == nix::errno::Errno::EPERM,
