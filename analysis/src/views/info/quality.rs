@@ -51,7 +51,7 @@ impl Handler {
         let skipped = match self.skipped_samples {
             0 => String::new(),
             skipped => format!(
-                " To bound that, it passed over {}; the next ones carry their weight.",
+                " To bound that, it passed over {}; the slow stacks carry their weight.",
                 counted(skipped, "sample")
             ),
         };
