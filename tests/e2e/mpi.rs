@@ -54,7 +54,7 @@ fn job(mpi: Mpi, scratch: &Scratch, ranks: u32) -> Command {
 }
 
 /// The same, with half of the ranks on `nodea` and half on `nodeb`.
-fn job_on_two_nodes(mpi: Mpi, scratch: &Scratch, ranks: u32) -> Command {
+pub fn job_on_two_nodes(mpi: Mpi, scratch: &Scratch, ranks: u32) -> Command {
     let cluster = scratch.copy(program_source("mpi/cluster.sh"), "cluster");
     let shell = scratch.copy(program_source("mpi/remote-shell.sh"), "remote-shell");
     let probe = scratch.command(&cluster).arg("true").run();

@@ -1,9 +1,9 @@
-//! One thread's values and trace as small integers, which CBOR keeps in a byte or two.
+//! One thread's values and trace as small integers, which take a byte or two each.
 
-use anyhow::{Context, Result, ensure};
-use itertools::{Itertools, izip};
+use anyhow::{Result, ensure};
+use itertools::Itertools;
 
-use super::encoding::Sizes;
+use super::encoding::{Integers, Sizes};
 use crate::model::{Cost, Latest, MetricId, NodeId, ThreadProfile, TraceEntry};
 
 pub struct ValueRows {
@@ -11,7 +11,7 @@ pub struct ValueRows {
     pub usual: Vec<u64>,
     /// For each node in turn: how far it is from the one before, its samples, and for each metric
     /// how far its value is from so many usual weights.
-    pub rows: Vec<i64>,
+    pub rows: Integers,
     pub latest: Option<Latest>,
 }
 
@@ -59,7 +59,7 @@ impl ValueRows {
         }
         Self {
             usual,
-            rows,
+            rows: Integers { list: rows },
             latest: profile.latest.clone(),
         }
     }
@@ -67,17 +67,17 @@ impl ValueRows {
     pub fn expand(self, sizes: &Sizes) -> Result<ThreadProfile> {
         let width = 2 + self.usual.len();
         ensure!(
-            self.usual.len() == sizes.metrics && self.rows.len().is_multiple_of(width),
+            self.usual.len() == sizes.metrics && self.rows.list.len().is_multiple_of(width),
             "a thread's values do not fit the metrics"
         );
         let mut profile = ThreadProfile {
             latest: self.latest,
             ..ThreadProfile::default()
         };
-        profile.samples.reserve(self.rows.len() / width);
-        profile.costs.reserve(self.rows.len() / width);
+        profile.samples.reserve(self.rows.list.len() / width);
+        profile.costs.reserve(self.rows.list.len() / width);
         let mut index = 0usize;
-        for row in self.rows.chunks_exact(width) {
+        for row in self.rows.list.chunks_exact(width) {
             index = index.saturating_add(row[0] as usize);
             ensure!(index < sizes.nodes, "a value lies outside the tree");
             let (node, samples) = (NodeId::new(index), row[1] as u64);
@@ -99,17 +99,14 @@ impl ValueRows {
     }
 }
 
-pub struct TraceColumns {
+pub struct TraceRows {
     pub tick_ns: u64,
-    /// Each entry's time since the one before, or since 1970.
-    pub ticks: Vec<i64>,
-    pub nodes: Vec<NodeId>,
-    pub metrics: Vec<MetricId>,
-    /// Each entry's value less the one before of the same metric.
-    pub changes: Vec<i64>,
+    /// For each entry, how three numbers changed: its time in ticks, its node times the number of
+    /// metrics plus its metric, and that metric's value. Each starts at zero.
+    pub rows: Integers,
 }
 
-impl TraceColumns {
+impl TraceRows {
     pub fn of(trace: &[TraceEntry], metrics: usize) -> Self {
         let tick_ns = if trace.iter().all(|entry| entry.time_ns % 1000 == 0) {
             1000
@@ -118,45 +115,44 @@ impl TraceColumns {
         };
         let change =
             |last: &mut u64, next: u64| next.wrapping_sub(std::mem::replace(last, next)) as i64;
-        let (mut last_tick, mut last_values) = (0, vec![0; metrics]);
+        let (mut tick, mut place, mut values) = (0, 0, vec![0; metrics]);
+        let mut list = Vec::with_capacity(3 * trace.len());
+        for &TraceEntry { time_ns, cost } in trace {
+            list.extend([
+                change(&mut tick, time_ns / tick_ns),
+                change(
+                    &mut place,
+                    (cost.node.index() * metrics + cost.metric.index()) as u64,
+                ),
+                change(&mut values[cost.metric.index()], cost.value),
+            ]);
+        }
         Self {
             tick_ns,
-            ticks: trace
-                .iter()
-                .map(|entry| change(&mut last_tick, entry.time_ns / tick_ns))
-                .collect(),
-            nodes: trace.iter().map(|entry| entry.cost.node).collect(),
-            metrics: trace.iter().map(|entry| entry.cost.metric).collect(),
-            changes: trace
-                .iter()
-                .map(|entry| {
-                    change(
-                        &mut last_values[entry.cost.metric.index()],
-                        entry.cost.value,
-                    )
-                })
-                .collect(),
+            rows: Integers { list },
         }
     }
 
     pub fn expand(self, sizes: &Sizes) -> Result<Vec<TraceEntry>> {
-        let lengths = [
-            self.ticks.len(),
-            self.nodes.len(),
-            self.metrics.len(),
-            self.changes.len(),
-        ];
-        ensure!(
-            lengths.iter().all_equal(),
-            "a trace's columns differ in length"
-        );
-        let (mut tick, mut values) = (0u64, vec![0u64; sizes.metrics]);
-        let entries = izip!(self.ticks, self.nodes, self.metrics, self.changes).map(
-            |(ticks, node, metric, change)| {
+        let (mut tick, mut place, mut values) = (0u64, 0usize, vec![0u64; sizes.metrics]);
+        let entries = self
+            .rows
+            .list
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&[ticks, places, change]| {
                 tick = tick.wrapping_add_signed(ticks);
-                let value = values
-                    .get_mut(metric.index())
-                    .context("a trace has an unknown metric")?;
+                place = place.wrapping_add_signed(places as isize);
+                ensure!(
+                    place < sizes.nodes * sizes.metrics,
+                    "a trace lies outside the tree"
+                );
+                let (node, metric) = (
+                    NodeId::new(place / sizes.metrics),
+                    MetricId::new(place % sizes.metrics),
+                );
+                let value = &mut values[metric.index()];
                 *value = value.wrapping_add_signed(change);
                 Ok(TraceEntry {
                     time_ns: tick.wrapping_mul(self.tick_ns),
@@ -166,8 +162,7 @@ impl TraceColumns {
                         value: *value,
                     },
                 })
-            },
-        );
+            });
         entries.collect()
     }
 }
@@ -201,7 +196,7 @@ mod tests {
             }
             profile.tidy();
             let mut back = ValueRows::of(&profile, 3).expand(&sizes).unwrap();
-            back.trace = TraceColumns::of(&profile.trace, 3).expand(&sizes).unwrap();
+            back.trace = TraceRows::of(&profile.trace, 3).expand(&sizes).unwrap();
             assert_eq!(back, profile);
         }
     }

@@ -12,6 +12,7 @@ use indexmap::IndexSet;
 use minicbor::data::Type;
 use minicbor::decode::Error;
 use minicbor::{Decoder, Encoder};
+use prost::Message;
 
 use crate::model::{CodeId, FileId, FunctionId, MetricId, ModuleId, NodeId, SiteId};
 
@@ -178,7 +179,7 @@ macro_rules! scalars {
     )+};
 }
 
-scalars!(bool, u32, u64, usize, i32, i64, String);
+scalars!(bool, u32, u64, usize, i32, String);
 
 impl Stored for Vec<u8> {
     fn put(&self, out: &mut Out) -> Put {
@@ -197,6 +198,23 @@ impl<const N: usize> Stored for [u8; N] {
 
     fn get(input: &mut In) -> Got<Self> {
         input.cbor.bytes()?.try_into().map_err(Error::message)
+    }
+}
+
+/// A long list of small numbers. As a protocol buffer it is shorter than in CBOR, and faster.
+#[derive(Message)]
+pub struct Integers {
+    #[prost(sint64, repeated, tag = 1)]
+    pub list: Vec<i64>,
+}
+
+impl Stored for Integers {
+    fn put(&self, out: &mut Out) -> Put {
+        self.encode_to_vec().put(out)
+    }
+
+    fn get(input: &mut In) -> Got<Self> {
+        Self::decode(input.cbor.bytes()?).map_err(Error::message)
     }
 }
 

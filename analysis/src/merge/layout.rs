@@ -70,7 +70,7 @@ pub fn is_merged_file(path: &Path) -> bool {
 /// How a part is wrapped. Both ways carry a CRC-32.
 #[derive(Clone, Copy)]
 pub enum Wrapping {
-    /// For values, which are compact as they are and which a report may read for every rank.
+    /// For values and traces, which are compact as they are.
     Plain,
     Gzip,
 }

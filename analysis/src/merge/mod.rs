@@ -88,9 +88,9 @@ fn tell(written: &Written, output: &Path) {
             "no names for {nameless}: missing, or changed since the run. Keep the folder, and merge it again with --search-path DIR"
         ));
     }
-    let megabytes = written.bytes as f64 / 1e6;
+    let size = indicatif::DecimalBytes(written.bytes);
     terminal::say(&format!(
-        "merged {} into {output} ({megabytes:.2} MB)",
+        "merged {} into {output} ({size})",
         counted(written.processes, "profile")
     ));
 }

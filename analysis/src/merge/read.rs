@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::blocks::{TraceColumns, ValueRows};
+use super::blocks::{TraceRows, ValueRows};
 use super::encoding::{Sizes, Stored};
 use super::layout::{Catalog, Entry, FOOTER_BYTES, Group, HEADER_BYTES, MAGIC, VERSION, Wrapping};
 use crate::load::{self, Extent};
@@ -207,13 +207,13 @@ impl MergedFile {
             .map(|rows| rows.expand(&self.sizes))
             .try_collect()?;
         if detail == Detail::WithTraces && place.trace_bytes > 0 {
-            let traces: Vec<TraceColumns> = self.part(
-                Wrapping::Gzip,
+            let traces: Vec<TraceRows> = self.part(
+                Wrapping::Plain,
                 place.offset + place.value_bytes,
                 place.trace_bytes,
             )?;
-            for (thread, columns) in threads.iter_mut().zip(traces) {
-                thread.trace = columns.expand(&self.sizes)?;
+            for (thread, rows) in threads.iter_mut().zip(traces) {
+                thread.trace = rows.expand(&self.sizes)?;
             }
         }
         Ok(threads)

@@ -4,7 +4,7 @@
 //! empty, and give a new variant a new code. Anything else needs a new `layout::VERSION`, and a
 //! reader for the old one. Change `docs/merging.md` with this file.
 
-use super::blocks::{TraceColumns, ValueRows};
+use super::blocks::{TraceRows, ValueRows};
 use super::encoding::{choice, record};
 use super::layout::{Catalog, Entry, Group, Part};
 use crate::code::Architecture;
@@ -52,7 +52,7 @@ record! {
 
     ValueRows { usual, rows, latest }
     Latest { node, time_ns, entered_ns }
-    TraceColumns { tick_ns, ticks, nodes, metrics, changes }
+    TraceRows { tick_ns, rows }
 }
 
 choice! {

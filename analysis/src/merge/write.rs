@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::blocks::{TraceColumns, ValueRows};
+use super::blocks::{TraceRows, ValueRows};
 use super::layout::{
     Catalog, Entry, FOOTER_BYTES, GROUP_FILES, Group, HEADER_BYTES, MAGIC, VERSION, Wrapping,
 };
@@ -141,10 +141,10 @@ fn blocks(threads: &mut [ThreadProfile], metrics: usize) -> [Vec<u8>; 2] {
         .collect_vec();
     let is_traced = threads.iter().any(|thread| !thread.trace.is_empty());
     let trace = is_traced.then(|| {
-        let columns = threads
+        let rows = threads
             .iter_mut()
-            .map(|thread| TraceColumns::of(&std::mem::take(&mut thread.trace), metrics));
-        Wrapping::Gzip.wrap(&columns.collect_vec())
+            .map(|thread| TraceRows::of(&std::mem::take(&mut thread.trace), metrics));
+        Wrapping::Plain.wrap(&rows.collect_vec())
     });
     [Wrapping::Plain.wrap(&values), trace.unwrap_or_default()]
 }
