@@ -321,6 +321,7 @@ fn hpprof_for(mpi: Mpi, scratch: &Scratch) -> PathBuf {
         ])
         .arg(&binary);
     rustc.arg(repository().join("src/bin/hpprof/main.rs"));
+    rustc.env("HPRUN_LIBRARY_DIR", env!("HPRUN_LIBRARY_DIR"));
     rustc.arg(format!("-Clinker={}", mpi.mpicc_path().display()));
     rustc.arg(format!("--extern=hprun_analysis={}", analysis.display()));
     rustc.arg(format!(
