@@ -17,7 +17,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [real, ranks, output] = &arguments[..] else {
-        return Err("usage: hprun-generate-ranks REAL-FOLDER RANKS NEW-FOLDER".into());
+        return Err("usage: generate-ranks REAL-FOLDER RANKS NEW-FOLDER".into());
     };
     let (models, ranks) = (&read_ranks(real.as_ref())?, ranks.parse::<u32>()?);
     std::fs::create_dir(output)?;
