@@ -40,6 +40,10 @@ impl ElfFile {
         Self::parse(Path::new("[vdso]"), Box::new(bytes))
     }
 
+    pub fn embedded(path: &Path, bytes: &'static [u8]) -> Option<Self> {
+        Self::parse(path, Box::new(bytes))
+    }
+
     fn parse(path: &Path, bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>) -> Option<Self> {
         object::File::parse(&bytes[..]).ok()?;
         Some(Self {

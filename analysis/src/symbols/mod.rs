@@ -27,7 +27,7 @@ use described::DescribedModule;
 pub(crate) use elf::ElfFile;
 pub use names::shorten_templates;
 use numbering::Numbering;
-pub use search::SearchPaths;
+pub use search::{RUNTIME_COPIES, SearchPaths};
 
 /// Symbolises `places`, whose module ids index `modules`. Site `i` of the result is `places[i]`.
 pub fn resolve(modules: &[ModuleKey], places: &[Place], search: &SearchPaths) -> Symbols {

@@ -4,13 +4,18 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use object::Object;
 
 use super::elf::ElfFile;
-use crate::model::ModuleKey;
+use crate::model::{ModuleKey, ModuleKind};
 
 const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
+
+/// Copies of the preloaded libraries, whose symbols name the calls that threads wait in. The ones
+/// that ran may have been unpacked in a compute node's own `/tmp`.
+pub static RUNTIME_COPIES: OnceLock<&[&[u8]]> = OnceLock::new();
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Files that have moved")]
@@ -57,6 +62,15 @@ fn has_stamp(path: &Path, module: &ModuleKey) -> bool {
     })
 }
 
+fn runtime_copy(module: &ModuleKey) -> Option<ElfFile> {
+    let is_known = module.kind == ModuleKind::Runtime && !module.build_id.is_empty();
+    let copies = RUNTIME_COPIES.get().filter(|_| is_known)?;
+    copies
+        .iter()
+        .filter_map(|bytes| ElfFile::embedded(&module.path, bytes))
+        .find(|file| file.build_id() == module.build_id)
+}
+
 impl SearchPaths {
     /// `path` itself, then each tail of it under each search folder, longest first.
     pub fn candidates(&self, path: &Path) -> Vec<PathBuf> {
@@ -84,6 +98,9 @@ impl SearchPaths {
         if name.starts_with("linux-vdso") || name == "[vdso]" {
             let own = ElfFile::own_vdso().filter(|file| file.build_id() == module.build_id);
             return own.map_or(Binary::Missing, Binary::Matching);
+        }
+        if let Some(copy) = runtime_copy(module) {
+            return Binary::Matching(copy);
         }
         let mut outcome = Binary::Missing;
         for file in self
