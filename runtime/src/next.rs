@@ -36,10 +36,27 @@ impl Next {
         // SAFETY: the name is a C string.
         let address = match unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) } {
             missing if missing.is_null() => not_implemented as *mut c_void,
-            address => address,
+            address => self.current_version(address),
         };
         self.address.store(address, Relaxed);
         address
+    }
+
+    /// Before glibc 2.36, `dlsym(RTLD_NEXT)` finds libc's first version of a function. On x86-64,
+    /// that of `posix_spawn` hands a file that is no program to the shell, where today's fails.
+    fn current_version(&self, found: *mut c_void) -> *mut c_void {
+        let name = self.name;
+        if !cfg!(target_arch = "x86_64") || !name.to_bytes().starts_with(b"posix_spawn") {
+            return found;
+        }
+        // SAFETY: both are C strings.
+        let of_version = |version: &CStr| unsafe {
+            libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr())
+        };
+        match found == of_version(c"GLIBC_2.2.5") {
+            true => of_version(c"GLIBC_2.15"),
+            false => found,
+        }
     }
 }
 

@@ -16,6 +16,14 @@ int main(int argc, char **argv) {
     CHECK(posix_spawnp(&child, argv[0], NULL, NULL, arguments, environ) == 0);
     CHECK(status_of(child) == W_EXITCODE(5, 0));
 
+    /* Only the versions from before glibc 2.15 give a script with no #! line to the shell. */
+    int script = open("script", O_WRONLY | O_CREAT, 0755);
+    CHECK(write(script, "exit 5\n", 7) == 7 && close(script) == 0);
+    int error = posix_spawn(&child, "./script", NULL, NULL, arguments, environ);
+    CHECK(error == ENOEXEC || status_of(child) == W_EXITCODE(127, 0));
+    error = posix_spawnp(&child, "./script", NULL, NULL, arguments, environ);
+    CHECK(error == ENOEXEC || status_of(child) == W_EXITCODE(127, 0));
+
     setenv("PROGRAM", argv[0], 1);
     CHECK(system("\"$PROGRAM\" child") == W_EXITCODE(5, 0));
     FILE *output = popen("\"$PROGRAM\" child", "r");
