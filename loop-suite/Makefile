@@ -1,7 +1,8 @@
 # `make` builds the programs, runs each under hprun and checks its profile. See README.md.
 
-HPRUN ?= $(firstword $(wildcard ../target/release/hprun) hprun)
-HPPROF ?= $(firstword $(wildcard ../target/release/hpprof) hpprof)
+# The commands of the checkout or the installation that this folder is in, or else those on PATH.
+HPRUN ?= $(firstword $(wildcard ../target/release/hprun ../../../bin/hprun) hprun)
+HPPROF ?= $(firstword $(wildcard ../target/release/hpprof ../../../bin/hpprof) hpprof)
 MPICC ?= mpicc
 MPIEXEC ?= mpiexec -n 2
 ifeq ($(origin FC),default)

@@ -17,6 +17,7 @@ mod exports;
 mod harness;
 mod hazards;
 mod html;
+mod install;
 mod launcher;
 mod loop_suite;
 mod merge;

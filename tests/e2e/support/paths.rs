@@ -85,8 +85,14 @@ pub(super) fn install(from: &Path, to: &Path) {
     install.arg("-DC").args([from, to]).run().success();
 }
 
+/// `INSTALLED_IN` names a prefix whose commands are tested in place of this build's.
 fn publish(binary: &str) -> PathBuf {
     let binary = Path::new(binary);
+    if let Some(prefix) = std::env::var_os("INSTALLED_IN") {
+        return Path::new(&prefix)
+            .join("bin")
+            .join(binary.file_name().unwrap());
+    }
     let folder = public_folder(&format!("bin-{}", digest(binary.parent())));
     let lock = fs::File::open(&folder).unwrap();
     lock.lock().unwrap();

@@ -1,0 +1,3 @@
+repo:
+  namespace: hprun
+  api: v2.0
