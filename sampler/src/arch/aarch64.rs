@@ -45,6 +45,12 @@ pub fn thread_local_address() -> usize {
     address
 }
 
+/// Whether the thread was coming back from a page fault, which nothing here tells.
+#[inline(always)]
+pub fn follows_fault(_: &libc::ucontext_t) -> Option<bool> {
+    None
+}
+
 /// Starts to load a cache line, and does not wait for it.
 #[inline(always)]
 pub fn prefetch<T>(place: *const T) {

@@ -44,6 +44,14 @@ pub fn thread_local_address() -> usize {
     address
 }
 
+/// Whether the thread was coming back from a page fault, which sets the resume flag. So does an
+/// interrupt in the middle of a string instruction.
+#[inline(always)]
+pub fn follows_fault(context: &libc::ucontext_t) -> Option<bool> {
+    const RESUME_FLAG: i64 = 1 << 16;
+    Some(context.uc_mcontext.gregs[libc::REG_EFL as usize] & RESUME_FLAG != 0)
+}
+
 /// Starts to load a cache line, and does not wait for it.
 #[inline(always)]
 pub fn prefetch<T>(place: *const T) {

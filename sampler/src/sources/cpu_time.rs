@@ -18,7 +18,7 @@ use hprun_profile::MetricFlags;
 
 use super::perf::{Record, Ring};
 use super::timer::Timer;
-use super::{Ledger, Source, TimePlan};
+use super::{Ledger, Source, Tick, TimePlan};
 use crate::sys::{CpuClock, THIS_THREAD};
 use crate::{Problem, warn};
 
@@ -52,6 +52,8 @@ pub(crate) struct CpuTime {
     start_ns: u64,
     /// How much of its growth has gone to the ledger.
     accounted_ns: u64,
+    /// The part of that since the next two were read.
+    sampled_since_reading_ns: u64,
     user_ns: u64,
     system_ns: u64,
     /// System time that waits for a signal that surely comes from the kernel.
@@ -159,7 +161,7 @@ impl CpuTime {
         &mut self,
         plan: &TimePlan,
         source: Source,
-        follows_system_call: impl FnOnce() -> bool,
+        tick: impl FnOnce() -> Tick,
         ledger: &mut Ledger,
     ) {
         if !self.is_on_perf {
@@ -168,8 +170,14 @@ impl CpuTime {
         let user_ns = self.take_periods(plan, ledger);
         plan.charge(&mut ledger.here, user_ns);
         self.accounted_ns += user_ns;
-        if source == Source::Timer || self.timer.is_none() {
-            self.collect_system_time(plan, follows_system_call(), ledger);
+        self.sampled_since_reading_ns += user_ns;
+        if source == Source::PerfEvent && self.timer.is_some() {
+            return;
+        }
+        // Reading the clocks costs more than a whole sample, and a tick in user code adds nothing.
+        let tick = tick();
+        if tick != Tick::InUserCode || self.sampled_since_reading_ns > 2 * longest_gap_ns(plan) {
+            self.collect_system_time(plan, tick, ledger);
         }
     }
 
@@ -197,12 +205,15 @@ impl CpuTime {
     }
 
     #[inline(never)]
-    fn collect_system_time(&mut self, plan: &TimePlan, after_call: bool, ledger: &mut Ledger) {
+    fn collect_system_time(&mut self, plan: &TimePlan, tick: Tick, ledger: &mut Ledger) {
         let (user_ns, system_ns) = self.read_ticked_clocks(THIS_THREAD);
         self.carried_system_ns += system_ns;
         // Several ticks may lie between two signals, and the last need not be the system one.
-        let is_from_kernel = after_call || user_ns == 0;
-        let account = if user_ns > longest_gap_ns(plan) {
+        let is_from_kernel = match tick {
+            Tick::InSystemCall | Tick::InFault => true,
+            Tick::InUserCode | Tick::Unknown => user_ns == 0,
+        };
+        let account = if self.was_deaf(plan, user_ns) {
             let system_ns = core::mem::take(&mut self.carried_system_ns);
             plan.charge(&mut ledger.unsampled, system_ns);
             self.accounted_ns += system_ns;
@@ -225,6 +236,11 @@ impl CpuTime {
         plan.charge(account, system_ns);
         self.accounted_ns += system_ns;
         self.carried_system_ns = 0;
+    }
+
+    /// Whether signals were blocked while user time grew by this much.
+    fn was_deaf(&mut self, plan: &TimePlan, user_ns: u64) -> bool {
+        user_ns > core::mem::take(&mut self.sampled_since_reading_ns) + longest_gap_ns(plan)
     }
 
     fn clock_lead_ns(&self) -> i64 {
@@ -259,7 +275,10 @@ impl CpuTime {
         let cpu_ns = self.cpu_ns(tid);
         let mut rest_ns = cpu_ns.saturating_sub(self.accounted_ns);
         let carried_ns = core::mem::take(&mut self.carried_system_ns);
-        let was_deaf = |time: &mut Self| time.read_ticked_clocks(tid).0 > longest_gap_ns(plan);
+        let was_deaf = |time: &mut Self| {
+            let (user_ns, _) = time.read_ticked_clocks(tid);
+            time.was_deaf(plan, user_ns)
+        };
         if rest_ns > longest_gap_ns(plan) && (!self.is_on_perf || was_deaf(self)) {
             plan.charge(&mut ledger.unsampled, rest_ns);
         } else if self.is_new_thread && self.accounted_ns == 0 {
@@ -305,7 +324,7 @@ impl CpuTime {
     }
 }
 
-/// More user time than this between two of the timer's signals means that they were blocked.
+/// More user time than this with no sample means that signals were blocked.
 fn longest_gap_ns(plan: &TimePlan) -> u64 {
     2 * (plan.period_ns + LONGEST_TICK_NS)
 }

@@ -8,10 +8,35 @@ mod plan;
 mod seccomp;
 mod timer;
 
+use hprun_unwind::Registers;
+
+use crate::arch;
+use crate::stack::read_code;
 pub(crate) use counter::Counters;
 pub(crate) use cpu_time::CpuTime;
 pub(crate) use ledger::{Account, Ledger};
 pub(crate) use plan::{Plan, TimePlan};
+
+/// What a thread was doing at the tick that sent the timer's signal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tick {
+    InSystemCall,
+    InFault,
+    InUserCode,
+    Unknown,
+}
+
+impl Tick {
+    #[inline]
+    pub fn of(context: &libc::ucontext_t, registers: &Registers) -> Self {
+        match arch::follows_fault(context) {
+            _ if registers.follows_system_call(read_code) => Self::InSystemCall,
+            Some(true) => Self::InFault,
+            Some(false) => Self::InUserCode,
+            None => Self::Unknown,
+        }
+    }
+}
 
 /// What sent a sample's signal.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -11,8 +11,7 @@ use super::calls::Calls;
 use super::recorder::{Recorder, Visit, increase};
 use super::tree::Node;
 use super::waiting::Waiting;
-use crate::sources::{Counters, CpuTime, Ledger, Source};
-use crate::stack::read_code;
+use crate::sources::{Counters, CpuTime, Ledger, Source, Tick};
 use crate::sys::{self, CpuClock, THIS_THREAD};
 use crate::{Text, is_paused};
 
@@ -84,7 +83,7 @@ impl Sampling {
             record.in_handler_since_ns.store(start_ns, Relaxed);
         }
         let registers = Registers::from_context(context);
-        self.collect(&registers, source, start_ns);
+        self.collect(source, || Tick::of(context, &registers), start_ns);
         let is_in_call = measurement.places_waits()
             && (self.waiting.as_mut())
                 .is_some_and(|waiting| waiting.before_sample(&mut self.recorder, registers.pc()));
@@ -115,13 +114,11 @@ impl Sampling {
     }
 
     #[inline]
-    fn collect(&mut self, registers: &Registers, source: Source, now_ns: u64) {
+    fn collect(&mut self, source: Source, tick: impl FnOnce() -> Tick, now_ns: u64) {
         let thread_time_ns = match &self.recorder.measurement.plan.time {
             Some(time) => {
                 let before_ns = self.cpu_time.accounted_ns();
-                let follows_call = || registers.follows_system_call(read_code);
-                self.cpu_time
-                    .collect(time, source, follows_call, &mut self.ledger);
+                self.cpu_time.collect(time, source, tick, &mut self.ledger);
                 self.cpu_time.accounted_ns() - before_ns
             }
             None => now_ns - core::mem::replace(&mut self.previous_signal_ns, now_ns),
