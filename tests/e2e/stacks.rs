@@ -19,6 +19,7 @@ tests![
     from_a_library_constructor,
     past_a_call_that_never_returns,
     past_a_wrong_table,
+    never_wrong_while_an_exception_is_handed_over,
     with_no_tables,
     with_only_debug_frame,
     with_no_eh_frame_hdr,
@@ -104,6 +105,27 @@ fn from_the_plt_and_lazy_binding() {
     assert_mostly(&folded, "main;through_plt", 90.0);
     assert!(
         folded.self_value("through_plt") < folded.total() / 2,
+        "{folded}"
+    );
+}
+
+fn never_wrong_while_an_exception_is_handed_over() {
+    if !cfg!(target_arch = "x86_64") {
+        skip("the hand-over is recognised on x86-64 only");
+    }
+    let scratch = Scratch::new();
+    // With frame pointers, the overwritten frame leads to a whole stack that lacks the thrower.
+    let program = Fixture::new("stacks/throwing.cpp").flag("-O0").build();
+    hprun(&scratch, program).run().success();
+    let folded = scratch.profile().folded();
+    let wrong = folded.value_where(|stack| {
+        let raise = stack.iter().position(|it| *it == "_Unwind_RaiseException");
+        let has_callee = raise.is_some_and(|index| index + 1 < stack.len());
+        has_callee && stack[0] != "[partial]" && !stack.iter().any(|it| it == "thrower")
+    });
+    assert_eq!(wrong, 0, "{folded}");
+    assert!(
+        folded.share("main;catcher;middle;thrower") > 80.0,
         "{folded}"
     );
 }

@@ -63,9 +63,15 @@ pub(crate) fn describe(
             ..Description::only_at(place, row)
         });
     }
-    let Some(entry) = search_tables(place.address, module, memory) else {
+    let Some(mut entry) = search_tables(place.address, module, memory) else {
         return Some(without_tables(place, module, code));
     };
+    if let Some(is_overwritten) = arch::is_entering_handler(&entry.row, code, place.pc()) {
+        if is_overwritten {
+            entry.row.origin = Origin::Overwritten;
+        }
+        return Some(Description::only_at(place, entry.row));
+    }
     let range = if place.interrupted {
         arch::trusted_range(&entry, code, place.address)
     } else {

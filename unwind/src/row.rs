@@ -23,6 +23,8 @@ pub(crate) enum Origin {
     GuessInModule,
     /// A guess in code that belongs to no module.
     GuessElsewhere,
+    /// A table, for a frame that may no longer hold what it saved.
+    Overwritten,
 }
 
 /// The canonical frame address: the stack pointer of the caller.
@@ -146,6 +148,7 @@ impl Row {
     /// The registers of the caller of the frame that has `callee`.
     pub fn apply(&self, callee: &Registers, memory: &mut impl Memory) -> Result<Registers, Break> {
         let cfa = match self.cfa {
+            _ if self.origin == Origin::Overwritten => return Err(Break::BadRule),
             Cfa::RegisterPlus(STACK_POINTER, _) if callee.get(STACK_POINTER).is_none() => {
                 let record = self.frame_record().ok_or(Break::BadRule)?;
                 register_plus(callee, FRAME_POINTER, record.wrapping_neg())?

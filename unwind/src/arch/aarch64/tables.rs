@@ -7,7 +7,7 @@ use super::patterns::word;
 use crate::cache::BLOCK_BYTES;
 use crate::cfi::Entry;
 use crate::code::Code;
-use crate::row::Cfa;
+use crate::row::{Cfa, Row};
 
 /// How long a prologue or an epilogue can go on after it has moved the stack.
 const REACH_BYTES: u64 = 96;
@@ -34,4 +34,10 @@ pub(crate) fn trusted_range(entry: &Entry, code: Code, pc: u64) -> Option<Range<
         .filter_map(|address| decode(code, address));
     let is_stale = instructions.any(|instruction| instruction.registers_written() & 1 << base != 0);
     (!is_stale).then_some(block)
+}
+
+/// libgcc's way into an exception's handler shares its epilogue with a plain return here, and is not
+/// recognised.
+pub(crate) fn is_entering_handler(_row: &Row, _code: Code, _pc: u64) -> Option<bool> {
+    None
 }

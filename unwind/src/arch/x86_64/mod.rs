@@ -10,7 +10,7 @@ pub(crate) use decode::decode;
 pub(crate) use patterns::{
     ends_with_call, is_end_of_context, is_signal_return, may_start_function,
 };
-pub(crate) use tables::trusted_range;
+pub(crate) use tables::{is_entering_handler, trusted_range};
 
 use crate::Registers;
 use crate::row::Register;
