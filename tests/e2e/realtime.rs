@@ -12,6 +12,7 @@ tests![
     old_condition_variables_still_work,
     a_wait_that_no_wrapper_sees_is_shown_as_unplaced,
     a_killed_process_keeps_the_wait_that_it_was_in,
+    an_endless_wait_is_not_charged_to_an_earlier_caller,
 ];
 
 /// Checks every function that the program timed against the profile, and returns that.
@@ -95,6 +96,20 @@ fn a_wait_that_no_wrapper_sees_is_shown_as_unplaced() {
     let program = Fixture::new("realtime/unwrapped.c");
     let folded = measure(&Scratch::new(), program, "REALTIME");
     assert!(folded.seconds("[unplaced wait]") > 0.29, "{folded}");
+}
+
+fn an_endless_wait_is_not_charged_to_an_earlier_caller() {
+    let scratch = Scratch::new();
+    let program = Fixture::new("realtime/same_depth.c").build();
+    let running = scratch
+        .hprun()
+        .args(["-e", "REALTIME"])
+        .arg(program)
+        .start();
+    running.wait_for_output("waiting");
+    let waited = |path| scratch.profile().folded().seconds(path);
+    wait_until("the wait to show", || waited("take_byte;read") > 0.5);
+    assert!(waited("get_body;take_byte;read") > 0.25);
 }
 
 fn a_killed_process_keeps_the_wait_that_it_was_in() {

@@ -28,6 +28,14 @@ impl StackBounds {
     pub(crate) fn bytes_above(self, sp: u64) -> u64 {
         self.top.wrapping_sub(sp)
     }
+
+    /// How many bytes from a live stack pointer on can be read without asking the kernel.
+    pub(crate) fn readable_above(self, sp: u64) -> u64 {
+        match self.bytes_above(sp) {
+            own if own <= self.trusted_bytes => own,
+            _ => PAGE - sp % PAGE,
+        }
+    }
 }
 
 pub(super) struct ProcessMemory<'a> {

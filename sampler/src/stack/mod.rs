@@ -54,6 +54,11 @@ impl Walker {
         prefetch_lines(&self.frames, 4);
     }
 
+    /// The innermost `count` frames of the latest walk, which had at least so many.
+    pub fn innermost(&self, count: usize) -> &[u64] {
+        &self.frames[..count.min(HALF)]
+    }
+
     /// `precise` is the instruction that a counter blames for the sample, if one does.
     #[inline]
     pub fn walk(

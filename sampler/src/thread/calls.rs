@@ -13,10 +13,14 @@ use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
 use hprun_profile::ThreadRecord;
 
+use super::callers::Callers;
+use crate::StackBounds;
 use crate::pause::{active_ns, is_paused};
 use crate::sys::{self, CpuClock};
 
 pub(super) const SITES: usize = 64;
+/// So many sites can serve the callers of one function at one depth.
+const WAYS: usize = 8;
 /// How long a walk stands for later calls from its site, should one of them never return.
 const SITE_LIFE_NS: u64 = 1_000_000;
 /// No thread leaves the CPU and comes back in less.
@@ -41,27 +45,39 @@ pub(super) struct Calls {
     sites: [Site; SITES],
 }
 
-/// The calls of one function at one depth of the stack.
+/// The calls of one function from the same callers.
 struct Site {
     key: AtomicU64,
     expires_ns: AtomicU64,
     node: AtomicU32,
+    callers: Callers,
 }
 
 /// A call that is beginning.
 #[derive(Clone, Copy)]
 pub(super) struct Call {
-    pub site: usize,
     key: u64,
     callee: u64,
+    stack_pointer: u64,
 }
 
 impl Call {
+    /// # Safety
+    /// The stack pointer is that of a frame of the calling thread, which outlives the result.
     #[inline]
-    pub fn new(callee: u64, stack_pointer: u64) -> Self {
+    pub unsafe fn new(callee: u64, stack_pointer: u64) -> Self {
         let key = (callee ^ stack_pointer.rotate_left(32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let site = (key >> (u64::BITS - SITES.ilog2())) as usize;
-        Self { site, key, callee }
+        Self {
+            key,
+            callee,
+            stack_pointer,
+        }
+    }
+
+    #[inline]
+    fn possible_sites(self) -> impl Iterator<Item = usize> {
+        let first = (self.key >> (u64::BITS - SITES.ilog2())) as usize;
+        (first..first + WAYS).map(|site| site % SITES)
     }
 }
 
@@ -86,30 +102,49 @@ impl Calls {
             .for_each(|site| site.expires_ns.store(0, Relaxed));
     }
 
-    /// Whether the call's site was walked recently.
+    /// The call's site, if that was walked recently.
     #[inline]
-    pub fn knows(&self, call: Call, monotonic_ns: u64) -> bool {
-        let site = &self.sites[call.site];
-        site.key.load(Relaxed) == call.key && monotonic_ns < site.expires_ns.load(Relaxed)
+    pub fn site_of(&self, call: Call, monotonic_ns: u64) -> Option<usize> {
+        call.possible_sites().find(|&index| {
+            let site = &self.sites[index];
+            site.key.load(Relaxed) == call.key
+                && monotonic_ns < site.expires_ns.load(Relaxed)
+                // SAFETY: an equal key means an equal stack pointer, and the call's frame is live.
+                && unsafe { site.callers.are_unchanged() }
+        })
     }
 
-    pub fn learn(&self, call: Call, node: u32, record: &'static ThreadRecord) {
-        let site = &self.sites[call.site];
+    /// Keeps what a walk from `call` has found. Returns its site.
+    pub fn learn(
+        &self,
+        call: Call,
+        node: u32,
+        record: &'static ThreadRecord,
+        callers: &[u64],
+        bounds: StackBounds,
+    ) -> usize {
+        // Of those that have expired, the first, since it is found soonest.
+        let now_ns = sys::monotonic_ns();
+        let life = |&index: &usize| self.sites[index].expires_ns.load(Relaxed).max(now_ns);
+        let index = call.possible_sites().min_by_key(life).unwrap_or(0);
+        let site = &self.sites[index];
+        // SAFETY: the call's frame is live, and the bounds are this thread's.
+        unsafe { site.callers.note(call.stack_pointer, bounds, callers) };
         site.key.store(call.key, Relaxed);
         site.node.store(node, Relaxed);
-        site.expires_ns
-            .store(sys::monotonic_ns() + SITE_LIFE_NS, Relaxed);
+        site.expires_ns.store(now_ns + SITE_LIFE_NS, Relaxed);
         self.record.store(ptr::from_ref(record).cast_mut(), Relaxed);
+        index
     }
 
     /// Returns the instant that `close` takes.
     #[inline]
-    pub fn open(&self, call: Call, monotonic_ns: u64, wall_ns: u64) -> u64 {
+    pub fn open(&self, call: Call, site: usize, monotonic_ns: u64, wall_ns: u64) -> u64 {
         let since_ns = active_ns(monotonic_ns);
         self.since_ns.store(since_ns, Relaxed);
         self.callee.store(call.callee, Relaxed);
-        self.open.store(call.site + 1, Relaxed);
-        self.publish(call.site, wall_ns, wall_ns);
+        self.open.store(site + 1, Relaxed);
+        self.publish(site, wall_ns, wall_ns);
         since_ns
     }
 
@@ -161,7 +196,7 @@ impl Calls {
         due_ns
     }
 
-    pub fn keep_promise(&self) {
+    pub fn forget_promised(&self) {
         self.promised_ns.store(0, Relaxed);
     }
 

@@ -23,18 +23,21 @@ impl Thread {
                 waiting.charge_site(recorder, site, waited_ns);
             });
         }
-        let call = Call::new(callee, registers.sp());
-        if self.calls.knows(call, monotonic_ns) {
-            return Some(
-                self.calls
-                    .open(call, monotonic_ns, measurement.wall_ns(monotonic_ns)),
-            );
+        // SAFETY: the registers are those of our caller, on this thread.
+        let call = unsafe { Call::new(callee, registers.sp()) };
+        if let Some(site) = self.calls.site_of(call, monotonic_ns) {
+            return Some(self.calls.open(
+                call,
+                site,
+                monotonic_ns,
+                measurement.wall_ns(monotonic_ns),
+            ));
         }
         self.with_waiting(|waiting, recorder| {
-            waiting.learn_site(recorder, call, registers)?;
+            let site = waiting.learn_site(recorder, call, registers)?;
             monotonic_ns = sys::monotonic_ns();
             let wall_ns = measurement.wall_ns(monotonic_ns);
-            let since_ns = self.calls.open(call, monotonic_ns, wall_ns);
+            let since_ns = self.calls.open(call, site, monotonic_ns, wall_ns);
             measurement.write_out_if_due(wall_ns);
             Some(since_ns)
         })?

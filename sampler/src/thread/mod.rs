@@ -1,6 +1,7 @@
 //! A measured thread: its stacks, its life, and the lock under which its state is used.
 
 mod budget;
+mod callers;
 mod calls;
 mod hooks;
 mod node_table;

@@ -130,6 +130,12 @@ impl Recorder {
         Some(node)
     }
 
+    /// The innermost callers in the latest walk.
+    pub fn callers(&self, most: usize) -> &[u64] {
+        let frames = self.workspace.walker.innermost(self.depth.min(most + 1));
+        frames.get(1..).unwrap_or_default()
+    }
+
     pub fn are_in_one_module(&mut self, first: u64, second: u64) -> bool {
         self.workspace
             .walker

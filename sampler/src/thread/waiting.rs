@@ -9,6 +9,7 @@
 use hprun_profile::Location;
 use hprun_unwind::Registers;
 
+use super::callers::MOST_CALLERS;
 use super::calls::{Call, Calls, SITES, lag_ns};
 use super::recorder::{Recorder, Visit};
 use super::tree::Node;
@@ -46,18 +47,25 @@ impl Waiting {
         }
     }
 
-    /// Finds out where a call is made from.
+    /// Finds out where the calling thread makes a call from. Returns the site that now stands for it.
     pub fn learn_site(
         &mut self,
         recorder: &mut Recorder,
         call: Call,
         at: &Registers,
-    ) -> Option<()> {
+    ) -> Option<usize> {
         self.settle(recorder, THIS_THREAD)?;
         let node = recorder.visit(at, recorder.measurement.now_ns(), Visit::Wait)?;
-        self.nodes[call.site] = Some(node);
-        self.calls.learn(call, node.index(), recorder.record()?);
-        Some(())
+        let callers = recorder.callers(MOST_CALLERS);
+        let site = (self.calls).learn(
+            call,
+            node.index(),
+            recorder.record()?,
+            callers,
+            recorder.bounds,
+        );
+        self.nodes[site] = Some(node);
+        Some(site)
     }
 
     /// Charges a call that has just returned.
@@ -72,7 +80,7 @@ impl Waiting {
     }
 
     fn charge_call(&mut self, recorder: &mut Recorder, node: Option<Node>, waited_ns: u64) {
-        self.calls.keep_promise();
+        self.calls.forget_promised();
         self.charged_ns += waited_ns;
         self.active_ns += waited_ns;
         self.blocks = sys::voluntary_switches();
