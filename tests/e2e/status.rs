@@ -14,7 +14,10 @@ tests![
     mpich_ranks_fall_into_two_groups,
     intel_mpi_ranks_fall_into_two_groups,
     ranks_that_poll_fall_together,
+    a_stream_of_messages_is_not_called_a_deadlock_outright,
+    an_earlier_wait_is_not_added_to_the_present_one,
     a_mutex_deadlock_is_certain,
+    the_thread_that_holds_up_a_team_is_shown,
     a_hang_before_main_is_found,
     work_is_told_from_spinning,
     stacks_are_read_through_frame_pointers_and_signals,
@@ -25,6 +28,7 @@ tests![
     a_stale_file_is_not_called_a_hang,
     one_copy_on_each_node_shows_the_whole_job,
     a_thread_inside_the_handler_blames_the_profiler,
+    a_death_inside_the_handler_blames_the_profiler,
     ten_thousand_ranks_are_grouped,
     watching_ends_with_the_job,
 ];
@@ -160,6 +164,31 @@ fn ranks_that_poll_fall_together() {
     assert!(text.contains(&attach), "{text}");
 }
 
+fn a_stream_of_messages_is_not_called_a_deadlock_outright() {
+    let scratch = Scratch::new();
+    let mut job = Mpi::Mpich.mpiexec(&scratch);
+    job.args(["-n", "2"]).arg(hprun_path()).args(["-o", "out"]);
+    let _job = started(job.arg(Mpi::Mpich.fixture("status/stream.c").build()));
+    await_answer(&mut status(&scratch, &["--json"]), |answer| {
+        (answer["conclusion"].as_str()).is_some_and(|it| it.contains("a long run of transfers"))
+    });
+}
+
+fn an_earlier_wait_is_not_added_to_the_present_one() {
+    let scratch = Scratch::new();
+    let mut hprun = scratch.hprun();
+    // So rarely that no sample falls between the two calls.
+    hprun.args(["-e", "CPUTIME@10s", "-o", "out"]);
+    let job = started(hprun.arg(ways()).arg("doze"));
+    job.wait_for_output("awake");
+    let answer = await_verdict(&scratch, "stuck");
+    let seconds = |key| answer["groups"][0][key].as_f64().unwrap();
+    assert!(
+        seconds("seconds_at_most") - seconds("seconds") > 1.5,
+        "{answer:#}"
+    );
+}
+
 fn a_mutex_deadlock_is_certain() {
     require_ptrace();
     for level in ["-O2", "-O0"] {
@@ -181,12 +210,23 @@ fn a_mutex_deadlock_is_certain() {
         }
         // No thread was ever sampled, so what follows comes from the look above.
         drop(job);
-        let text = text(&scratch, &["--threads"]);
+        let text = text(&scratch, &[]);
         assert!(
             text.contains("deposit > take_both > pthread_mutex_lock"),
             "{text}"
         );
     }
+}
+
+fn the_thread_that_holds_up_a_team_is_shown() {
+    require_ptrace();
+    let scratch = Scratch::new();
+    let program = Fixture::new("status/team.c").flag("-fopenmp").build();
+    let _job = started(measured(&scratch, &program).env("OMP_WAIT_POLICY", "passive"));
+    let answer = await_verdict(&scratch, "stuck");
+    assert_eq!(places(&answer), json!([[[], ["main", "GOMP_parallel"]]]));
+    let text = text(&scratch, &[]);
+    assert!(text.contains("update_total > omp_set_lock"), "{text}");
 }
 
 fn a_hang_before_main_is_found() {
@@ -484,25 +524,46 @@ fn one_copy_on_each_node_shows_the_whole_job() {
     assert_eq!(answer["groups"][1]["verdict"], "stuck");
 }
 
-/// Nothing makes the handler hang, so the test writes what the file would then hold.
-fn a_thread_inside_the_handler_blames_the_profiler() {
+/// Nothing makes the handler hang or crash, so this writes what the file would then hold.
+fn enter_handler(scratch: &Scratch, entered_ns: u64) {
+    use hprun_profile::ThreadRecord;
+    use std::mem::offset_of;
     use std::os::unix::fs::FileExt;
     const THREAD_CHUNK: u32 = 5;
-    let scratch = Scratch::new();
-    let _job = started(measured(&scratch, &ways()).arg("read"));
-    assert_eq!(await_verdict(&scratch, "stuck")["profiler"]["cause"], "no");
-
-    let path = only_profile(&scratch);
+    let path = only_profile(scratch);
     let bytes = fs::read(&path).unwrap();
     let word = |offset: usize| u32::from_le_bytes(*bytes[offset..].first_chunk().unwrap());
     let first = size_of::<hprun_profile::Header>();
     let mut chunks = std::iter::successors(Some(first), |&at| Some(at + word(at + 4) as usize));
     let record = chunks.find(|&at| word(at) == THREAD_CHUNK).unwrap() + 16;
-    let field = record + std::mem::offset_of!(hprun_profile::ThreadRecord, in_handler_since_ns);
-    let entered_ns = hprun_profile::wall_clock_ns() - 60_000_000_000;
     let file = fs::File::options().write(true).open(path).unwrap();
-    file.write_all_at(&entered_ns.to_le_bytes(), field as u64)
-        .unwrap();
+    for (field, value) in [
+        (offset_of!(ThreadRecord, in_handler_since_ns), entered_ns),
+        (offset_of!(ThreadRecord, handler_ns), 1000),
+    ] {
+        file.write_all_at(&value.to_le_bytes(), (record + field) as u64)
+            .unwrap();
+    }
+}
+
+fn a_death_inside_the_handler_blames_the_profiler() {
+    let scratch = Scratch::new();
+    let job = started(measured(&scratch, &ways()).arg("read"));
+    await_verdict(&scratch, "stuck");
+    drop(job);
+    assert_eq!(await_verdict(&scratch, "ended")["profiler"]["cause"], "no");
+    enter_handler(&scratch, hprun_profile::wall_clock_ns());
+    assert_eq!(
+        await_verdict(&scratch, "ended")["profiler"]["cause"],
+        "possibly"
+    );
+}
+
+fn a_thread_inside_the_handler_blames_the_profiler() {
+    let scratch = Scratch::new();
+    let _job = started(measured(&scratch, &ways()).arg("read"));
+    assert_eq!(await_verdict(&scratch, "stuck")["profiler"]["cause"], "no");
+    enter_handler(&scratch, hprun_profile::wall_clock_ns() - 60_000_000_000);
     let text = text(&scratch, &[]);
     assert!(
         text.contains("The profiler may be the cause: its signal handler"),
@@ -521,11 +582,12 @@ fn watching_ends_with_the_job() {
     let last: Value = serde_json::from_str(output.lines().last().unwrap()).unwrap();
     assert_eq!(last["processes"][0]["phase"], "exited");
 
-    for (option, cause) in [
-        ("--watch=0", "time between looks"),
-        ("--ranks=4", "none of these"),
+    for (options, cause) in [
+        (&["--watch=0"][..], "time between looks"),
+        (&["--watch", "5"], "write --watch=5"),
+        (&["--ranks=4"], "none of these"),
     ] {
-        let outcome = status(&scratch, &[option]).run();
+        let outcome = status(&scratch, options).run();
         assert!(
             !outcome.status.success() && outcome.stderr.contains(cause),
             "{outcome}"

@@ -6,7 +6,7 @@ use hprun_profile::Phase;
 use itertools::Itertools;
 
 use super::Status;
-use super::groups::who;
+use super::groups::{who, who_if_any};
 use super::outside::TaskState;
 use super::verdict::Motion;
 use super::view::{ProcessView, Source};
@@ -24,8 +24,7 @@ pub fn warnings(status: &Status) -> Vec<String> {
     let survey = status.survey;
     let folder = typed(&survey.folder);
     let who_is = |test: &dyn Fn(&ProcessView) -> bool| {
-        let chosen = survey.processes.iter().filter(|it| test(it)).collect_vec();
-        (!chosen.is_empty()).then(|| who(chosen))
+        who_if_any(survey.processes.iter().filter(|it| test(it)))
     };
     let mut warnings = Vec::new();
     for world in status.picture.worlds.iter().filter(|it| it.number == 0) {
@@ -122,8 +121,8 @@ pub fn next_steps(status: &Status) -> Vec<String> {
             typed(&status.survey.folder)
         ));
     }
-    let mut live = members.filter(|member| !member.process.has_ended());
-    let has_threads = live.any(|it| {
+    let mut unfinished = members.filter(|member| !member.has_finished());
+    let has_threads = unfinished.any(|it| {
         it.process
             .threads
             .iter()

@@ -4,7 +4,7 @@ use hprun_profile::Phase;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::groups::who;
+use super::groups::who_if_any;
 use super::outside::TaskState;
 use super::view::ProcessView;
 use super::{SECOND, span};
@@ -15,6 +15,8 @@ use crate::output::numbers::{duration, percent};
 const TOO_LONG_NS: u64 = 2 * SECOND;
 /// The handler bounds itself to a tenth of a thread's time, but seems slower on a crowded machine.
 const TOO_MUCH_PERCENT: f64 = 50.0;
+/// If a kill would more often than this catch some thread inside a sample, that says nothing.
+const LEAST_CHANCE: f64 = 0.05;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,18 +38,15 @@ pub struct Blame {
 
 impl Blame {
     pub fn of(processes: &[ProcessView], now_ns: u64) -> Self {
-        let who_is = |test: &dyn Fn(&ProcessView) -> bool| {
-            let chosen = processes.iter().filter(|it| test(it)).collect_vec();
-            (!chosen.is_empty()).then(|| who(chosen))
-        };
         let fact = |test: &dyn Fn(&ProcessView) -> bool, what: &str| {
-            who_is(test).map(|who| format!("{what} {who}"))
+            who_if_any(processes.iter().filter(|it| test(it))).map(|who| format!("{what} {who}"))
         };
         let is_live_in =
             |process: &ProcessView, phase| !process.has_ended() && process.about.phase() == phase;
         let is_current = |process: &ProcessView| process.staleness_ns(now_ns).is_none();
         let too_long = span(TOO_LONG_NS);
 
+        let is_chance = expected_in_handler(processes) > LEAST_CHANCE;
         let against = [
             fact(
                 &is_in_handler,
@@ -63,7 +62,7 @@ impl Blame {
                 &format!("its handler took over {TOO_MUCH_PERCENT}% of the CPU time in"),
             ),
             fact(
-                &died_in_handler,
+                &|it| died_in_handler(it, is_chance),
                 "a thread was inside its signal handler at the death of",
             ),
         ];
@@ -92,7 +91,7 @@ impl Blame {
             None | Some(0) => evidence.push("its signal handler has never run".to_owned()),
             Some(longest_ns) => {
                 evidence.push(format!(
-                    "its signal handler took {:.2}% of the CPU time, and {} at most",
+                    "its signal handler took {:.2}% of the CPU time, and its longest run {}",
                     percent(handler_ns, cpu_ns),
                     duration(longest_ns)
                 ));
@@ -162,8 +161,16 @@ fn is_costly(process: &ProcessView) -> bool {
     })
 }
 
-/// A kill catches one rank of a thousand inside a sample by chance, so it must have stayed there.
-fn died_in_handler(process: &ProcessView) -> bool {
+/// How many of the threads are inside the handler at an average moment.
+fn expected_in_handler(processes: &[ProcessView]) -> f64 {
+    let threads = processes.iter().flat_map(|it| &it.about.facts.threads);
+    threads
+        .map(|it| percent(it.handler_ns as f64, it.cpu_ns as f64) / 100.0)
+        .sum()
+}
+
+/// A crash in the handler leaves this sign. Where chance would too, the thread must have stayed.
+fn died_in_handler(process: &ProcessView, is_chance: bool) -> bool {
     let facts = &process.about.facts;
     let entries = facts.threads.iter().filter_map(|it| it.in_handler_since_ns);
     let noted = process.threads.iter().map(|thread| thread.until_ns);
@@ -171,5 +178,5 @@ fn died_in_handler(process: &ProcessView) -> bool {
     facts.state == State::Dead
         && entries
             .into_iter()
-            .any(|ns| last_ns.saturating_sub(ns) > TOO_LONG_NS)
+            .any(|ns| !is_chance || last_ns.saturating_sub(ns) > TOO_LONG_NS)
 }

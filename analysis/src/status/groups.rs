@@ -146,6 +146,11 @@ pub fn who<'s>(processes: impl IntoIterator<Item = &'s ProcessView>) -> String {
     format!("{noun} {}", lists.join(" and "))
 }
 
+pub fn who_if_any<'s>(processes: impl Iterator<Item = &'s ProcessView>) -> Option<String> {
+    let mut processes = processes.peekable();
+    processes.peek().is_some().then(|| who(processes))
+}
+
 impl<'s> Picture<'s> {
     pub fn of(processes: &'s [ProcessView], now_ns: u64) -> Self {
         let members = processes.iter().map(|process| Member::of(process, now_ns));
@@ -176,9 +181,25 @@ impl<'s> Picture<'s> {
     }
 
     fn who(&self, test: impl Fn(&Member) -> bool) -> Option<String> {
-        let chosen = self.members().filter(|it| test(it)).map(|it| it.process);
-        let chosen = chosen.collect_vec();
-        (!chosen.is_empty()).then(|| who(chosen))
+        who_if_any(self.members().filter(|it| test(it)).map(|it| it.process))
+    }
+
+    /// Whether the ranks' calls could be serving each other, over and over.
+    fn may_be_streaming(&self) -> bool {
+        let calls = self
+            .groups
+            .iter()
+            .filter_map(|group| group.position.frames.last());
+        let calls = calls.map(|frame| frame.name.to_lowercase()).collect_vec();
+        let completes = |call: &str| call.contains("wait") || call.contains("test");
+        let has = |verb| {
+            calls
+                .iter()
+                .any(|call| call.contains(verb) || completes(call))
+        };
+        let is_pairwise =
+            |call: &String| call.contains("send") || call.contains("recv") || completes(call);
+        calls.iter().all(is_pairwise) && has("send") && has("recv")
     }
 
     /// The process to look at first: one that holds others up, or else of the smallest group.
@@ -231,6 +252,9 @@ impl<'s> Picture<'s> {
             }
             None if self.groups.len() == 1 => {
                 "Every rank waits in the same MPI call, and none computes: a deadlock, or a very long transfer.".to_owned()
+            }
+            None if self.may_be_streaming() => {
+                "Every rank sends or receives, and none computes: a deadlock if partners or tags do not match, or else a long run of transfers.".to_owned()
             }
             None => "Every rank waits in MPI, in calls that differ, and none computes: this looks like a deadlock.".to_owned(),
         })

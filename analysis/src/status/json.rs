@@ -53,7 +53,8 @@ fn group(group: &Group) -> Value {
         "frames": names(&group.position),
         "lines": lines(&group.position),
         "pids": pids.collect_vec(),
-        "seconds": speaker.thread.map(|thread| seconds(thread.stay_ns())),
+        "seconds": speaker.thread.map(|thread| seconds(thread.proven_stay_ns())),
+        "seconds_at_most": speaker.thread.map(|thread| seconds(thread.stay_ns())),
         "verdict": speaker.verdict.motion,
         "confidence": speaker.verdict.confidence,
         "reason": speaker.verdict.reason,
@@ -85,7 +86,8 @@ fn thread(thread: &ThreadView) -> Value {
         "frames": names(&thread.spot.position),
         "lines": lines(&thread.spot.position),
         "source": thread.source,
-        "seconds": seconds(thread.stay_ns()),
+        "seconds": seconds(thread.proven_stay_ns()),
+        "seconds_at_most": seconds(thread.stay_ns()),
         "waits_for_tid": verdict::lock_holder(thread),
     })
 }

@@ -22,7 +22,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hprun_job::RankList;
 use hprun_profile::Phase;
 
@@ -118,6 +118,12 @@ struct Status<'a> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
+    let is_interval = |path: &&PathBuf| !path.exists() && interval(&path.to_string_lossy()).is_ok();
+    if arguments.watch.is_some()
+        && let Some(seconds) = arguments.paths.iter().find(is_interval)
+    {
+        bail!("write --watch={}, with the equals sign", seconds.display());
+    }
     let part = Part::of_this_process();
     let mut survey = look(arguments, part)?;
     let mut watch = |show: &mut dyn FnMut(&Survey) -> Result<()>| loop {

@@ -107,6 +107,12 @@ impl Position {
         self.frames[..count].iter().map(|frame| &*frame.name)
     }
 
+    /// Whether the cause of a wait here lies with other threads of the process.
+    pub fn awaits_threads(&self) -> bool {
+        let is_join = |frame: &Frame| frame.name.ends_with("join");
+        self.call == Call::OpenMp || self.frames.last().is_some_and(is_join)
+    }
+
     pub fn is_in_mpi(&self) -> bool {
         matches!(self.call, Call::Mpi | Call::MpiPolling)
     }
@@ -268,10 +274,10 @@ impl Names {
             }
             (is_foreign, Some(callee)) => {
                 let function = self.callee(last.unwrap_or(ROOT), places[callee]);
-                // A libc function may end in a jump too, as pthread_join does.
+                // Other functions end in a jump too, as pthread_join and GOMP_parallel do.
                 let import = last.and_then(|site| self.site(site).import.as_ref());
-                let import =
-                    import.filter(|name| function.role == Role::System && !name.starts_with('_'));
+                let may_jump = matches!(function.role, Role::System | Role::OpenMpRuntime);
+                let import = import.filter(|name| may_jump && !name.starts_with('_'));
                 frames.push(Frame::named(
                     import.cloned().unwrap_or_else(|| function.bare_name(false)),
                 ));

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::SECOND;
-use super::outside::{Binaries, Futex, Inspector, Look, Stack, Task, TaskState};
+use super::outside::{Binaries, Futex, Inspector, Look, SchedulerClocks, Stack, Task, TaskState};
 use crate::load::facts;
 use crate::model::{self, Marker, ModuleId, ModuleKey, ModuleKind, Place};
 
@@ -80,6 +80,8 @@ pub struct Pulse {
     pub switches: u64,
     /// It has not been on a CPU since this instant, at the latest.
     pub asleep_since_ns: Option<u64>,
+    /// The scheduler told that instant, which is otherwise only when we began to watch.
+    pub is_sleep_dated: bool,
     pub futex: Option<Futex>,
     pub wait_channel: Option<String>,
     pub repeats_itself: bool,
@@ -168,7 +170,13 @@ impl Sighting {
     }
 
     /// Adds what the kernel says. Its list of threads replaces the file's.
-    pub fn look_from_outside(&mut self, glance: &Glance, binaries: &Binaries, may_stop: bool) {
+    pub fn look_from_outside(
+        &mut self,
+        glance: &Glance,
+        binaries: &Binaries,
+        clocks: &SchedulerClocks,
+        may_stop: bool,
+    ) {
         let pid = self.process.facts.pid;
         let tasks = Task::all(pid);
         let Some(first) = tasks.first() else { return };
@@ -187,6 +195,14 @@ impl Sighting {
             let is_sampled = (thread.latest.as_ref()).is_some_and(|latest| {
                 self.process.seen_ns.saturating_sub(latest.time_ns) < FRESH_SAMPLE_NS
             });
+            let is_asleep = glance.tasks.iter().any(|earlier| {
+                (earlier.tid, earlier.switches) == (task.tid, task.switches)
+                    && ![earlier.state, task.state].contains(&TaskState::Running)
+            });
+            // Before the look, which with `--stop` wakes the thread.
+            let ran_ns = is_asleep
+                .then(|| clocks.last_run_ns(pid, task.tid))
+                .flatten();
             let look = match task.state {
                 TaskState::Running if !is_sampled => inspector.look_at_running(task, true),
                 TaskState::Running if thread.stays_in_one_function() => {
@@ -195,15 +211,12 @@ impl Sighting {
                 TaskState::Running => Look::default(),
                 _ => inspector.look_at_blocked(task),
             };
-            let has_slept = |earlier: &Task| {
-                (earlier.tid, earlier.switches) == (task.tid, task.switches)
-                    && ![earlier.state, task.state].contains(&TaskState::Running)
-            };
             let mut recorded = self.process.facts.threads.iter().rev();
             thread.pulse = Some(Pulse {
                 state: task.state,
                 switches: task.switches,
-                asleep_since_ns: glance.tasks.iter().any(has_slept).then_some(glance.time_ns),
+                asleep_since_ns: is_asleep.then(|| ran_ns.unwrap_or(u64::MAX).min(glance.time_ns)),
+                is_sleep_dated: ran_ns.is_some(),
                 futex: look.futex,
                 wait_channel: task.wait_channel(pid),
                 repeats_itself: look.repeats_itself,

@@ -11,7 +11,7 @@ use hprun_profile::{Header, Identity, Process};
 use itertools::{Either, Itertools};
 use rayon::prelude::*;
 
-use super::outside::Binaries;
+use super::outside::{Binaries, SchedulerClocks};
 use super::position::Names;
 use super::sighting::{Glance, Sighting, node_of};
 use super::view::ProcessView;
@@ -87,14 +87,14 @@ impl Survey {
             .map(|sighting| (Glance::at(sighting.process.facts.pid), sighting))
             .collect();
         let glanced = Instant::now();
-        let binaries = Binaries::default();
+        let (binaries, clocks) = (Binaries::default(), SchedulerClocks::default());
         live.into_par_iter().for_each(|(glance, sighting)| {
             thread::sleep(WATCHED_FOR.saturating_sub(glanced.elapsed()));
             if let Ok((again, _)) = read(Path::new(&sighting.process.facts.file)) {
                 *sighting = again;
             }
             if sighting.process.facts.state == State::Running {
-                sighting.look_from_outside(&glance, &binaries, scope.may_stop);
+                sighting.look_from_outside(&glance, &binaries, &clocks, scope.may_stop);
             }
         });
 

@@ -183,7 +183,7 @@ impl Page<'_> {
         self.other_threads(group);
     }
 
-    /// Threads that wait for a mutex, and those they wait for, are shown without being asked for.
+    /// Threads that wait for a mutex, and those that are waited for, are shown without being asked for.
     fn other_threads(&mut self, group: &Group) {
         let mut places = indexmap::IndexMap::<&Position, Vec<(&Member, &ThreadView)>>::new();
         for member in group
@@ -196,10 +196,15 @@ impl Page<'_> {
                 .iter()
                 .filter_map(verdict::lock_holder)
                 .collect_vec();
+            let has_halted = matches!(member.verdict.motion, Motion::Stuck | Motion::Ended);
+            let are_awaited = (member.thread).is_some_and(|it| it.spot.position.awaits_threads());
+            let is_involved = |thread: &ThreadView| {
+                are_awaited && thread.is_the_programs()
+                    || holders.contains(&thread.tid)
+                    || verdict::lock_holder(thread).is_some()
+            };
             let is_wanted = |thread: &&ThreadView| {
-                self.status.arguments.threads
-                    || member.verdict.motion == Motion::Stuck
-                        && (holders.contains(&thread.tid) || verdict::lock_holder(thread).is_some())
+                self.status.arguments.threads || has_halted && is_involved(thread)
             };
             let is_other = |it: &&ThreadView| member.thread.is_some_and(|main| main.tid != it.tid);
             for thread in threads.iter().filter(is_other).filter(is_wanted) {
@@ -302,11 +307,12 @@ impl Page<'_> {
     }
 
     fn stay(&self, threads: &[&ThreadView], member: &Member) -> String {
-        let stays = threads.iter().map(|thread| thread.stay_ns());
+        let stays = (threads.iter()).flat_map(|it| [it.proven_stay_ns(), it.stay_ns()]);
         let (least, most) = stays.minmax().into_option().unwrap_or_default();
         let stay = match (span(least), span(most)) {
             (least, most) if least == most => format!("for {least}"),
             _ if most - least < most / 10 => format!("for {}", span(least)),
+            (_, most) if least < super::LEAST_STAY_NS => format!("for up to {most}"),
             (least, most) => format!("for {least} to {most}"),
         };
         let oldest = threads.iter().min_by_key(|thread| thread.until_ns);

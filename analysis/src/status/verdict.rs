@@ -203,6 +203,8 @@ pub fn of_thread(process: &ProcessView, thread: &ThreadView) -> Verdict {
 fn of_blocked(thread: &ThreadView, seen_ns: u64) -> Verdict {
     let pulse = thread.pulse.as_ref();
     let asleep_ns = pulse.and_then(|it| Some(seen_ns.saturating_sub(it.asleep_since_ns?)));
+    let is_dated = pulse.is_some_and(|it| it.is_sleep_dated);
+    let asleep_ns = asleep_ns.filter(|&ns| !is_dated || ns >= LEAST_STAY_NS);
     let is_placed = matches!(thread.source, Source::Stack | Source::Wait);
     let quiet_ns = match is_placed {
         true => thread.stay_ns(),
@@ -231,15 +233,19 @@ fn of_blocked(thread: &ThreadView, seen_ns: u64) -> Verdict {
         _ if is_placed && position.call == Call::Sleep => {
             waiting("it sleeps on a timer, and may be checking for something in between".into())
         }
+        Some(asleep_ns) if is_dated => Verdict::stuck_for(
+            asleep_ns,
+            format!("{blocked}; it has not woken for {}", span(asleep_ns)),
+        ),
         Some(asleep_ns) => Verdict::stuck_for(
-            quiet_ns,
+            asleep_ns,
             format!(
                 "{blocked}; no sample elsewhere for {quiet}, and it has not woken in the {} that it was watched",
                 span(asleep_ns)
             ),
         ),
         None if is_placed && position.is_in_mpi() => Verdict::stuck_for(
-            quiet_ns,
+            thread.proven_stay_ns(),
             format!("it wakes now and then, but no sample of the last {quiet} is elsewhere"),
         ),
         None => waiting(format!("{blocked}, but it wakes now and then")),

@@ -25,9 +25,11 @@ pub struct ThreadView {
     pub name: String,
     pub spot: Spot,
     pub source: Source,
-    /// The evidence has it at this spot from the one instant to the other.
+    /// Nothing has it at another spot from the one instant to the other.
     pub since_ns: u64,
     pub until_ns: u64,
+    /// The part of that stay which samples vouch for. Between blocking calls there may be none.
+    sampled_ns: u64,
     pub last_sample_ns: Option<u64>,
     pub pulse: Option<Pulse>,
 }
@@ -54,6 +56,7 @@ impl ThreadView {
                 .then_some(spot)
         });
         let is_running = (thread.pulse.as_ref()).is_some_and(|it| it.state == TaskState::Running);
+        let is_waiting = thread.latest.as_ref().is_some_and(|latest| latest.is_wait);
         let (spot, source, since_ns, until_ns) = match (stack, sampled) {
             (Some(now), Some((_, (sampled, since_ns)))) if is_same_stay(&now, &sampled) => {
                 let polls = sampled.position.call == Call::MpiPolling;
@@ -86,7 +89,12 @@ impl ThreadView {
                 (Spot::default(), Source::Nothing, started_ns, started_ns)
             }
         };
+        let vouched_until_ns = match source {
+            Source::Stack if !is_running && !is_waiting => last_sample_ns.unwrap_or(since_ns),
+            _ => until_ns,
+        };
         Self {
+            sampled_ns: vouched_until_ns.saturating_sub(since_ns),
             tid: thread.tid,
             name: thread.name,
             spot,
@@ -103,12 +111,21 @@ impl ThreadView {
             && now.switches == then.switches
             && now.asleep_since_ns.is_some()
         {
-            now.asleep_since_ns = then.asleep_since_ns.or(now.asleep_since_ns);
+            now.asleep_since_ns = now
+                .asleep_since_ns
+                .min(then.asleep_since_ns.or(now.asleep_since_ns));
         }
     }
 
     pub fn stay_ns(&self) -> u64 {
         self.until_ns.saturating_sub(self.since_ns)
+    }
+
+    /// As much of the stay as samples, or an unbroken sleep, prove.
+    pub fn proven_stay_ns(&self) -> u64 {
+        let asleep_since_ns = self.pulse.as_ref().and_then(|pulse| pulse.asleep_since_ns);
+        let asleep_ns = asleep_since_ns.map_or(0, |ns| self.until_ns.saturating_sub(ns));
+        self.sampled_ns.max(asleep_ns).min(self.stay_ns())
     }
 
     pub fn has_stayed(&self) -> bool {

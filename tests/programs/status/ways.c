@@ -49,6 +49,14 @@ FRAME static int await_event(void) {
     return epoll_wait(poller, &event, 1, -1) < 0 ? errno : 0;
 }
 
+/* Goes from one blocking call to another, and takes no sample in between. */
+FRAME static void doze_then_read(void) {
+    sleep(2);
+    puts("awake");
+    fflush(stdout);
+    await_input(64);
+}
+
 FRAME int main(int argc, char **argv) {
     const char *way = argc > 1 ? argv[1] : "";
     /* The tests' tools are no ancestors of ours, which Yama would hold against them. */
@@ -67,6 +75,8 @@ FRAME int main(int argc, char **argv) {
         await_flag();
     } else if (!strcmp(way, "read") || !strcmp(way, "private")) {
         await_input(4096);
+    } else if (!strcmp(way, "doze")) {
+        doze_then_read();
     } else if (!strcmp(way, "handler")) {
         cause_signal();
     } else if (!strcmp(way, "epoll")) {

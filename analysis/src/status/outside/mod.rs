@@ -5,6 +5,7 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
+mod last_run;
 mod probe;
 mod space;
 mod stop;
@@ -16,6 +17,7 @@ use std::io::ErrorKind;
 use serde::{Deserialize, Serialize};
 
 use crate::model::ModuleKey;
+pub use last_run::SchedulerClocks;
 pub use space::Binaries;
 use space::Space;
 use task::Rest;
