@@ -98,7 +98,8 @@ impl fmt::Display for Refusal {
         out.write_str(match *self {
             Self::Seccomp => "a seccomp filter may forbid it",
             Self::Map(Errno::PERM) => "no locked memory is left for its buffer; raise ulimit -l",
-            Self::Map(_) => "its buffer cannot be mapped; raise ulimit -v",
+            Self::Map(Errno::NOMEM) => "its buffer cannot be mapped; raise ulimit -v",
+            Self::Map(_) => "its buffer cannot be mapped",
             Self::Open(Errno::ACCESS | Errno::PERM) => "perf_event_paranoid or seccomp denies it",
             Self::Open(Errno::MFILE | Errno::NFILE) => "no descriptor is free; raise ulimit -n",
             Self::Open(Errno::NOSYS | Errno::NOENT) => "this system does not offer it",

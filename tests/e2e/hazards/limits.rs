@@ -106,5 +106,5 @@ fn folder_deleted() {
 fn no_shared_mappings() {
     let refuse = fixture("limits/no_shared_mappings.c").build();
     let measured = growing().under([refuse]).check();
-    assert_said_in_both_places(&measured, "map");
+    assert_said_in_both_places(&measured, "refuses to map");
 }

@@ -10,10 +10,11 @@ FRAME static void rank_0(void) { BURN(WORK_SECONDS); }
 FRAME static void rank_1(void) { BURN(WORK_SECONDS); }
 FRAME static void rank_2(void) { BURN(WORK_SECONDS); }
 FRAME static void rank_3(void) { BURN(WORK_SECONDS); }
+FRAME static void later_rank(void) { BURN(WORK_SECONDS); }
 
 static void work(int rank) {
-    static void (*const functions[])(void) = {rank_0, rank_1, rank_2, rank_3};
-    functions[rank]();
+    static void (*const functions[])(void) = {rank_0, rank_1, rank_2, rank_3, later_rank};
+    functions[rank < 4 ? rank : 4]();
 }
 
 #endif
