@@ -11,7 +11,7 @@ import { Range, Zoom } from "#zoom";
  * @import { Session } from "#session"
  */
 
-const GROUPS = { activity: "Activity", function: "Function (self)" };
+const GROUPS = { activity: "Activity", function: "Function, with its library calls" };
 /** Cells this wide show their values, and narrower ones than the second lose their borders. */
 const NARROWEST_NUMBERED = 64;
 const NARROWEST_BORDERED = 6;

@@ -10,7 +10,6 @@ use super::calls::Profile;
 use super::clipped;
 use super::part::Size;
 use crate::model::{Activity, FunctionId, Job};
-use crate::scopes::ScopeTree;
 use crate::views::balance::{Balance, Compared, Member, Survey};
 use crate::views::options::ViewOptions;
 
@@ -92,12 +91,7 @@ impl HeatMap {
         // A second reading keeps memory small: the first only finds out which functions matter.
         let chosen = choose(&balance.survey, &options.wanted(job));
 
-        let survey = Survey::of(
-            job,
-            &ScopeTree::new(job, &options.shape()),
-            compared,
-            &chosen,
-        )?;
+        let survey = Survey::of(job, options, compared, &chosen)?;
 
         let row = |name: &str, group, function, value: &dyn Fn(&Member) -> u64| {
             let spread = survey.spread(value);

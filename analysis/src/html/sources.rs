@@ -11,7 +11,7 @@ use super::calls::{Profile, weight};
 use super::clipped;
 use super::part::Size;
 use crate::model::{FileId, FunctionId, Job, SourceLine};
-use crate::scopes::{Scope, ScopeId};
+use crate::scopes::ScopeId;
 use crate::views::lines;
 use crate::views::options::ViewOptions;
 use crate::views::tally::{Amounts, Tally};
@@ -136,28 +136,22 @@ impl Sources {
 
 /// The line of a wanted function that a scope's total is charged to.
 fn line_of(tally: &Tally, id: ScopeId) -> Option<(FunctionId, SourceLine)> {
-    let (Scope::Line(line)
-    | Scope::Function {
-        called_at: Some(line),
-        ..
-    }) = tally.tree[id]
-    else {
-        return None;
-    };
-    let function = tally.tree.owner(tally.tree.parent(id))?;
-    tally.wants(function).then_some((function, line))
+    lines::line_in_parent(tally, id).filter(|&(function, _)| tally.wants(function))
 }
 
 fn sampled_lines(tally: &Tally) -> Lines {
     let mut lines = Lines::new();
-    for id in tally.tree.ids() {
+    // A parent comes first, so the line that a library's scope is charged to is known by then.
+    for (id, charged) in tally.tree.ids().zip(lines::charged_lines(tally)) {
         if let Some((function, line)) = line_of(tally, id) {
-            let (_, amounts) = lines
+            lines
                 .entry(line)
                 .or_insert_with(|| (function, tally.zero()));
-            if let Scope::Line(_) = tally.tree[id] {
-                tally.add_own(amounts, id);
-            }
+        }
+        if let Some((_, line)) = charged.filter(|&(function, _)| tally.wants(function)) {
+            lines
+                .entry(line)
+                .and_modify(|(_, amounts)| tally.add_own(amounts, id));
         }
     }
     for (line, id) in tally.tree.outermost_by(|id| Some(line_of(tally, id)?.1)) {

@@ -36,10 +36,13 @@ impl Target {
     }
 
     fn check_and_open(path: &Path, input: &Path) -> Result<Self> {
+        ensure!(
+            !path.is_dir() && !path.as_os_str().as_encoded_bytes().ends_with(b"/") || path == "-",
+            "it is a folder; give -o the name of a file"
+        );
         let (file, draft) = if path == "-" {
             (io::stdout().as_fd().try_clone_to_owned()?.into(), None)
         } else if path.exists() && !path.is_file() {
-            ensure!(!path.is_dir(), "it is a folder; give -o the name of a file");
             (File::create(path)?, None)
         } else {
             let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;

@@ -50,10 +50,12 @@ impl Pattern {
         self.expression.is_match(name)
     }
 
-    /// For each function, whether any of its names matches.
+    /// For each function, whether any of its names matches, or the text is its linker symbol.
     pub fn functions(&self, symbols: &Symbols) -> Vec<bool> {
+        let demangled = crate::symbols::demangle(&self.text);
         let matches = |(index, function): (usize, &super::Function)| {
             self.matches(&function.name)
+                || function.name.eq_ignore_ascii_case(&demangled)
                 || self.text.contains('(') && self.matches(&function.signature)
                 || function
                     .region_of

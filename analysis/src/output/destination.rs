@@ -20,6 +20,12 @@ impl Destination {
         self.path.as_ref().filter(|path| path.as_os_str() != "-")
     }
 
+    /// The format that was asked for, or else the one that the file's name ends in.
+    pub fn format<F: clap::ValueEnum + Default>(&self, asked: Option<F>) -> F {
+        let named = || F::from_str(self.file()?.extension()?.to_str()?, true).ok();
+        asked.or_else(named).unwrap_or_default()
+    }
+
     pub fn write(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         let write_all = |sink: &mut dyn Write| {
             let mut out = BufWriter::with_capacity(1 << 16, sink);

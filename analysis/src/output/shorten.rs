@@ -42,10 +42,20 @@ pub fn name(name: &str, width: usize) -> String {
     format!("{head}…{}", tail.chars().rev().collect::<String>())
 }
 
-/// Gives up what follows a comma, and then its end.
+/// Gives up what follows a comma, and then its end, but not a line number: a part of one is false.
+/// A qualified name is shortened as names are.
 pub fn detail(text: &str, width: usize) -> String {
+    if text.contains("::") {
+        return name(text, width);
+    }
     let first = text.split(", ").next().filter(|_| width_of(text) > width);
-    prose(first.unwrap_or(text), width)
+    let text = first.unwrap_or(text);
+    match text.rsplit_once(':') {
+        Some((file, line)) if line.parse::<u32>().is_ok() && line.len() + 1 < width => {
+            format!("{}:{line}", prose(file, width - line.len() - 1))
+        }
+        _ => prose(text, width),
+    }
 }
 
 pub fn prose(text: &str, width: usize) -> String {
@@ -59,6 +69,21 @@ pub fn prose(text: &str, width: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_line_number_is_never_cut() {
+        assert_eq!(detail("stl_algo.h:4820, app", 15), "stl_algo.h:4820");
+        assert_eq!(detail("stl_algo.h:4820, app", 14), "stl_algo…:4820");
+        assert_eq!(detail("liblammps.so.0", 10), "liblammps…");
+    }
+
+    #[test]
+    fn a_name_is_not_cut_at_a_comma() {
+        assert_eq!(
+            detail("sim::Grid<int, 2>::order", 20),
+            "…Grid<int, 2>::order"
+        );
+    }
 
     #[test]
     fn a_name_keeps_its_most_telling_part() {

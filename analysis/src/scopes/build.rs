@@ -53,6 +53,8 @@ struct Walk<'a> {
     tree: &'a mut ScopeTree,
     job: &'a Job,
     shape: &'a Shape,
+    /// For each function, whether it is folded as part of the C++ or Rust standard library.
+    is_standard: Vec<bool>,
     cursors: Vec<Cursor>,
     /// A node has one cursor, or one for each call path that opened its OpenMP region.
     of_node: Vec<Range<usize>>,
@@ -64,6 +66,11 @@ pub fn place_nodes(tree: &mut ScopeTree, job: &Job, shape: &Shape) {
         tree,
         job,
         shape,
+        is_standard: if shape.fold_runtimes {
+            job.symbols.standard_library()
+        } else {
+            vec![false; job.symbols.functions.len()]
+        },
         cursors: vec![START],
         of_node: vec![0..1; job.tree.nodes.len()],
     };
@@ -182,8 +189,12 @@ impl Walk<'_> {
     /// Follows the stack into and out of the runtimes.
     fn is_shown(&self, cursor: &mut Cursor, frame: &Frame) -> bool {
         let function = &self.job.symbols[frame.function];
+        if calls_entry_point(function) {
+            cursor.inside = Inside::StartUp;
+            return true;
+        }
         if cursor.inside == Inside::StartUp {
-            if is_start_up(function) {
+            if is_start_up(function) || self.is_standard[frame.function.index()] {
                 return true;
             }
             cursor.inside = Inside::Program;
@@ -221,6 +232,24 @@ impl Walk<'_> {
     }
 
     fn enter(&mut self, cursor: &mut Cursor, frame: &Frame) {
+        let is_standard = |function: FunctionId| self.is_standard[function.index()];
+        if is_standard(frame.function) {
+            // Only the function that the program named is of interest, not the layers beneath it.
+            let caller = self.tree.function(cursor.scope);
+            if !(frame.inlined && caller.is_some_and(is_standard)) {
+                cursor.scope = self.call(*cursor, frame.function, frame.inlined);
+            }
+            cursor.line = None;
+            return;
+        }
+        if self.shape.fold_runtimes && cursor.inside == Inside::StartUp && frame.inlined {
+            // A thread's function, inlined into the standard library's code that starts it.
+            *cursor = Cursor {
+                inside: Inside::Program,
+                share: cursor.share,
+                ..START
+            };
+        }
         cursor.scope = self.call(*cursor, frame.function, frame.inlined);
         for &found in frame.loops.iter().filter(|_| self.shape.loops) {
             cursor.scope = self.tree.child(cursor.scope, Scope::Loop(found));
@@ -246,6 +275,11 @@ impl Walk<'_> {
             )
         })
     }
+}
+
+/// Whatever led here is start-up code, though it lies in the program and may have lost its name.
+fn calls_entry_point(function: &Function) -> bool {
+    function.name == "__libc_start_main" || function.name.contains("::__rust_begin_short_backtrace")
 }
 
 fn is_start_up(function: &Function) -> bool {

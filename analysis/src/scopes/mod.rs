@@ -22,8 +22,8 @@ pub struct Shape {
     /// Inlined code belongs to the function that it was inlined into.
     pub hide_inlined: bool,
     /// Leaves out what runs before `main`, the insides of MPI and OpenMP, and the loops, lines and
-    /// unnamed helpers of the system's libraries. Moves the work of OpenMP's threads under the call
-    /// path that opened their region.
+    /// inlined or unnamed helpers of the system's and the standard libraries. Moves the work of
+    /// OpenMP's threads under the call path that opened their region.
     pub fold_runtimes: bool,
     /// A function that is already on the path continues its first node.
     pub fold_recursion: bool,

@@ -25,7 +25,7 @@ use crate::output::terminal;
 pub use callers::learn_from_callers;
 use described::DescribedModule;
 pub(crate) use elf::ElfFile;
-pub use names::shorten_templates;
+pub use names::{demangle, shorten_templates};
 use numbering::Numbering;
 pub use search::{RUNTIME_COPIES, SearchPaths};
 

@@ -78,6 +78,11 @@ impl Name {
     }
 }
 
+/// The name without parameters, of a symbol that may be of any language.
+pub fn demangle(symbol: &str) -> String {
+    Name::demangle(symbol, true).bare
+}
+
 fn without_clone_marks(symbol: &str) -> &str {
     let is_whole_word = |end: usize| symbol[end..].is_empty() || symbol[end..].starts_with('.');
     let start = CLONE_MARKS

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::options::ViewOptions;
 use super::rows::Row;
 use super::tally::{Amounts, Tally};
-use crate::model::{FunctionId, Job, Role, SourceLine};
+use crate::model::{FunctionId, Job, SourceLine};
 use crate::output::{Answer, Tone};
 use crate::scopes::{Scope, ScopeId, Shape};
 
@@ -90,9 +90,10 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
     });
     answer.rows(table.finish());
     options.mention_cut(answer, left_out, "line");
+    let is_library = job.symbols.libraries();
     if let Some(module) = rows
         .iter()
-        .find(|row| job.symbols[row.function].role == Role::Program)
+        .find(|row| !is_library[row.function.index()])
         .filter(|row| line_of(row).is_none())
         .and_then(|row| job.symbols.module_name(row.function))
     {
@@ -112,34 +113,50 @@ pub fn tally<'a>(job: &'a Job, options: &'a ViewOptions) -> Tally<'a> {
     )
 }
 
-/// What each line of each function holds. Its calls into MPI, OpenMP and the system's libraries
-/// count as its own. Code with no line is under `None`.
+/// The line that a scope is, or was called from, with the function that has the line.
+pub fn line_in_parent(tally: &Tally, id: ScopeId) -> Option<(FunctionId, SourceLine)> {
+    let (Scope::Line(line)
+    | Scope::Function {
+        called_at: Some(line),
+        ..
+    }) = tally.tree[id]
+    else {
+        return None;
+    };
+    Some((tally.tree.owner(tally.tree.parent(id))?, line))
+}
+
+/// For each scope, the line whose self it counts towards. A line's self includes its calls to
+/// libraries.
+pub fn charged_lines(tally: &Tally) -> Vec<Option<(FunctionId, SourceLine)>> {
+    let (tree, library) = (&tally.tree, tally.job.symbols.libraries());
+    let is_library = |id| {
+        !tally.options.internals
+            && tree
+                .function(id)
+                .is_some_and(|function| library[function.index()])
+    };
+    let mut lines = vec![None; tree.ids().len()];
+    for id in tree.ids() {
+        let parent = tree.parent(id);
+        if is_library(id) && is_library(parent) {
+            lines[id.index()] = lines[parent.index()];
+        } else if is_library(id) || tree.function(id).is_none() {
+            lines[id.index()] = line_in_parent(tally, id);
+        }
+    }
+    lines
+}
+
+/// What each line of each function holds. Code with no line is under `None`.
 pub fn by_line(tally: &Tally) -> BTreeMap<(FunctionId, Option<SourceLine>), Amounts> {
     let tree = &tally.tree;
-    let line_in_parent = |id: ScopeId| match tree[id] {
-        Scope::Line(line)
-        | Scope::Function {
-            called_at: Some(line),
-            ..
-        } => Some((tree.owner(tree.parent(id))?, Some(line))),
-        _ => None,
-    };
     let mut lines = BTreeMap::new();
-    for id in tree.ids() {
-        let is_library = |id| {
-            !tally.options.internals
-                && tree
-                    .function(id)
-                    .is_some_and(|function| tally.job.symbols[function].role != Role::Program)
-        };
-        let outermost = tree
-            .path_to_root(id)
-            .take_while(|&id| is_library(id))
-            .last();
-        let line = line_in_parent(outermost.unwrap_or(id))
-            .filter(|_| outermost.is_some() || tree.function(id).is_none());
-        let Some(key) = line.or(tree.function(id).map(|function| (function, None))) else {
-            continue;
+    for (id, charged) in tree.ids().zip(charged_lines(tally)) {
+        let key = match (charged, tree.function(id)) {
+            (Some((function, line)), _) => (function, Some(line)),
+            (None, Some(function)) => (function, None),
+            (None, None) => continue,
         };
         let amounts = lines.entry(key).or_insert_with(|| tally.zero());
         tally.add_own(amounts, id);
@@ -147,8 +164,11 @@ pub fn by_line(tally: &Tally) -> BTreeMap<(FunctionId, Option<SourceLine>), Amou
             amounts.total.clone_from(&amounts.own);
         }
     }
-    for (key, id) in tree.outermost_by(line_in_parent) {
-        tally.add_total(lines.entry(key).or_insert_with(|| tally.zero()), id);
+    for ((function, line), id) in tree.outermost_by(|id| line_in_parent(tally, id)) {
+        let amounts = lines
+            .entry((function, Some(line)))
+            .or_insert_with(|| tally.zero());
+        tally.add_total(amounts, id);
     }
     lines.retain(|_, amounts| !amounts.is_zero());
     lines

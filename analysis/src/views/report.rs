@@ -36,8 +36,9 @@ enum View {
     Threads,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
+    #[default]
     Text,
     Csv,
     Json,
@@ -51,9 +52,9 @@ pub struct Arguments {
     #[arg(short, long, ignore_case = true, default_value = "summary")]
     view: View,
 
-    /// The format to write
-    #[arg(short, long, ignore_case = true, default_value = "text")]
-    format: Format,
+    /// The format to write [default: as -o's name ends, otherwise text]
+    #[arg(short, long, ignore_case = true)]
+    format: Option<Format>,
 
     /// With --view ranks or threads: one row for each of them
     #[arg(long)]
@@ -74,7 +75,11 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let format = match arguments.format {
+    ensure!(
+        !arguments.each || matches!(arguments.view, View::Ranks | View::Threads),
+        "--each lists ranks or threads; add --view ranks or --view threads"
+    );
+    let format = match arguments.output.format(arguments.format) {
         Format::Text => output::Format::Text,
         Format::Csv => output::Format::Csv,
         Format::Json => output::Format::Json,

@@ -74,10 +74,7 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
             Tone::Hint,
             format!("Levels past {TEXT_DEPTH} are not shown; give --depth, or --fold-recursion."),
         );
-    } else if rows
-        .windows(2)
-        .any(|pair| pair[0].scope == pair[1].scope && pair[0].depth < pair[1].depth)
-    {
+    } else if options.is_text && shows_recursion(&rows) {
         answer.say(
             Tone::Hint,
             "--fold-recursion shows a recursive function once.",
@@ -86,6 +83,17 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
     if tally.tree.has_estimates() {
         answer.say(Tone::Hint, "Where several paths opened one OpenMP region, its workers' time is divided as the opening thread's was.");
     }
+}
+
+/// Whether a row lies below one of the same function. The rows are listed depth first.
+fn shows_recursion(rows: &[Row]) -> bool {
+    let mut path = Vec::new();
+    rows.iter().any(|row| {
+        path.truncate(row.depth);
+        let repeats = matches!(row.scope, Scope::Function { .. }) && path.contains(&row.function);
+        path.push(row.function);
+        repeats
+    })
 }
 
 /// The value of a loop's own code, with that of the loops inside it.

@@ -6,6 +6,7 @@ use crate::support::*;
 
 tests![
     csv_and_json_agree_in_every_view,
+    a_file_name_chooses_the_format,
     names_stay_text,
     text_fits_the_width,
     colour_is_for_terminals,
@@ -68,6 +69,21 @@ fn csv_and_json_agree_in_every_view() {
                 );
             }
         }
+    }
+}
+
+fn a_file_name_chooses_the_format() {
+    let scratch = two_ranks();
+    for (command, file, start) in [
+        ("report", "a.html", "<!DOCTYPE"),
+        ("report", "a.CSV", "name,"),
+        ("diff run", "a.json", "{"),
+        ("diff run -f text", "a.json", "A: "),
+        ("diff run", "a.txt", "A: "),
+    ] {
+        read(&scratch, &format!("{command} -o {file} run")).success();
+        let text = std::fs::read_to_string(scratch.join(file)).unwrap();
+        assert!(text.starts_with(start), "{command} -o {file}: {text}");
     }
 }
 

@@ -8,6 +8,8 @@ use crate::support::*;
 tests![
     gcc_code_shows_its_loops_and_lines,
     clang_code_shows_its_loops_and_lines,
+    cpp_library_code_is_charged_to_its_caller,
+    rust_library_code_is_charged_to_its_caller,
     libgomp_regions_are_under_their_openers,
     libomp_regions_are_under_their_openers,
     open_mpi_calls_have_their_lines,
@@ -88,6 +90,14 @@ fn check_grid(compiler: &str) {
         74.0,
         8.0,
     );
+    assert_has(
+        &hpprof(&scratch, "annotate run descend").stderr,
+        &["hpprof annotate descend run"],
+    );
+    assert_has(
+        &hpprof(&scratch, "annotate _Z7descendi run").stdout,
+        &["recursive call"],
+    );
     let source = Rows::of(hpprof(&scratch, "annotate descend -f json run"));
     assert_near(
         &source.with("line", line("recursive call"))["total_percent"],
@@ -104,6 +114,44 @@ fn check_grid(compiler: &str) {
         .filter(|row| row["loop_depth"] == 2)
         .map(|row| number(&row["self_percent"]));
     assert_near(&json!(innermost.sum::<f64>()), 74.0, 8.0);
+}
+
+fn cpp_library_code_is_charged_to_its_caller() {
+    check_sorting("reports/sorting.cpp");
+}
+
+fn rust_library_code_is_charged_to_its_caller() {
+    check_sorting("reports/sorting.rs");
+}
+
+fn check_sorting(source: &str) {
+    let scratch = measure(Fixture::new(source).build());
+    let hottest_line = |options| {
+        let command = format!("report -v lines -f json {options} run");
+        Rows::of(hpprof(&scratch, &command)).0.swap_remove(0)
+    };
+    let sort = hottest_line("");
+    assert_eq!(sort["line"], line_of(source, "the sort"));
+    assert_near(&sort["self_percent"], 100.0, 20.0);
+    assert_ne!(hottest_line("--internals")["file"], sort["file"]);
+
+    let threads = Rows::of(hpprof(&scratch, "report -v threads -f json run"));
+    let worst = threads.with("kind", "function");
+    assert!(
+        worst["name"].as_str().unwrap().ends_with("order"),
+        "{worst}"
+    );
+
+    let tree = Rows::of(hpprof(&scratch, "report -v top-down -f json run"));
+    assert!(tree.names()[0].ends_with("work"), "{:?}", tree.names());
+    let functions = Rows::of(hpprof(&scratch, "report -v flat -f json run"));
+    let function = functions.0[0]["name"].as_str().unwrap();
+    assert_eq!(functions.0[0]["inlined"], false, "{function}");
+    let annotated = scratch
+        .hpprof()
+        .args(["annotate", "-f", "json", function, "run"])
+        .run();
+    assert!(Rows::of(annotated).0[0]["line"].is_number());
 }
 
 fn libgomp_regions_are_under_their_openers() {

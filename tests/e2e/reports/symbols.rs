@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Rows, assert_has, hpprof, line_of, measure_in};
+use super::{Rows, assert_has, hpprof, line_of, measure_in, number};
 use crate::support::*;
 
 tests![
@@ -11,6 +11,7 @@ tests![
     from_compressed_sections,
     from_split_dwarf_and_its_package,
     a_stripped_function_is_known_by_its_start,
+    a_stripped_main_matches_across_builds,
     a_rebuilt_binary_is_noticed,
     a_moved_build_is_found,
 ];
@@ -107,6 +108,18 @@ fn a_stripped_function_is_known_by_its_start() {
     );
 }
 
+fn a_stripped_main_matches_across_builds() {
+    let (named, stripped) = (measure_build("", ""), measure_build("", "strip app"));
+    let mut diff = named.hpprof();
+    diff.args(["diff", "-v", "top-down", "-f", "json", "run"]);
+    let paths = Rows::of(diff.arg(stripped.join("run")).run());
+    let main = paths.path_to(|row| row["name"].as_str().unwrap().ends_with("(main)"))[0];
+    assert!(
+        number(&main["a"]) > 0.0 && number(&main["b"]) > 0.0,
+        "{main}"
+    );
+}
+
 fn a_rebuilt_binary_is_noticed() {
     for flags in ["-Wl,--build-id", "-Wl,--build-id=none"] {
         let scratch = measure_build(flags, "");
@@ -117,6 +130,8 @@ fn a_rebuilt_binary_is_noticed() {
             ),
         );
         assert!(hottest(&scratch).starts_with("app+0x"));
+        let tree = Rows::of(hpprof(&scratch, "report -v top-down -f json run"));
+        assert!(tree.names()[0].ends_with("(main)"), "{:?}", tree.names());
         assert_has(
             &hpprof(&scratch, "report run").stdout,
             &["app changed since the run"],

@@ -3,7 +3,9 @@
 mod instructions;
 mod source;
 
-use anyhow::{Context, Result};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use super::options::{Sort, ViewOptions};
@@ -35,9 +37,9 @@ pub struct Arguments {
     #[arg(long)]
     full_names: bool,
 
-    /// The format to write
-    #[arg(short, long, ignore_case = true, default_value = "text")]
-    format: Format,
+    /// The format to write [default: as -o's name ends, otherwise text]
+    #[arg(short, long, ignore_case = true)]
+    format: Option<Format>,
 
     #[command(flatten)]
     output: Destination,
@@ -47,18 +49,34 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let job = &arguments.input.open_for(arguments.format)?;
-    let options = &ViewOptions {
+    let typed = arguments.function.to_string();
+    let path = arguments.input.path()?;
+    ensure!(
+        path.exists() || !Path::new(&typed).is_dir(),
+        "the function comes first: hpprof annotate {} {typed}",
+        path.display()
+    );
+    let format = arguments.output.format(arguments.format);
+    let job = &arguments.input.open_for(format)?;
+    let [tidy, whole] = &[false, true].map(|internals| ViewOptions {
         full_names: arguments.full_names,
         sort: Sort::Total,
+        internals,
         ..ViewOptions::default()
-    };
-    let tally = Tally::new(job, options, &options.shape());
-    let matching = candidates(&tally, &arguments.function);
+    });
+    let mut tally = Tally::new(job, tidy, &tidy.shape());
+    let mut matching = candidates(&tally, &arguments.function);
+    // Tidy stacks lack the lines of a standard library, and many functions of the runtimes.
+    if matching
+        .first()
+        .is_none_or(|row| job.symbols.standard_library()[row.function.index()])
+    {
+        tally = Tally::new(job, whole, &whole.shape());
+        matching = candidates(&tally, &arguments.function);
+    }
     let (chosen, others) = matching.split_first().with_context(|| {
         format!(
-            "{} matches no sampled function; hpprof report --view flat --limit 0 lists them",
-            arguments.function
+            "{typed} matches no sampled function; hpprof report --view flat --limit 0 lists them"
         )
     })?;
     let functions = with_regions(job, chosen.function);
@@ -91,8 +109,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .for_each(|doubt| answer.say(Tone::Warning, &doubt.text));
     answer.fact("doubts", doubts);
 
-    let skips = arguments.format == Format::Text && !arguments.all;
-    if arguments.instructions || !source::write(job, options, &functions, skips, &mut answer) {
+    let skips = format == Format::Text && !arguments.all;
+    if arguments.instructions || !source::write(job, tally.options, &functions, skips, &mut answer)
+    {
         if !arguments.instructions {
             answer.say(
                 Tone::Hint,
@@ -113,7 +132,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             format!("{} also matches {}.", arguments.function, others.join(", ")),
         );
     }
-    answer.write(arguments.format, &arguments.output)
+    answer.write(format, &arguments.output)
 }
 
 /// The best match first: the very name, then a name that ends so, and among equals the hottest.

@@ -14,7 +14,6 @@ use super::options::ViewOptions;
 use crate::model::{Activity, FunctionId, Job};
 use crate::output::numbers::{counted, percent};
 use crate::output::{Answer, Cell, Columns, Table, Tone};
-use crate::scopes::ScopeTree;
 use spread::Spread;
 pub use survey::{Member, Survey};
 
@@ -100,7 +99,7 @@ pub fn notable_lag(job: &Job, options: &ViewOptions) -> Result<Option<String>> {
 
 impl<'a> Balance<'a> {
     pub fn of(job: &'a Job, options: &'a ViewOptions, compared: Compared) -> Result<Self> {
-        let survey = Survey::of(job, &ScopeTree::new(job, &options.shape()), compared, &[])?;
+        let survey = Survey::of(job, options, compared, &[])?;
         let noun = match compared {
             Compared::Threads => "thread",
             Compared::Ranks
@@ -206,7 +205,7 @@ impl<'a> Balance<'a> {
         ));
         for (rows, heading) in [
             (regions, "Work in OpenMP region"),
-            (functions, "Work in function (self)"),
+            (functions, "Work in function"),
             (waits, "Waiting in"),
         ] {
             if !rows.is_empty() && survey.members.len() > 1 {

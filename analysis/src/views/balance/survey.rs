@@ -10,6 +10,7 @@ use super::Compared;
 use super::spread::Spread;
 use crate::model::{Activity, Detail, FunctionId, Job, Process, Role, Thread, ThreadProfile};
 use crate::scopes::ScopeTree;
+use crate::views::options::ViewOptions;
 
 /// A rank with its helpers, a process outside MPI, or a thread.
 pub struct Member<'j> {
@@ -38,7 +39,8 @@ impl Member<'_> {
 #[derive(Default)]
 pub struct Survey<'j> {
     pub members: Vec<Member<'j>>,
-    /// Each function's own value, apart for work (true) and for waiting.
+    /// Each function's own value, apart for work (true) and for waiting. Work includes its calls
+    /// to libraries.
     pub functions: BTreeMap<(FunctionId, bool), Spread>,
     /// For threads of an OpenMP program, their work in each region, and under `None` outside all.
     pub regions: BTreeMap<Option<FunctionId>, Spread>,
@@ -49,14 +51,13 @@ pub struct Survey<'j> {
 impl<'j> Survey<'j> {
     pub fn of(
         job: &'j Job,
-        tree: &ScopeTree,
+        options: &ViewOptions,
         compared: Compared,
         watched: &[FunctionId],
     ) -> Result<Self> {
         let activities = Activity::of_nodes(job);
-        let owners = (0..job.tree.nodes.len())
-            .map(|node| tree.owner(tree.scope_of(crate::model::NodeId::new(node))))
-            .collect_vec();
+        let tree = ScopeTree::new(job, &options.shape());
+        let authors = authors(job, &tree, options);
         let regions = (compared == Compared::Threads)
             .then(|| outermost_regions(job))
             .flatten();
@@ -82,7 +83,9 @@ impl<'j> Survey<'j> {
                 if let Some(regions) = regions.as_ref().filter(|_| activity.is_work()) {
                     *in_regions.entry(regions[cost.node.index()]).or_default() += cost.value;
                 }
-                if let Some(function) = owners[cost.node.index()] {
+                let scope = tree.scope_of(cost.node);
+                let author = authors[scope.index()].filter(|_| activity.is_work());
+                if let Some(function) = author.or(tree.function(scope)) {
                     *functions.entry((function, activity.is_work())).or_default() += cost.value;
                 }
             }
@@ -187,6 +190,23 @@ impl<'j> Survey<'j> {
             .for_each(|(index, member)| spread.add(index, value(member)));
         spread
     }
+}
+
+/// For each scope, the nearest function on its path that is the program's or that a filter names.
+/// An imbalance in `sin` or `memcpy` is mended there.
+fn authors(job: &Job, tree: &ScopeTree, options: &ViewOptions) -> Vec<Option<FunctionId>> {
+    let (is_library, wanted) = (job.symbols.libraries(), options.wanted(job));
+    let stands_alone = |function: &FunctionId| {
+        options.internals
+            || !is_library[function.index()]
+            || options.is_filtered() && wanted[function.index()]
+    };
+    let mut authors = vec![None; tree.ids().len()];
+    for id in tree.ids() {
+        let own = tree.function(id).filter(stands_alone);
+        authors[id.index()] = own.or(authors[tree.parent(id).index()]);
+    }
+    authors
 }
 
 fn add_member<K: Ord>(spreads: &mut BTreeMap<K, Spread>, member: usize, values: FxHashMap<K, u64>) {

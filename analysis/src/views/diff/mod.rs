@@ -45,9 +45,9 @@ pub struct Arguments {
     #[arg(short, long, ignore_case = true, default_value = "summary")]
     view: View,
 
-    /// The format to write
-    #[arg(short, long, ignore_case = true, default_value = "text")]
-    format: Format,
+    /// The format to write [default: as -o's name ends, otherwise text]
+    #[arg(short, long, ignore_case = true)]
+    format: Option<Format>,
 
     /// What to expect of more ranks [default: judged by the work done, if their numbers differ]
     #[arg(long, value_name = "KIND", ignore_case = true)]
@@ -64,7 +64,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let open = |path| arguments.reading.open_for(path, arguments.format);
+    let format = arguments.output.format(arguments.format);
+    let open = |path| arguments.reading.open_for(path, format);
     let (before, after) = rayon::join(|| open(&arguments.before), || open(&arguments.after));
     let (before, mut after) = (before?, after?);
     if after.measure.name != before.measure.name {
@@ -82,7 +83,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     let jobs = [&before, &after];
     let options = &ViewOptions {
-        is_text: arguments.format == Format::Text,
+        is_text: format == Format::Text,
         ..arguments.options.clone()
     };
     options.check(&jobs)?;
@@ -115,7 +116,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         Tone::Hint,
         "~ marks a difference that is within sampling noise.",
     );
-    answer.write(arguments.format, &arguments.output)
+    answer.write(format, &arguments.output)
 }
 
 struct Comparison<'a> {

@@ -38,13 +38,20 @@ impl Pair {
     }
 }
 
+/// A stripped `main` moves with every build, and would take all call paths with it.
+fn matching_name(job: &Job, function: FunctionId) -> &str {
+    let function = &job.symbols[function];
+    let main = function.hint.as_deref().filter(|&hint| hint == "main");
+    main.unwrap_or(&function.name)
+}
+
 pub fn functions(jobs: [&Job; 2], options: &ViewOptions) -> Vec<Pair> {
     let mut pairs: BTreeMap<&str, Pair> = BTreeMap::new();
     for (side, job) in jobs.into_iter().enumerate() {
         let tally = Tally::new(job, options, &options.shape());
         for row in flat::functions(&tally) {
             pairs
-                .entry(&job.symbols[row.function].name)
+                .entry(matching_name(job, row.function))
                 .or_default()
                 .add(&tally, row.function, side, row.amounts.by(options.sort)[0]);
         }
@@ -76,7 +83,7 @@ impl<'j> Paths<'j> {
                 };
                 let entry = paths.entry((
                     joined[tally.tree.parent(id).index()],
-                    job.symbols[function].name.as_str(),
+                    matching_name(job, function),
                 ));
                 joined[id.index()] = Some(entry.index());
                 entry.or_default().add(&tally, function, side, value);
