@@ -34,6 +34,7 @@ const TASK_CLOCK: Counter = Counter {
 const LONGEST_TICK_NS: u64 = 10_000_000;
 /// A new thread is sampled at its first tick after this, so that short threads are seen at all.
 const FIRST_SAMPLE_NS: u64 = 100_000;
+const PERF_RETRY_NS: u64 = 100_000_000;
 
 static IS_PERF_DENIED: AtomicBool = AtomicBool::new(false);
 /// The CPU time of threads that ended with no sample. The next thread that is as brief but is
@@ -47,6 +48,8 @@ pub(crate) struct CpuTime {
     /// The ring's records count from the last signal on.
     is_on_perf: bool,
     has_tried_perf: bool,
+    /// After a refusal that may pass, perf is tried again once this much time is accounted.
+    retry_perf_ns: u64,
     is_new_thread: bool,
     /// The exact clock when following began.
     start_ns: u64,
@@ -108,7 +111,8 @@ impl CpuTime {
     /// Whether the thread has run long enough for perf to be worth its cost.
     #[inline]
     pub fn wants_perf(&self, plan: &TimePlan) -> bool {
-        !self.has_tried_perf && self.accounted_ns >= plan.period_ns.max(LONGEST_TICK_NS / 5)
+        let worth_ns = plan.period_ns.max(LONGEST_TICK_NS / 5);
+        !self.has_tried_perf && self.accounted_ns >= worth_ns.max(self.retry_perf_ns)
     }
 
     #[cold]
@@ -124,6 +128,8 @@ impl CpuTime {
             }
             Err(refusal) if self.timer.is_some() => {
                 IS_PERF_DENIED.store(refusal.is_lasting(), Relaxed);
+                self.has_tried_perf = refusal.is_lasting();
+                self.retry_perf_ns = self.accounted_ns + PERF_RETRY_NS;
                 let text = format_args!(
                     "perf_event is not available ({refusal}), so the POSIX timer samples CPU time, \
                      at most once a kernel tick"
