@@ -12,11 +12,12 @@ mod launch;
 mod launchers;
 mod libraries;
 mod process_name;
+mod program;
 mod rank_list;
 mod selection;
 mod settings;
 
-pub use daemon::is_launcher_daemon;
+pub use daemon::{is_launcher_command, is_launcher_daemon};
 pub use event::{Counter, Event, EventKind, Events, MAX_EVENTS, PmuEvent, Rate};
 pub use hash::StableHash;
 pub use launch::Launch;
@@ -25,6 +26,7 @@ pub use libraries::{
     PRELOAD_SEPARATORS, RUNTIME_LIBRARY, WAITS_LIBRARY, is_runtime_library, preload_entries,
 };
 pub use process_name::ProcessName;
+pub use program::{MOST_INTERPRETERS, Obstacle, START_BYTES, base_name, is_loader, shebang};
 pub use rank_list::{RankList, RankListError};
 pub use selection::{Fraction, Selection};
 pub use settings::{

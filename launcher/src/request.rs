@@ -1,6 +1,8 @@
 //! A command line that has passed every check which needs no file to be written.
 
-use hprun_job::{Selection, Storage};
+use std::os::unix::ffi::OsStrExt;
+
+use hprun_job::{Selection, Storage, is_launcher_command};
 use hprun_profile::Rank;
 
 use crate::events::{self, Resolved};
@@ -139,8 +141,7 @@ impl<'a> Request<'a> {
     /// What the job is told once.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = self.events.warnings.clone();
-        // torchrun starts the workers of one node, so `hprun torchrun` is the right order.
-        if self.program.is_launcher() && self.program.name() != "torchrun" {
+        if is_launcher_command(self.program.name().as_bytes()) {
             let launcher = quoted(self.program.name());
             warnings.push(format!(
                 "in this order, ranks on other nodes may go unmeasured; put hprun after the \

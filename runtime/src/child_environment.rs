@@ -24,7 +24,7 @@ pub fn prepare(given: Strings, program: Program) -> Strings {
     }
     let preload = preload_entries(given.value(PRELOAD).unwrap_or_default());
     let has_runtime = preload.clone().any(is_runtime_library);
-    let can_load = program.can_load_runtime(job);
+    let can_load = program.takes_preload(job);
     let is_missing = move |entry: &&[u8]| given.value(name_of(entry)).is_none();
     let missing = job.variables().filter(is_missing).filter(move |_| can_load);
     if has_runtime == can_load && missing.clone().next().is_none() {
@@ -32,39 +32,39 @@ pub fn prepare(given: Strings, program: Program) -> Strings {
     }
     let of_user = preload.filter(|entry| !is_runtime_library(entry));
     let ours = job.libraries().filter(move |_| can_load);
-    let kept = given.iter().filter(|entry| name_of(entry) != PRELOAD);
-    build(kept.chain(missing), of_user.chain(ours)).unwrap_or(given)
+    with_list(given.iter().chain(missing), PRELOAD, of_user.chain(ours)).unwrap_or(given)
 }
 
 fn name_of(entry: &[u8]) -> &[u8] {
     entry.split(|byte| *byte == b'=').next().unwrap_or(entry)
 }
 
-/// Each of `entries` is followed in memory by a NUL.
-fn build<'a>(
+/// `entries`, each followed in memory by a NUL, with the variable `name` set to `items` between
+/// colons. With no items it is left out.
+pub fn with_list<'a>(
     entries: impl Iterator<Item = &'a [u8]> + Clone,
-    libraries: impl Iterator<Item = &'a [u8]> + Clone,
+    name: &[u8],
+    items: impl Iterator<Item = &'a [u8]> + Clone,
 ) -> Option<Strings> {
-    let separators = [&b"LD_PRELOAD="[..]]
-        .into_iter()
-        .chain(core::iter::repeat(&b":"[..]));
-    let text = separators
-        .zip(libraries)
-        .flat_map(|(separator, library)| separator.iter().chain(library));
+    let entries = entries.filter(|entry| name_of(entry) != name);
+    let starts = core::iter::once((name, b"=")).chain(core::iter::repeat((&b""[..], b":")));
+    let text = starts
+        .zip(items)
+        .flat_map(|((name, separator), item)| name.iter().chain(separator).chain(item));
     let (pointer_count, text_bytes) = (entries.clone().count() + 2, text.clone().count());
     let array_bytes = pointer_count * size_of::<*const c_char>();
     let scratch = map_scratch(array_bytes + text_bytes + 1)?;
     // SAFETY: the mapping is new and has room for both, and its zeros end the array and the text.
     unsafe {
         let array = core::slice::from_raw_parts_mut(scratch.cast::<*const u8>(), pointer_count - 1);
-        let preload = core::slice::from_raw_parts_mut(scratch.add(array_bytes), text_bytes);
-        preload
+        let variable = core::slice::from_raw_parts_mut(scratch.add(array_bytes), text_bytes);
+        variable
             .iter_mut()
             .zip(text)
             .for_each(|(place, byte)| *place = *byte);
         let pointers = entries
             .map(<[u8]>::as_ptr)
-            .chain((text_bytes > 0).then_some(preload.as_ptr()));
+            .chain((text_bytes > 0).then_some(variable.as_ptr()));
         array
             .iter_mut()
             .zip(pointers)

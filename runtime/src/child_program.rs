@@ -2,18 +2,18 @@
 //! would print an error, and musl's would refuse to start it.
 
 use core::ffi::CStr;
+use core::mem::offset_of;
+use core::ops::Range;
 
+use hprun_job::{MOST_INTERPRETERS, Obstacle, START_BYTES, is_loader, shebang};
 use hprun_sampler::Text;
+use libc::{Elf64_Ehdr, Elf64_Phdr};
 use rustix::fd::BorrowedFd;
 use rustix::fs::{Access, CWD, Mode, OFlags};
 
 use crate::environment::Strings;
 use crate::job::Job;
-
-/// The kernel's limit on `#!` lines that follow one another.
-const MOST_INTERPRETERS: usize = 4;
-/// This much nearly always holds the name of the loader.
-const START_BYTES: usize = 1024;
+use crate::unmeasured;
 
 /// Shorter than the longest path, for a small stack. A file that is not found passes.
 type ShortPath = Text<1024>;
@@ -32,19 +32,26 @@ pub enum Program<'a> {
 }
 
 impl Program<'_> {
-    pub fn can_load_runtime(self, job: &Job) -> bool {
+    /// If it cannot be measured, the user is told.
+    pub fn takes_preload(self, job: &Job) -> bool {
         // A new root, mount namespace or user can hide it.
         let is_visible = |library| {
             let path = ShortPath::of(library, format_args!(""));
             library.len() > path.as_bytes().len()
                 || rustix::fs::access(path.as_c_str(), Access::READ_OK).is_ok()
         };
-        let is_foreign = match self {
-            Self::At(folder, path) => is_foreign(folder, path),
-            Self::Named(name) if name.to_bytes().contains(&b'/') => is_foreign(CWD, name),
-            Self::Named(name) => search(name).is_some_and(|path| is_foreign(CWD, path.as_c_str())),
+        let (name, obstacle) = match self {
+            Self::At(folder, path) => (path, obstacle(folder, path)),
+            Self::Named(name) if name.to_bytes().contains(&b'/') => (name, obstacle(CWD, name)),
+            Self::Named(name) => (
+                name,
+                search(name).and_then(|path| obstacle(CWD, path.as_c_str())),
+            ),
         };
-        !is_foreign && job.libraries().all(is_visible)
+        if let Some(obstacle) = obstacle {
+            unmeasured::tell_of_program(name.to_bytes(), obstacle);
+        }
+        !obstacle.is_some_and(Obstacle::forbids_preload) && job.libraries().all(is_visible)
     }
 }
 
@@ -65,27 +72,40 @@ fn search(name: &CStr) -> Option<ShortPath> {
 }
 
 #[inline(never)]
-fn is_foreign(folder: BorrowedFd, path: &CStr) -> bool {
+fn obstacle(folder: BorrowedFd, path: &CStr) -> Option<Obstacle> {
+    const CLASS: usize = 4;
+    const MACHINE: Range<usize> = 18..20;
     let mut buffer = [0; START_BYTES];
     let mut start = read_start(folder, path, &mut buffer);
     for _ in 0..MOST_INTERPRETERS {
-        let Some(line) = start.strip_prefix(b"#!") else {
+        let Some(interpreter) = shebang(start) else {
             break;
         };
-        let mut words = line
-            .split(u8::is_ascii_whitespace)
-            .filter(|word| !word.is_empty());
-        let interpreter = Text::<256>::of(words.next().unwrap_or_default(), format_args!(""));
+        let interpreter = Text::<256>::of(interpreter, format_args!(""));
         start = read_start(CWD, interpreter.as_c_str(), &mut buffer);
     }
-    let class_and_machine = |header: &[u8; 20]| (header[4], header[18], header[19]);
     let header = start
-        .first_chunk()
-        .filter(|header| header.starts_with(b"\x7fELF"));
-    header.is_some_and(|header| {
-        class_and_machine(header) != class_and_machine(&__ehdr_start)
-            || start.windows(9).any(|name| name == b"/ld-musl-")
-    })
+        .first_chunk::<20>()
+        .filter(|header| header.starts_with(b"\x7fELF"))?;
+    if header[CLASS] != __ehdr_start[CLASS] {
+        Some(Obstacle::Narrow)
+    } else if header[MACHINE] != __ehdr_start[MACHINE] {
+        Some(Obstacle::OtherCpu)
+    } else if start.windows(9).any(|name| name == b"/ld-musl-") {
+        Some(Obstacle::Musl)
+    } else {
+        (!names_a_loader(start)? && !is_loader(path.to_bytes())).then_some(Obstacle::Static)
+    }
+}
+
+/// `None` if the program headers reach past `start`.
+fn names_a_loader(start: &[u8]) -> Option<bool> {
+    let field = |offset: usize| start.get(offset..);
+    let offset = usize::from_ne_bytes(*field(offset_of!(Elf64_Ehdr, e_phoff))?.first_chunk()?);
+    let count = u16::from_ne_bytes(*field(offset_of!(Elf64_Ehdr, e_phnum))?.first_chunk()?);
+    let table = field(offset)?.get(..usize::from(count) * size_of::<Elf64_Phdr>())?;
+    let mut headers = table.chunks(size_of::<Elf64_Phdr>());
+    Some(headers.any(|header| header.starts_with(&libc::PT_INTERP.to_ne_bytes())))
 }
 
 fn read_start<'b>(folder: BorrowedFd, path: &CStr, buffer: &'b mut [u8]) -> &'b [u8] {

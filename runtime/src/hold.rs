@@ -3,6 +3,7 @@
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::Relaxed;
 
+use hprun_job::base_name;
 use hprun_profile::Rank;
 use hprun_sampler::{Path, Text, say, sys};
 use rustix::fs::{AtFlags, Mode, OFlags};
@@ -11,6 +12,11 @@ use rustix::process::PTracer;
 use rustix::time::Timespec;
 
 use crate::job::Job;
+use crate::loaded;
+
+const WRAPPERS: &str = "bash bsd-csh csh dash ksh ksh93 sh tcsh zsh \
+    env hwloc-bind nice nohup numactl prlimit setarch stdbuf taskset time timeout";
+const SYSTEM_FOLDERS: [&str; 4] = ["/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/"];
 
 const POLL_INTERVAL: Timespec = Timespec {
     tv_sec: 0,
@@ -28,20 +34,46 @@ const RELEASE: &str = "with language c -- set {int}&hprun_hold = 0";
 #[unsafe(export_name = "hprun_hold")]
 static HOLD: AtomicI32 = AtomicI32::new(1);
 
-/// Only a rank's first process is held, and not the programs that it goes on to run.
+/// Only the first process of a rank that is not a wrapper is held, and not those that it runs.
 pub fn is_asked_for(job: &Job, rank: Option<Rank>) -> bool {
-    let (world, number) = rank.map_or((0, 0), |rank| (rank.world, rank.rank));
-    let is_first = || {
-        // Not hidden, so that `rm DIR/*` makes way for the next run.
-        let claim = job.file(format_args!("held-{world}-{number}"));
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let made = rustix::fs::open(claim.as_c_str(), flags, Mode::from_raw_mode(0o666));
-        made.err() != Some(Errno::EXIST)
-    };
+    is_listed(job, rank) && !is_wrapper(job) && is_first(job, rank)
+}
+
+/// For the end of the process that `hprun` started.
+pub fn tell_if_none_was_held(job: &Job, rank: Option<Rank>) {
+    if is_listed(job, rank) && job.is_started_by_user() && is_first(job, rank) {
+        say(b"--debug found only shells and system tools to hold; put hprun just before the program");
+    }
+}
+
+fn is_listed(job: &Job, rank: Option<Rank>) -> bool {
+    let number = rank.map_or(0, |rank| rank.rank);
     job.settings
         .hold
         .is_some_and(|ranks| ranks.contains(number))
-        && is_first()
+}
+
+/// Whether this only prepares for the rank's program: a shell or the like, or a tool that one runs.
+fn is_wrapper(job: &Job) -> bool {
+    let is_tool = || {
+        let is_in = |folder: &&str| job.executable.starts_with(folder.as_bytes());
+        !job.is_started_by_user()
+            && SYSTEM_FOLDERS.iter().any(is_in)
+            && !loaded::has_library(&["libmpi"])
+    };
+    WRAPPERS
+        .split(' ')
+        .any(|name| name.as_bytes() == base_name(job.executable))
+        || is_tool()
+}
+
+fn is_first(job: &Job, rank: Option<Rank>) -> bool {
+    let (world, number) = rank.map_or((0, 0), |rank| (rank.world, rank.rank));
+    // Not hidden, so that `rm DIR/*` makes way for the next run.
+    let claim = job.file(format_args!("held-{world}-{number}"));
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let made = rustix::fs::open(claim.as_c_str(), flags, Mode::from_raw_mode(0o666));
+    made.err() != Some(Errno::EXIST)
 }
 
 #[inline(never)]

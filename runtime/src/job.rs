@@ -102,6 +102,10 @@ impl Job {
         launched.map(|it| it.file_name)
     }
 
+    pub fn is_started_by_user(&self) -> bool {
+        self.launched_file_name().is_some()
+    }
+
     /// A path in the folder.
     pub fn file(&self, name: fmt::Arguments) -> Path {
         Path::of(self.settings.folder, format_args!("/{name}"))

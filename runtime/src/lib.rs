@@ -19,24 +19,21 @@ mod log;
 #[macro_use]
 mod next;
 
+mod address_sanitizer;
 mod child_environment;
 mod child_program;
 mod environment;
 mod hold;
 mod job;
+mod loaded;
 mod process;
 mod profile_file;
+mod unmeasured;
 mod wrappers;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = process::load;
-
-/// AddressSanitizer refuses to start behind a preloaded library unless it is told that all is well.
-#[unsafe(no_mangle)]
-extern "C" fn __asan_default_options() -> *const libc::c_char {
-    c"verify_asan_link_order=0".as_ptr()
-}
 
 #[cfg(panic = "abort")]
 #[panic_handler]

@@ -17,7 +17,7 @@ use rustix::process::{Resource, getrlimit};
 use crate::environment::Strings;
 use crate::job::Job;
 use crate::wrappers::threads;
-use crate::{hold, next, profile_file};
+use crate::{address_sanitizer, hold, next, profile_file, unmeasured};
 
 unsafe extern "C" {
     fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -45,6 +45,7 @@ pub extern "C" fn load() {
         return;
     };
     log!(job, "the runtime is loaded");
+    address_sanitizer::restart_if_it_would_refuse(job, environment);
     if !job.is_daemon {
         // Being first to register, we run first after a fork and last at exit.
         // SAFETY: both handlers have the right signature, and this library is never unloaded.
@@ -61,6 +62,10 @@ pub extern "C" fn load() {
     } else {
         log!(job, "this process is not one to measure");
         profile_file::delete_from_before_exec(job);
+        if job.is_daemon && rank.is_none() {
+            // SAFETY: a daemon is never measured.
+            unsafe { unmeasured::tell_of_launcher(job) };
+        }
     }
 }
 
@@ -83,7 +88,7 @@ fn measure(job: &'static Job, rank: Option<Rank>, stack: StackBounds) {
     let thread = Thread::reserve();
     let open = || {
         // SAFETY: no thread is being measured.
-        unsafe { Audience::new(job.settings.folder, is_started_by_user(job)).set() };
+        unsafe { Audience::new(job.settings.folder, job.is_started_by_user()).set() };
         begin_measurement(job, rank).inspect_err(|error| {
             let text = format_args!(
                 "a process is not measured, as its profile cannot be written: {error}"
@@ -114,10 +119,6 @@ fn measure(job: &'static Job, rank: Option<Rank>, stack: StackBounds) {
             thread.inspect(|thread| thread.release());
         }
     }
-}
-
-fn is_started_by_user(job: &Job) -> bool {
-    job.launched_file_name().is_some()
 }
 
 #[inline(never)]
@@ -177,6 +178,7 @@ pub unsafe extern "C" fn follow_fork() {
         Unloading::reset_after_fork();
         disposition::reset_after_fork();
         delivery::reset_after_fork();
+        unmeasured::reset_after_fork();
         // SAFETY: this is the child's only thread, and the first call drops all that refers to
         // the parent's file.
         unsafe {
@@ -247,6 +249,7 @@ pub fn exit(status: c_int) {
         FILE.header()
             .inspect(|header| header.set_exited(status, measurement.now_ns()));
         log!(job, "exiting with status {status}");
+        hold::tell_if_none_was_held(job, rank);
     });
 }
 
@@ -266,10 +269,15 @@ pub fn fail_exec() {
 fn complete_profile(record_end: impl Fn()) {
     let blocked = SignalsBlocked::begin();
     Thread::settle_all(&blocked);
-    let complete = || {
+    with_room(&blocked, || {
+        unmeasured::tell_at_end();
         record_end();
         FILE.trim().unwrap_or_else(cannot_write);
-    };
+    });
+}
+
+/// Runs `action` on the work stack if there is one, since the thread's own may be nearly full.
+pub fn with_room(blocked: &SignalsBlocked, action: impl Fn()) {
     let thread = Local::get().thread();
-    (thread.and_then(|thread| thread.on_work_stack(&blocked, complete))).unwrap_or_else(complete);
+    (thread.and_then(|thread| thread.on_work_stack(blocked, &action))).unwrap_or_else(action);
 }

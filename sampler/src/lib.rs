@@ -29,5 +29,5 @@ pub use measurement::{FILE, Measurement, NewMeasurement};
 pub use pause::{is_paused, set_paused};
 pub use stack::{StackBounds, Unloading};
 pub use text::{Path, Text};
-pub use thread::{Start, Thread};
+pub use thread::{Start, Thread, unfollowed_percent};
 pub use warning::{Audience, Problem, cannot_write, say, warn};

@@ -236,12 +236,20 @@ impl CpuClock {
 
     /// Zero for a thread that has ended.
     pub fn read(self, tid: u32) -> u64 {
-        let mut time = Timespec::default();
-        let arguments = [self.id(tid), address(&raw mut time)];
-        // SAFETY: the pointer is to a live `timespec`.
-        let _ = unsafe { call(libc::SYS_clock_gettime, arguments) };
-        nanoseconds(time)
+        read_cpu_clock(self.id(tid))
     }
+}
+
+pub(crate) fn process_cpu_ns() -> u64 {
+    read_cpu_clock(libc::CLOCK_PROCESS_CPUTIME_ID as usize)
+}
+
+#[inline]
+fn read_cpu_clock(id: usize) -> u64 {
+    let mut time = Timespec::default();
+    // SAFETY: the pointer is to a live `timespec`.
+    let _ = unsafe { call(libc::SYS_clock_gettime, [id, address(&raw mut time)]) };
+    nanoseconds(time)
 }
 
 /// How often the calling thread has blocked.

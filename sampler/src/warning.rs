@@ -24,6 +24,9 @@ pub enum Problem {
     NoMapping,
     CannotWrite,
     NoProfile,
+    ForeignProgram,
+    UnfollowedThreads,
+    WrongOrder,
 }
 
 /// Who may be told.
@@ -103,12 +106,15 @@ impl Audience {
 #[inline(never)]
 pub fn warn(problem: Problem, text: fmt::Arguments) {
     let bit = 1 << problem as u32;
-    if WARNED.load(Relaxed) & bit != 0 || WARNED.fetch_or(bit, Relaxed) & bit != 0 {
+    if has_warned(problem) || WARNED.fetch_or(bit, Relaxed) & bit != 0 {
         return;
     }
     let kind = match problem {
         Problem::NotMeasured | Problem::NoProfile => NoteKind::NotMeasured,
         Problem::NoPerfEvent | Problem::NoTimer | Problem::NoMapping => NoteKind::Degraded,
+        Problem::ForeignProgram | Problem::UnfollowedThreads | Problem::WrongOrder => {
+            NoteKind::Degraded
+        }
         Problem::NoCounter | Problem::NoMemory | Problem::CannotWrite => NoteKind::Loss,
     };
     let _ = FILE.add_note(kind, Text::<256>::of(b"", text).as_bytes());
@@ -116,6 +122,10 @@ pub fn warn(problem: Problem, text: fmt::Arguments) {
     if Audience::get().is_some_and(is_heard) {
         say(Text::<256>::of(b"", text).as_bytes());
     }
+}
+
+pub(crate) fn has_warned(problem: Problem) -> bool {
+    WARNED.load(Relaxed) & 1 << problem as u32 != 0
 }
 
 #[cold]

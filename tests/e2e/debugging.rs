@@ -13,6 +13,7 @@ use crate::support::*;
 tests![
     held_ranks_are_released_one_by_one,
     a_held_process_sleeps_and_dies_of_sigterm,
+    the_program_is_held_and_not_its_wrapper,
     the_printed_gdb_command_releases_a_process,
     gdb_steps_through_a_hung_rank,
     a_backtrace_inside_the_handler_reaches_the_program,
@@ -117,6 +118,26 @@ fn a_held_process_sleeps_and_dies_of_sigterm() {
             .run()
             .success();
     }
+}
+
+fn the_program_is_held_and_not_its_wrapper() {
+    for start in ["exec", "env A=1"] {
+        let scratch = Scratch::new();
+        let body = format!("uname >/dev/null\n{start} {}\ntrue", ways().display());
+        let job = held(&scratch, &scratch.script("bind.sh", &body));
+        let message = job.stderr();
+        let pid = message.split("gdb -p ").nth(1).unwrap().split(' ').next();
+        let command = fs::read_to_string(format!("/proc/{}/cmdline", pid.unwrap())).unwrap();
+        assert_eq!(command, format!("{}\0", ways().display()));
+        scratch.hpprof().args(["resume", "out"]).run().success();
+        assert!(!job.finish().success().stderr.contains("--debug found"));
+    }
+    let scratch = Scratch::new();
+    let outcome = scratch
+        .hprun()
+        .args(["-d", "sh", "-c", "uname; true"])
+        .run();
+    assert_shows(&outcome, &["--debug found only shells"]);
 }
 
 fn the_printed_gdb_command_releases_a_process() {

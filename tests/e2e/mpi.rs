@@ -25,6 +25,7 @@ inventory::submit!(Registration(|| {
             ranks_are_right_behind_wrappers_with_stale_variables,
             jobs_stay_apart,
             hprun_before_the_launcher_measures_the_ranks,
+            a_script_that_runs_the_launcher_is_told_the_order,
             a_program_with_no_launcher_is_measured,
             a_job_that_fails_keeps_every_ranks_samples,
             a_job_gets_one_report,
@@ -218,6 +219,25 @@ fn hprun_before_the_launcher_measures_the_ranks(mpi: Mpi) {
     );
     assert_ranks(&scratch.profile(), &[0, 1]);
     assert_eq!(scratch.profile().info().processes.len(), 2);
+}
+
+fn a_script_that_runs_the_launcher_is_told_the_order(mpi: Mpi) {
+    let scratch = Scratch::new();
+    let mut hprun = scratch.hprun();
+    hprun
+        .envs(mpi.environment())
+        .args(["sh", "-c", "\"$0\" -n 2 \"$1\"; true"]);
+    let outcome = hprun
+        .arg(mpi.mpiexec_path())
+        .arg(program(mpi))
+        .run()
+        .success();
+    let lines = our_lines(&outcome);
+    assert!(
+        lines.len() == 2 && lines[1].contains("put hprun after the launcher"),
+        "{outcome}"
+    );
+    assert_eq!(scratch.profile().info().ranks(), [0, 1]);
 }
 
 fn a_program_with_no_launcher_is_measured(mpi: Mpi) {

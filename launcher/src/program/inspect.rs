@@ -7,47 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use hprun_job::{MOST_INTERPRETERS, Obstacle, START_BYTES, base_name, is_loader, shebang};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, FileKind, ReadCache, ReadRef, elf};
 use rustix::fs::StatVfsMountFlags;
 
 use super::Program;
-
-/// The kernel's limits on `#!` lines, one after another and in length.
-const MOST_INTERPRETERS: usize = 4;
-const SHEBANG_BYTES: usize = 256;
-/// This much nearly always holds the program headers and the loader's name.
-const START_BYTES: usize = 1024;
-
-/// Why the runtime cannot be loaded into a program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
-    Static,
-    Privileged,
-    Narrow,
-    OtherCpu,
-    Musl,
-}
-
-impl Obstacle {
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Static => "it is statically linked; link it dynamically",
-            Self::Privileged => {
-                "it is setuid, setgid or has file capabilities; measure a plain copy of it"
-            }
-            Self::Narrow => "it is a 32-bit program; build it for 64 bits",
-            Self::OtherCpu => "it is built for another kind of CPU; use an hprun built for that",
-            Self::Musl => "it is linked with musl; link it with glibc",
-        }
-    }
-
-    /// Whether LD_PRELOAD would have the program's loader complain or fail. A static program has
-    /// no loader, and the programs that it starts can be measured.
-    pub fn forbids_preload(self) -> bool {
-        self != Self::Static
-    }
-}
 
 pub fn program(path: PathBuf) -> Program {
     let mut program = Program {
@@ -60,7 +25,7 @@ pub fn program(path: PathBuf) -> Program {
     for depth in 0..=MOST_INTERPRETERS {
         let start = read_start(&path);
         if let Some(interpreter) = shebang(&start) {
-            path = interpreter.into();
+            path = OsStr::from_bytes(interpreter).into();
             program.interpreter = Some(path.clone());
             continue;
         }
@@ -95,13 +60,6 @@ fn read_start(path: &Path) -> Vec<u8> {
     start
 }
 
-fn shebang(start: &[u8]) -> Option<&OsStr> {
-    let line = start[..start.len().min(SHEBANG_BYTES)].strip_prefix(b"#!")?;
-    let line = line.split(|byte| b"\n\0".contains(byte)).next()?;
-    let mut words = line.split(|byte| b" \t".contains(byte));
-    words.find(|word| !word.is_empty()).map(OsStr::from_bytes)
-}
-
 struct Linking {
     is_for_this_cpu: bool,
     loader: Option<PathBuf>,
@@ -126,19 +84,12 @@ impl Linking {
     }
 
     fn obstacle(&self, path: &Path) -> Option<Obstacle> {
-        let name_starts = |path: &Path, start: &[u8]| {
-            let name = path.file_name().unwrap_or_default();
-            name.as_bytes().starts_with(start)
-        };
+        let loader = self.loader.as_deref().unwrap_or(path);
+        let loader = loader.as_os_str().as_bytes();
         match &self.loader {
             _ if !self.is_for_this_cpu => Some(Obstacle::OtherCpu),
-            // A loader that is run by name has no loader of its own.
-            loader if name_starts(loader.as_deref().unwrap_or(path), b"ld-musl") => {
-                Some(Obstacle::Musl)
-            }
-            None if !name_starts(path, b"ld-") && !name_starts(path, b"ld.so") => {
-                Some(Obstacle::Static)
-            }
+            _ if base_name(loader).starts_with(b"ld-musl") => Some(Obstacle::Musl),
+            None if !is_loader(loader) => Some(Obstacle::Static),
             _ => None,
         }
     }

@@ -7,11 +7,9 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use hprun_job::{RankList, is_launcher_daemon};
+use hprun_job::{Obstacle, RankList, is_launcher_daemon};
 use rustix::fs::Access;
 use rustix::io::Errno;
-
-pub use inspect::Obstacle;
 
 use crate::message::{NOT_EXECUTABLE, NOT_FOUND, Refusal, cause, quoted, shown};
 

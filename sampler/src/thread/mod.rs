@@ -10,6 +10,7 @@ mod recorder;
 mod sampling;
 mod signal_stack;
 mod tree;
+mod unfollowed;
 mod waiting;
 
 use core::cell::UnsafeCell;
@@ -28,6 +29,7 @@ use calls::Calls;
 use recorder::{Recorder, Workspace};
 use sampling::Sampling;
 use signal_stack::SignalStack;
+pub use unfollowed::unfollowed_percent;
 
 const WORK_STACK_BYTES: usize = 194 << 10;
 /// A program that has ended this many threads, each after less CPU time than this, makes them in
@@ -138,6 +140,9 @@ impl Thread {
         let Some(measurement) = Measurement::current() else {
             return self.release();
         };
+        if start == Start::First {
+            unfollowed::begin_process();
+        }
         let tid = sys::tid();
         let begun = self.on_work_stack(blocked, || {
             // SAFETY: `is_busy` is held, and the last `Sampling` to borrow the workspace is gone.
@@ -170,6 +175,7 @@ impl Thread {
         Local::get().set_thread(None);
         self.accepts_signal.store(false, Relaxed);
         self.signal_stack.remove();
+        unfollowed::end_thread();
         let ended = self.with_sampling(blocked, |sampling| {
             if sampling.settle(THIS_THREAD) < BRIEF_THREAD_NS {
                 let count = |count| (count < STORM_THREADS).then_some(count + 1);

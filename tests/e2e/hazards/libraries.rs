@@ -16,6 +16,8 @@ tests![
     jemalloc,
     address_sanitizer_of_gcc,
     address_sanitizer_linked_statically,
+    address_sanitizer_with_own_options,
+    deep_binding,
     other_preload,
     auditor,
     hprun_under_hprun,
@@ -94,6 +96,32 @@ fn address_sanitizer_of_gcc() {
 
 fn address_sanitizer_linked_statically() {
     check_address_sanitizer(&["-static-libasan", "-rdynamic"]);
+}
+
+fn address_sanitizer_with_own_options() {
+    let program = fixture("libraries/own_sanitizer_options.c").flag("-fsanitize=address");
+    let program = program.build();
+    let hazard = || {
+        Hazard::new(&program)
+            .args(["word"])
+            .under(["setarch", "-R"])
+    };
+    assert!(hazard().check().outcome.stdout.starts_with("7 word"));
+    let overridden = hazard().env("ASAN_OPTIONS", "malloc_fill_byte=9").check();
+    assert!(overridden.outcome.stdout.starts_with("9 word"));
+}
+
+/// Its threads cannot be followed, and so the user is told how much is missing.
+fn deep_binding() {
+    let hazard = Hazard::in_c("libraries/deep_binding").may_warn();
+    let measured = hazard.args([library("threaded_plugin").build()]).check();
+    let report = measured.scratch.profile().hpprof(&["report"]).stdout;
+    for text in [&measured.outcome.stderr, &report] {
+        assert!(
+            text.contains("0% of a process's CPU time is missing"),
+            "{text}"
+        );
+    }
 }
 
 fn other_preload() {

@@ -25,6 +25,7 @@ tests![
     privileges_dropped,
     inherited_state,
     static_child,
+    static_program_behind_a_wrapper,
     child_of_32_bits,
     musl_child,
 ];
@@ -51,6 +52,24 @@ fn check_foreign_child(child: PathBuf) {
 
 fn static_child() {
     check_foreign_child(fixture("processes/foreign.c").flag("-static").build());
+}
+
+fn static_program_behind_a_wrapper() {
+    let program = fixture("processes/foreign.c").flag("-static").build();
+    // These start it by exec, by vfork and by fork.
+    for [shell, script] in [
+        ["sh", "exec ./app"],
+        ["sh", "./app; true"],
+        ["bash", "./app; ./app; true"],
+    ] {
+        let scratch = Scratch::new();
+        scratch.copy(&program, "app");
+        let outcome = scratch.hprun().args([shell, "-c", script]).run();
+        let report = scratch.profile().hpprof(&["report"]).stdout;
+        let warning = "app is not measured: it is statically linked";
+        assert_eq!(outcome.stderr.matches(warning).count(), 1, "{outcome}");
+        assert!(report.contains(warning), "{report}");
+    }
 }
 
 fn child_of_32_bits() {

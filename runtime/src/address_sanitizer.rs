@@ -1,0 +1,48 @@
+//! AddressSanitizer's shared library refuses to start behind a preloaded one, unless it is told that
+//! all is well.
+
+use core::ffi::{CStr, c_char};
+
+use hprun_sampler::Path;
+
+use crate::environment::Strings;
+use crate::job::Job;
+use crate::{child_environment, loaded};
+
+const VARIABLE: &[u8] = b"ASAN_OPTIONS";
+const OPTION: &CStr = c"verify_asan_link_order=0";
+
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const c_char {
+    OPTION.as_ptr()
+}
+
+/// A program's own default options hide ours. That leaves the variable, which the sanitizer reads
+/// from what the kernel was given. None of the program's code has run yet, so it can start again.
+pub fn restart_if_it_would_refuse(job: &Job, environment: Strings) {
+    let options = environment.value(VARIABLE).unwrap_or_default();
+    // SAFETY: the name is a C string, and getauxval takes no pointer.
+    let (defaults, loader) = unsafe {
+        (
+            libc::dlsym(libc::RTLD_DEFAULT, c"__asan_default_options".as_ptr()),
+            libc::getauxval(libc::AT_BASE),
+        )
+    };
+    // A loader that was run by name has changed the arguments.
+    if loader == 0
+        || defaults.cast_const() == (__asan_default_options as *const ()).cast()
+        || options.starts_with(OPTION.to_bytes())
+        || !loaded::has_library(&["libasan.so", "libclang_rt.asan"])
+    {
+        return;
+    }
+    let options = [OPTION.to_bytes(), options]
+        .into_iter()
+        .filter(|part| !part.is_empty());
+    if let Some(variables) = child_environment::with_list(environment.iter(), VARIABLE, options) {
+        let path = Path::of(job.executable, format_args!(""));
+        let (path, arguments) = (path.as_c_str().as_ptr(), Strings::arguments().as_ptr());
+        // SAFETY: a C string and two arrays of them.
+        unsafe { next!(execve(path, arguments, variables.as_ptr()) -> libc::c_int) };
+    }
+}

@@ -1,0 +1,30 @@
+//! Asks the loader which libraries the program has.
+
+use core::ffi::{CStr, c_int, c_void};
+
+use hprun_job::base_name;
+
+/// Whether a loaded library's name starts with any of these. It takes the loader's lock.
+pub fn has_library(mut starts: &[&str]) -> bool {
+    unsafe extern "C" fn is_match(
+        library: *mut libc::dl_phdr_info,
+        _: usize,
+        starts: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader gives a C string, and passes on the pointer from below.
+        let (path, starts) = unsafe {
+            (
+                CStr::from_ptr((*library).dlpi_name),
+                *starts.cast::<&[&str]>(),
+            )
+        };
+        let name = base_name(path.to_bytes());
+        c_int::from(
+            starts
+                .iter()
+                .any(|start| name.starts_with(start.as_bytes())),
+        )
+    }
+    // SAFETY: `starts` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(is_match), (&raw mut starts).cast()) != 0 }
+}
