@@ -2,6 +2,7 @@
 //! what the program printed (see `hazard.h`).
 //!
 //! `HAZARD_OPTIONS` replaces the options of `hprun`. `HAZARD_DENY_PERF_EVENT` denies it perf_event.
+//! `HAZARD_NO_BARE_RUN` leaves out the run to compare with, which a soak needs only once.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -111,18 +112,26 @@ impl Hazard {
 
     #[track_caller]
     pub fn check_unharmed(self) -> Measured {
-        let bare = self.command(&Scratch::new(), &[]).run();
-        if bare.status.code() == Some(SKIPPED) {
-            skip(bare.stderr);
+        let run_bare = || self.command(&Scratch::new(), &[]).run();
+        let bare = std::env::var_os("HAZARD_NO_BARE_RUN")
+            .is_none()
+            .then(run_bare);
+        if let Some(bare) = &bare {
+            skip_if_it_cannot_run(bare);
+            assert!(ends_as(bare, self.ending), "without hprun: {bare}");
         }
-        assert!(ends_as(&bare, self.ending), "without hprun: {bare}");
 
         let scratch = Scratch::new();
         let outcome = self.measured_command(&scratch).run();
+        if bare.is_none() {
+            skip_if_it_cannot_run(&outcome);
+        }
         assert!(ends_as(&outcome, self.ending), "{outcome}");
-        assert!(outcome.stdout == bare.stdout, "{outcome}\nis not\n{bare}");
-        let same_stderr = programs_stderr(&outcome) == programs_stderr(&bare);
-        assert!(same_stderr, "{outcome}\nis not\n{bare}");
+        if let Some(bare) = bare {
+            assert!(outcome.stdout == bare.stdout, "{outcome}\nis not\n{bare}");
+            let same_stderr = programs_stderr(&outcome) == programs_stderr(&bare);
+            assert!(same_stderr, "{outcome}\nis not\n{bare}");
+        }
         let measured = Measured { scratch, outcome };
         let quiet = self.may_warn || measured.warnings().is_empty();
         assert!(quiet, "a needless warning: {}", measured.outcome);
@@ -141,6 +150,12 @@ impl Hazard {
             command.unprivileged();
         }
         command
+    }
+}
+
+fn skip_if_it_cannot_run(outcome: &Outcome) {
+    if outcome.status.code() == Some(SKIPPED) {
+        skip(&outcome.stderr);
     }
 }
 
