@@ -150,6 +150,10 @@ impl Options {
             Err(help) if help.kind() == ErrorKind::DisplayHelp => {
                 Ok(Parsed::Help(help.to_string()))
             }
+            Err(error) if is_launchers_option(&error) => Err(
+                "-n is an option of the launcher, which comes first: mpiexec -n 4 hprun PROGRAM"
+                    .into(),
+            ),
             Err(mut error) => {
                 // Its advice to put `--` first would make the bad option the program's name.
                 error.remove(ContextKind::Suggested);
@@ -185,6 +189,12 @@ impl Options {
             }),
         }
     }
+}
+
+/// `-np` is read as a cluster that starts with `-n`.
+fn is_launchers_option(error: &clap::Error) -> bool {
+    let option = error.get(ContextKind::InvalidArg);
+    option.is_some_and(|option| option.to_string() == "-n")
 }
 
 fn checked(list: Option<&String>) -> Option<RankList<'_>> {

@@ -7,6 +7,7 @@ use std::process::Command;
 use crate::support::*;
 
 tests![
+    a_rank_count_given_to_hprun_is_explained,
     every_launchers_variables_give_ranks_and_part_jobs,
     a_thousand_ranks_land_in_one_folder,
     a_repeated_key_never_overwrites,
@@ -228,4 +229,15 @@ fn a_ranks_start_is_a_few_operations_and_no_listing() {
         .filter(is_ours)
         .filter(|call| !call.starts_with("read"));
     assert!((5..=14).contains(&by_path.count()), "{calls}");
+}
+
+fn a_rank_count_given_to_hprun_is_explained() {
+    for option in ["-n", "-np"] {
+        let outcome = Scratch::new()
+            .hprun()
+            .args([option, "4", "true"])
+            .run()
+            .exits_with(2);
+        assert!(outcome.stderr.contains("mpiexec -n 4 hprun"), "{outcome}");
+    }
 }
