@@ -3,12 +3,14 @@
 
 use core::ffi::{CStr, c_char};
 
+use hprun_job::{base_name, preload_entries};
 use hprun_sampler::Path;
 
 use crate::environment::Strings;
-use crate::job::Job;
+use crate::job::{Job, PRELOAD};
 use crate::{child_environment, loaded};
 
+const LIBRARIES: [&str; 2] = ["libasan.so", "libclang_rt.asan"];
 const VARIABLE: &[u8] = b"ASAN_OPTIONS";
 const OPTION: &CStr = c"verify_asan_link_order=0";
 
@@ -21,18 +23,15 @@ extern "C" fn __asan_default_options() -> *const c_char {
 /// from what the kernel was given. None of the program's code has run yet, so it can start again.
 pub fn restart_if_it_would_refuse(job: &Job, environment: Strings) {
     let options = environment.value(VARIABLE).unwrap_or_default();
-    // SAFETY: the name is a C string, and getauxval takes no pointer.
-    let (defaults, loader) = unsafe {
-        (
-            libc::dlsym(libc::RTLD_DEFAULT, c"__asan_default_options".as_ptr()),
-            libc::getauxval(libc::AT_BASE),
-        )
-    };
+    let defaults = loaded::symbol_for_program(c"__asan_default_options");
+    // SAFETY: getauxval takes no pointer.
+    let loader = unsafe { libc::getauxval(libc::AT_BASE) };
     // A loader that was run by name has changed the arguments.
     if loader == 0
         || defaults.cast_const() == (__asan_default_options as *const ()).cast()
         || options.starts_with(OPTION.to_bytes())
-        || !loaded::has_library(&["libasan.so", "libclang_rt.asan"])
+        || is_preloaded_first(environment)
+        || !loaded::has_library(&LIBRARIES)
     {
         return;
     }
@@ -45,4 +44,12 @@ pub fn restart_if_it_would_refuse(job: &Job, environment: Strings) {
         // SAFETY: a C string and two arrays of them.
         unsafe { next!(execve(path, arguments, variables.as_ptr()) -> libc::c_int) };
     }
+}
+
+fn is_preloaded_first(environment: Strings) -> bool {
+    let first = preload_entries(environment.value(PRELOAD).unwrap_or_default()).next();
+    let name = base_name(first.unwrap_or_default());
+    LIBRARIES
+        .iter()
+        .any(|library| name.starts_with(library.as_bytes()))
 }

@@ -5,7 +5,7 @@ use core::ffi::CStr;
 use core::mem::offset_of;
 use core::ops::Range;
 
-use hprun_job::{MOST_INTERPRETERS, Obstacle, START_BYTES, is_loader, shebang};
+use hprun_job::{MOST_INTERPRETERS, Obstacle, START_BYTES, base_name, is_loader, shebang};
 use hprun_sampler::Text;
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 use rustix::fd::BorrowedFd;
@@ -48,7 +48,9 @@ impl Program<'_> {
                 search(name).and_then(|path| obstacle(CWD, path.as_c_str())),
             ),
         };
-        if let Some(obstacle) = obstacle {
+        // `ldd` tries every loader, and Python asks `ldconfig` for libraries. Neither is work.
+        let is_lookup = is_loader(name.to_bytes()) || base_name(name.to_bytes()) == b"ldconfig";
+        if let Some(obstacle) = obstacle.filter(|_| !is_lookup) {
             unmeasured::tell_of_program(name.to_bytes(), obstacle);
         }
         !obstacle.is_some_and(Obstacle::forbids_preload) && job.libraries().all(is_visible)

@@ -17,6 +17,7 @@ tests![
     address_sanitizer_of_gcc,
     address_sanitizer_linked_statically,
     address_sanitizer_with_own_options,
+    address_sanitizer_preloaded,
     deep_binding,
     other_preload,
     auditor,
@@ -109,6 +110,21 @@ fn address_sanitizer_with_own_options() {
     assert!(hazard().check().outcome.stdout.starts_with("7 word"));
     let overridden = hazard().env("ASAN_OPTIONS", "malloc_fill_byte=9").check();
     assert!(overridden.outcome.stdout.starts_with("9 word"));
+}
+
+/// It comes first then, and so needs no option from us.
+fn address_sanitizer_preloaded() {
+    let found = Scratch::new()
+        .command("gcc")
+        .arg("-print-file-name=libasan.so")
+        .run();
+    let hazard = Hazard::new("printenv")
+        .args(["ASAN_OPTIONS"])
+        .under(["setarch", "-R"]);
+    let hazard = hazard.env("ASAN_OPTIONS", "detect_leaks=0");
+    hazard
+        .env("LD_PRELOAD", require(found.stdout.trim()))
+        .check_unharmed();
 }
 
 /// Its threads cannot be followed, and so the user is told how much is missing.

@@ -25,6 +25,7 @@ tests![
     privileges_dropped,
     inherited_state,
     static_child,
+    library_lookups,
     static_program_behind_a_wrapper,
     child_of_32_bits,
     musl_child,
@@ -70,6 +71,12 @@ fn static_program_behind_a_wrapper() {
         assert_eq!(outcome.stderr.matches(warning).count(), 1, "{outcome}");
         assert!(report.contains(warning), "{report}");
     }
+}
+
+/// They run static and 32-bit programs, which are not worth a warning.
+fn library_lookups() {
+    let script = "ldd /bin/true >/dev/null; /sbin/ldconfig -p >/dev/null; true";
+    Hazard::new("sh").args(["-c", script]).check_unharmed();
 }
 
 fn child_of_32_bits() {
