@@ -7,5 +7,6 @@ const char *__asan_default_options(void) { return "detect_leaks=0:max_malloc_fil
 int main(int argc, char **argv) {
     char *volatile block = malloc(1);
     say("%d %s\n", *block, argv[argc - 1]);
+    free(block);
     WORK();
 }
