@@ -35,6 +35,13 @@ mod wrappers;
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = process::load;
 
+/// Each library calls this ahead of its own constructors. Before glibc 2.34, libpthread takes the
+/// one place that `-z initfirst` asks for, and ours would be the last library to start.
+#[unsafe(no_mangle)]
+extern "C" fn __gmon_start__() {
+    process::load();
+}
+
 #[cfg(panic = "abort")]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
