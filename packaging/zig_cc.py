@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """The linker of scripts/package: Zig's, for the C library that ZIG_TARGET names.
 
-Zig refuses `-z initfirst`, so the flag that the option stands for is set here, in the output.
+Two options are applied to the output here. Zig refuses `-z initfirst`, and for `--strip-debug` it
+also drops the symbols, by which hpprof names the calls that the runtime wraps.
 """
 
 import os
@@ -11,6 +12,7 @@ import sys
 from pathlib import Path
 
 INIT_FIRST = "-Wl,-z,initfirst"
+STRIP_DEBUG = "-Wl,--strip-debug"
 PT_DYNAMIC = 2
 DT_FLAGS_1 = 0x6FFFFFFB
 DF_1_INITFIRST = 0x20
@@ -39,11 +41,15 @@ def mark_init_first(library: Path) -> None:
 
 def main(arguments: list[str]) -> int:
     zig = ["cargo-zigbuild", "zig", "cc", "--", "-target", os.environ["ZIG_TARGET"]]
-    passed = [argument for argument in arguments if argument != INIT_FIRST]
-    status = subprocess.call([*zig, "-Wl,--build-id=sha1", *passed])
-    if status == 0 and INIT_FIRST in arguments:
-        mark_init_first(Path(arguments[arguments.index("-o") + 1]))
-    return status
+    passed = [option for option in arguments if option not in (INIT_FIRST, STRIP_DEBUG)]
+    if status := subprocess.call([*zig, "-Wl,--build-id=sha1", *passed]):
+        return status
+    output = Path(arguments[arguments.index("-o") + 1])
+    if INIT_FIRST in arguments:
+        mark_init_first(output)
+    if STRIP_DEBUG in arguments:
+        return subprocess.call(["strip", "--strip-debug", output])
+    return 0
 
 
 if __name__ == "__main__":
