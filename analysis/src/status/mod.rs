@@ -6,6 +6,7 @@
 
 mod advice;
 mod blame;
+mod conclusion;
 mod exchange;
 mod groups;
 mod json;
