@@ -13,6 +13,8 @@ await read(async (reader) => {
 
   await reader.tab("Ranks");
   await reader.search("straggle");
+  // The search replaces the rows a moment later, and the drag needs the new ones.
+  await reader.finds("#found", " found");
   await reader.finds(".heat .row", "straggle 0.000 s <0.001 s 0.200 s 637");
   const strip = reader.panel.locator(".row", { hasText: "straggle" }).locator("canvas");
   await reader.drag(strip, 0.625, 0.65, 3);
