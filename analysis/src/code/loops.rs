@@ -15,7 +15,7 @@ const MAX_DEPTH: usize = 16;
 
 pub struct MachineLoop {
     pub head_address: u64,
-    parent: Option<usize>,
+    pub parent: Option<usize>,
     /// Indices of all its instructions, with those of the loops inside it.
     pub instructions: Vec<usize>,
     /// Indices of the instructions that decide whether it goes round again.

@@ -20,6 +20,12 @@ pub struct DescribedLoop {
     pub lines: Option<(String, u32, u32)>,
 }
 
+impl DescribedLoop {
+    pub fn first_line(&self) -> Option<u32> {
+        self.lines.as_ref().map(|lines| lines.1)
+    }
+}
+
 pub struct DescribedFrame {
     pub function: Arc<DescribedFunction>,
     pub line: Option<(String, u32)>,

@@ -142,9 +142,14 @@ impl ModuleReader<'_, '_> {
                 bytes,
             })
         });
-        let mut loops = code
+        let directive = outermost
+            .name
+            .region_of
             .as_ref()
-            .map(|code| FunctionLoops::find(code, self.extents, self.debug));
+            .and(outermost.source.as_ref());
+        let mut loops = code.as_ref().map(|code| {
+            FunctionLoops::find(code, self.extents, self.debug, directive.map(|at| at.1))
+        });
         let (mut inlined, mut callees) = (FxHashMap::default(), FxHashMap::default());
 
         let sites = addresses.iter().map(|&address| {

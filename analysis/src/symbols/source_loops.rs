@@ -50,12 +50,19 @@ pub struct FunctionLoops<'a, 'data> {
     instructions: Vec<Instruction>,
     forest: LoopForest,
     debug: Option<&'a DebugInfo<'data>>,
+    /// For an OpenMP region, the line of its directive.
+    directive: Option<u32>,
     /// Only the loops that were sampled are ever placed.
     placed: FxHashMap<usize, PlacedLoop<'a>>,
 }
 
 impl<'a, 'data> FunctionLoops<'a, 'data> {
-    pub fn find(code: &Code, extents: &Extents, debug: Option<&'a DebugInfo<'data>>) -> Self {
+    pub fn find(
+        code: &Code,
+        extents: &Extents,
+        debug: Option<&'a DebugInfo<'data>>,
+        directive: Option<u32>,
+    ) -> Self {
         let mut instructions = code.architecture.decode(code.address, &code.bytes);
         let mut verdicts = FxHashMap::default();
         for instruction in &mut instructions {
@@ -72,6 +79,7 @@ impl<'a, 'data> FunctionLoops<'a, 'data> {
             instructions,
             forest,
             debug,
+            directive,
             placed: FxHashMap::default(),
         }
     }
@@ -95,26 +103,46 @@ impl<'a, 'data> FunctionLoops<'a, 'data> {
         let instruction = self.index_of(address);
         let mut loops: Vec<(usize, DescribedLoop)> = Vec::new();
         for index in self.forest.around(instruction) {
-            let placed = self.placed.entry(index).or_insert_with(|| {
-                place(&self.forest.loops[index], &self.instructions, self.debug)
-            });
+            if !self.placed.contains_key(&index) {
+                self.placed.insert(index, self.place_in_region(index));
+            }
+            let placed = &self.placed[&index];
             // An instruction that the compiler moved in from elsewhere is not of this source loop.
             if shared_depth(&placed.scope, frames) < placed.scope.len() {
                 continue;
             }
             let depth = placed.scope.len().saturating_sub(1);
-            let first_line = |found: &DescribedLoop| found.lines.as_ref().map(|lines| lines.1);
             // One source loop may become two nested ones, as with `continue`.
             let repeats = loops.last().is_some_and(|(outer_depth, outer)| {
                 *outer_depth == depth
                     && outer.lines.is_some()
-                    && first_line(outer) == first_line(&placed.described)
+                    && outer.first_line() == placed.described.first_line()
             });
             if !repeats {
                 loops.push((depth, placed.described.clone()));
             }
         }
         loops
+    }
+
+    /// GCC gives no line to the loop that a directive shares out, which then seems to start where
+    /// the loop inside it does. It is made to start at the directive.
+    fn place_in_region(&self, index: usize) -> PlacedLoop<'a> {
+        let loops = &self.forest.loops;
+        let locate = |found| place(found, &self.instructions, self.debug);
+        let mut placed = locate(&loops[index]);
+        if let Some(directive) = self.directive
+            && loops[index].parent.is_none()
+            && placed.scope.len() == 1
+            && let Some((_, first, _)) = &mut placed.described.lines
+            && loops
+                .iter()
+                .filter(|inner| inner.parent == Some(index))
+                .any(|inner| locate(inner).described.first_line() == Some(*first))
+        {
+            *first = directive.min(*first);
+        }
+        placed
     }
 }
 

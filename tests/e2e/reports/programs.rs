@@ -12,6 +12,7 @@ tests![
     rust_library_code_is_charged_to_its_caller,
     libgomp_regions_are_under_their_openers,
     libomp_regions_are_under_their_openers,
+    a_shared_out_loop_holds_its_inner_loop,
     open_mpi_calls_have_their_lines,
     mpich_calls_have_their_lines,
     fortran_calls_mpi_by_the_same_names,
@@ -203,6 +204,16 @@ fn check_regions(fixture: Fixture) {
     // Spinning takes as much CPU time as the machine has to spare.
     assert!(number(&threads.named("[OpenMP waiting]")["max"]) > 0.0);
     assert_near(&threads.named("computing")["mean"], 0.3, 0.04);
+}
+
+fn a_shared_out_loop_holds_its_inner_loop() {
+    let line = |mark| line_of("reports/nested.f90", mark);
+    let scratch = measure(Fixture::new("reports/nested.f90").flag("-fopenmp").build());
+    let tree = Rows::of(hpprof(&scratch, "report -v top-down -f json run"));
+    let path = tree.path_to(|row| row["kind"] == "loop" && row["line"] == line("inner loop"));
+    let outer = path[path.len() - 2];
+    assert_eq!(outer["kind"], "loop");
+    assert!((line("!$omp")..line("inner loop")).contains(&(number(&outer["line"]) as usize)));
 }
 
 fn open_mpi_calls_have_their_lines() {
