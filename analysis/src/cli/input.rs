@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use itertools::Itertools;
 
+use super::warnings;
 use crate::load;
 use crate::model::{Job, Selection};
 use crate::output::Format;
 use crate::symbols::SearchPaths;
-use crate::views::doubts;
 
 /// One profile, and how to read it.
 #[derive(Clone, Debug, clap::Args)]
@@ -71,10 +71,10 @@ impl Reading {
     /// Loads the job, applies the selection, and names on standard error the files that are at fault.
     pub fn open_for(&self, path: &Path, format: Format) -> Result<Job> {
         let mut job = load::open(path, self.job, &self.search)?;
-        doubts::name_files(&job);
+        warnings::name_files(&job);
         job.select(&self.selection)?;
         if format == Format::Csv {
-            doubts::say_grave(&job);
+            warnings::say_grave_doubts(&job);
         }
         Ok(job)
     }

@@ -1,6 +1,7 @@
 //! The command line. Each command keeps its options and its `run` in its own module.
 
 mod input;
+mod warnings;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;

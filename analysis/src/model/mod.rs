@@ -6,6 +6,8 @@
 mod activity;
 mod ids;
 mod job;
+mod labels;
+mod libraries;
 mod metric;
 mod pattern;
 mod process;

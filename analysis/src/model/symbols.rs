@@ -85,20 +85,6 @@ impl SourceFile {
     pub fn name(&self) -> String {
         base_name(Path::new(&self.path))
     }
-
-    /// Whether it is of the C++ or Rust standard library, or one of a compiler's own headers.
-    fn is_standard_library(&self) -> bool {
-        let folders = [
-            "/include/c++/",
-            "-linux-gnu/c++/",
-            "/lib/gcc/",
-            "/lib/clang/",
-            "/lib/rustlib/",
-        ];
-        let roots = ["/rustc/", "/rust/deps/"];
-        folders.iter().any(|folder| self.path.contains(folder))
-            || roots.iter().any(|root| self.path.starts_with(root))
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -319,80 +305,6 @@ pub struct Code {
     pub architecture: Architecture,
     pub address: u64,
     pub bytes: Vec<u8>,
-}
-
-impl Symbols {
-    /// `file.c:12`
-    pub fn line_label(&self, line: SourceLine) -> String {
-        format!("{}:{}", self[line.file].name(), line.line)
-    }
-
-    /// `loop at file.c:12-19`, or `loop at 0x1a40` where there are no lines.
-    pub fn loop_label(&self, found: Loop) -> String {
-        let Some(LineRange { file, first, last }) = found.lines else {
-            return format!("loop at {:#x}", found.address);
-        };
-        let file = self[file].name();
-        if first == last {
-            format!("loop at {file}:{first}")
-        } else {
-            format!("loop at {file}:{first}-{last}")
-        }
-    }
-
-    /// The name for people to read: an OpenMP region is called after its parent and line.
-    pub fn function_label(&self, id: FunctionId, full: bool) -> String {
-        let function = &self[id];
-        let Some(parent) = &function.region_of else {
-            let hint = function
-                .hint
-                .iter()
-                .map(|hint| format!(" ({})", shorten_templates(hint)));
-            return function.bare_name(full) + &hint.collect::<String>();
-        };
-        let parent = if parent.is_empty() {
-            "[unknown]".to_owned()
-        } else if full {
-            parent.clone()
-        } else {
-            shorten_templates(parent)
-        };
-        match function.source {
-            Some(source) => format!("{parent} [OpenMP region at line {}]", source.line),
-            None => match function.name.rsplit(['.', '+']).next() {
-                Some(serial) if serial.starts_with(|c: char| c.is_ascii_digit()) => {
-                    format!("{parent} [OpenMP region {serial}]")
-                }
-                _ => format!("{parent} [OpenMP region]"),
-            },
-        }
-    }
-
-    /// For each function, whether it is standard library code that was compiled into the program.
-    pub fn standard_library(&self) -> Vec<bool> {
-        let is_standard = |function: &Function| {
-            function.role == Role::Program
-                && function
-                    .source
-                    .is_some_and(|line| self[line.file].is_standard_library())
-        };
-        self.functions.iter().map(is_standard).collect()
-    }
-
-    /// For each function, whether it is code that a program's author only calls: MPI's, OpenMP's,
-    /// the system's, a standard library's or a linker's stub.
-    pub fn libraries(&self) -> Vec<bool> {
-        let functions = self.functions.iter().zip(self.standard_library());
-        functions
-            .map(|(function, is_standard)| {
-                is_standard || function.role != Role::Program || function.name.ends_with("@plt")
-            })
-            .collect()
-    }
-
-    pub fn module_name(&self, function: FunctionId) -> Option<String> {
-        self[function].module.map(|module| self[module].key.name())
-    }
 }
 
 macro_rules! index {

@@ -89,6 +89,13 @@ impl Scale {
     }
 }
 
+pub fn date(instant_ns: u64) -> String {
+    humantime::format_rfc3339_seconds(
+        std::time::UNIX_EPOCH + std::time::Duration::from_nanos(instant_ns),
+    )
+    .to_string()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

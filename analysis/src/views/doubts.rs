@@ -6,11 +6,9 @@ use serde::Serialize;
 
 use super::summary;
 use crate::model::{
-    Found, Job, Marker, ModuleKind, OtherJob, Place, Process, Quantity, Role, State, Unread,
-    rank_ranges,
+    Found, Job, Marker, ModuleKind, Place, Process, Quantity, Role, State, rank_ranges,
 };
 use crate::output::numbers::{count, counted, percent};
-use crate::output::terminal;
 
 /// Two standard deviations of a share are at most this with 400 samples.
 const TOLERABLE_POINTS: f64 = 5.0;
@@ -22,22 +20,12 @@ const UNNAMED_PERCENT: f64 = 20.0;
 const LONG_RUN_NS: u64 = 1_000_000_000;
 const BUSY_PERCENT: f64 = 50.0;
 const MOST_LISTED: usize = 3;
-const MOST_FILES_NAMED: usize = 20;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Doubt {
     pub kind: &'static str,
     pub text: String,
 }
-
-/// The kinds that are said on standard error where the output has no place for doubts.
-const GRAVE: &[&str] = &[
-    "missing_ranks",
-    "changed_binary",
-    "missing_binary",
-    "substituted_event",
-    "lost_samples",
-];
 
 struct Doubts<'a> {
     job: &'a Job,
@@ -58,61 +46,6 @@ pub fn of(job: &Job) -> Vec<Doubt> {
     doubts.off_cpu();
     doubts.modules();
     doubts.found
-}
-
-/// Names on standard error each file that is at fault, and each job that was left out.
-pub fn name_files(job: &Job) {
-    let unread = job
-        .unread
-        .iter()
-        .map(|Unread { file, reason }| format!("left out {file}: {reason}"));
-    let damaged = job.processes.iter().filter_map(|process| {
-        Some(format!(
-            "kept what is whole of {}: {}",
-            process.file,
-            process.damage.as_ref()?
-        ))
-    });
-    let mut faults = unread.chain(damaged);
-    faults
-        .by_ref()
-        .take(MOST_FILES_NAMED)
-        .for_each(|fault| terminal::say(&fault));
-    if let more @ 1.. = faults.count() {
-        terminal::say(&format!(
-            "and {} likewise; hpprof info --json lists all",
-            counted(more, "more file")
-        ));
-    }
-    for OtherJob {
-        number,
-        command,
-        started_ns,
-        processes,
-    } in job.other_jobs.iter().take(MOST_FILES_NAMED)
-    {
-        terminal::say(&format!(
-            "{} also holds another job, which is left out: {} ({}, started {}); read it with --job {number}",
-            job.path.display(),
-            command.join(" "),
-            counted(*processes, "process"),
-            date(*started_ns),
-        ));
-    }
-}
-
-pub fn say_grave(job: &Job) {
-    of(job)
-        .iter()
-        .filter(|doubt| GRAVE.contains(&doubt.kind))
-        .for_each(|doubt| terminal::say(&doubt.text));
-}
-
-pub fn date(instant_ns: u64) -> String {
-    humantime::format_rfc3339_seconds(
-        std::time::UNIX_EPOCH + std::time::Duration::from_nanos(instant_ns),
-    )
-    .to_string()
 }
 
 /// `ranks 0-3`, `pid 4242` or `12 processes`.

@@ -7,13 +7,13 @@ use anyhow::Result;
 use hprun_profile::MetricFlags;
 use itertools::Itertools;
 
-use super::doubts::{date, who};
+use super::doubts::who;
 use super::summary::{Summary, command_line};
 use crate::cli::Input;
 use crate::model::{
     Found, Job, Metric, ModuleKind, Process, Rate, State, Thread, Unit, rank_ranges,
 };
-use crate::output::numbers::{amount, count, counted, percent};
+use crate::output::numbers::{amount, count, counted, date, percent};
 use crate::output::{Answer, Cell, Columns, Destination, Format, Table, Tone};
 use quality::{Breaks, Handler};
 
