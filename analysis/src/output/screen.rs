@@ -55,8 +55,9 @@ impl Screen {
             Tone::Hint => (Style::new().dim(), ""),
         };
         let first = format!("{}{mark}", harmless(label));
-        let later = " ".repeat(console::measure_text_width(label) + 2);
-        let options = textwrap::Options::new(self.width.unwrap_or(usize::MAX))
+        let width = self.width.unwrap_or(usize::MAX);
+        let later = " ".repeat((console::measure_text_width(label) + 2).min(width / 2));
+        let options = textwrap::Options::new(width)
             .initial_indent(&first)
             .subsequent_indent(&later);
         let text = harmless(text);

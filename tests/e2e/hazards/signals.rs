@@ -39,5 +39,7 @@ fn children_inherit() {
     let child = || fixture("signals/show_signals.c");
     let children = [child().build(), child().flag("-static").build()];
     let hazard = Hazard::in_c("signals/children_inherit");
-    hazard.args(children).check();
+    let measured = hazard.args(children).may_warn().check();
+    let is_about_static_child = |line: &&str| line.contains("statically linked");
+    assert!(measured.warnings().iter().all(is_about_static_child));
 }
