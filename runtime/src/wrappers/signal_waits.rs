@@ -52,6 +52,18 @@ unsafe extern "C" fn pthread_kill(thread: pthread_t, signal: c_int) -> c_int {
     }
 }
 
+/// Before glibc 2.34 it blocks every signal for a moment, in which a sample can become pending.
+#[unsafe(no_mangle)]
+extern "C" fn raise(signal: c_int) -> c_int {
+    // SAFETY: the calling thread is alive, and `raise` takes no pointer.
+    unsafe {
+        if signal == SIGNAL && crate::process::is_followed() {
+            return pthread_kill(libc::pthread_self(), signal);
+        }
+        next!(raise(signal) -> c_int)
+    }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sigtimedwait(
     set: Option<&sigset_t>,

@@ -91,10 +91,8 @@ impl Loaded {
             _ => self.name(),
         };
         let is_relative = !matches!(known, [b'/' | b'[', ..]);
-        let mapping = is_relative
-            .then(|| maps::mapping_at(header_address))
-            .flatten();
-        mapping.map_or_else(|| Path::of(known, format_args!("")), |mapping| mapping.path)
+        let mapped = is_relative.then(|| maps::path_at(header_address)).flatten();
+        mapped.unwrap_or_else(|| Path::of(known, format_args!("")))
     }
 
     pub fn flags(&self) -> ModuleFlags {

@@ -11,11 +11,20 @@ pub(super) struct Mapping {
     /// Where the start of the same file is mapped, if a file or the vDSO is mapped here.
     pub header_address: Option<u64>,
     pub is_executable: bool,
-    pub path: Path,
+}
+
+pub(super) fn mapping_at(address: u64) -> Option<Mapping> {
+    find(address, None)
+}
+
+/// The file that is mapped at `address`.
+pub(super) fn path_at(address: u64) -> Option<Path> {
+    let mut path = Path::new();
+    find(address, Some(&mut path)).map(|_| path)
 }
 
 #[inline(never)]
-pub(super) fn mapping_at(address: u64) -> Option<Mapping> {
+fn find(address: u64, path: Option<&mut Path>) -> Option<Mapping> {
     let open = |path: &_| rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
     // The process's own file is empty once its first thread has ended.
     let of_task = Text::<48>::of(b"", format_args!("/proc/self/task/{}/maps", sys::tid()));
@@ -23,7 +32,8 @@ pub(super) fn mapping_at(address: u64) -> Option<Mapping> {
         .or_else(|_| open(c"/proc/self/maps"))
         .ok()?;
 
-    let mut buffer = [0; 8192];
+    // Room for the longest line.
+    let mut buffer = [0; libc::PATH_MAX as usize + 128];
     let mut filled = 0;
     let mut file_start = None;
     loop {
@@ -41,12 +51,13 @@ pub(super) fn mapping_at(address: u64) -> Option<Mapping> {
             if line.range.end > address {
                 let file_start =
                     file_start.filter(|start| line.is_backed() && start.0 == line.inode);
-                let path = line.path.strip_suffix(b" (deleted)").unwrap_or(line.path);
+                if let Some(path) = path {
+                    path.push(line.path.strip_suffix(b" (deleted)").unwrap_or(line.path));
+                }
                 return line.range.contains(&address).then(|| Mapping {
                     range: line.range.clone(),
                     header_address: file_start.map(|start| start.1),
                     is_executable: line.is_executable,
-                    path: Path::of(path, format_args!("")),
                 });
             }
         }
