@@ -139,6 +139,11 @@ fn ranks_fall_into_two_groups(mpi: Mpi) {
         "{text}"
     );
     assert!(text.contains("dead with no recorded end"), "{text}");
+
+    let hpprof = |words: &str| scratch.hpprof().args(words.split(' ')).run().success();
+    hpprof("merge -o job.hpprof out");
+    let merged = serde_json::from_str(&hpprof("status --json job.hpprof").stdout).unwrap();
+    assert_eq!(places(&merged), expected);
 }
 
 fn open_mpi_ranks_fall_into_two_groups() {

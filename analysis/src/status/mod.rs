@@ -10,6 +10,7 @@ mod conclusion;
 mod exchange;
 mod groups;
 mod json;
+mod merged;
 mod outside;
 mod position;
 pub mod resume;
@@ -20,7 +21,7 @@ mod verdict;
 mod view;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -43,7 +44,7 @@ const LEAST_STAY_NS: u64 = SECOND / 2;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The measurement folder
+    /// The measurement folder, or a merged file
     #[arg(value_name = "DIR", required = true)]
     paths: Vec<PathBuf>,
 
@@ -95,16 +96,6 @@ fn interval(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "write a time between looks, such as 5 (seconds) or 500ms".to_owned())
 }
 
-fn folder_among(paths: &[PathBuf]) -> Result<&Path> {
-    let path = only_path(paths)?;
-    ensure!(
-        !crate::merge::is_merged_file(path),
-        "{} is a merged file, which does not follow its job; give the folder that hprun wrote",
-        path.display()
-    );
-    Ok(path)
-}
-
 fn rank_list(text: &Option<String>) -> Option<RankList<'_>> {
     RankList::parse(text.as_deref()?).ok()
 }
@@ -152,7 +143,16 @@ fn look(arguments: &Arguments, part: Part) -> Result<Survey> {
         may_stop: arguments.stop,
         search: &arguments.search,
     };
-    let path = folder_among(&arguments.paths)?;
+    let path = only_path(&arguments.paths)?;
+    if crate::merge::is_merged_file(path) {
+        ensure!(
+            arguments.watch.is_none(),
+            "{} is a merged file, which never changes; to --watch, give the job's folder",
+            path.display()
+        );
+        let survey = merged::survey(path, &scope)?;
+        return check_selection(arguments, &survey).map(|()| survey);
+    }
     let mut survey = Survey::of(path, &scope)?;
     if part != Part::Scout {
         check_selection(arguments, &survey)?;

@@ -152,6 +152,12 @@ impl Names {
         Self { symbols, places }
     }
 
+    /// For sightings whose places are those of these symbols.
+    pub fn known(symbols: Symbols) -> Self {
+        let places = symbols.sites.iter().map(|site| site.place).collect();
+        Self { symbols, places }
+    }
+
     fn site(&self, place: Place) -> &Site {
         &self.symbols.sites[self.places.partition_point(|&other| other < place)]
     }

@@ -31,7 +31,12 @@ struct Candidate {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let path = super::folder_among(&arguments.paths)?;
+    let path = crate::cli::only_path(&arguments.paths)?;
+    anyhow::ensure!(
+        !crate::merge::is_merged_file(path),
+        "{} is a merged file, which cannot reach its job; give the folder that hprun wrote",
+        path.display()
+    );
     let ProfileFiles { folder, names } = ProfileFiles::list(path)?;
     let chosen = super::rank_list(&arguments.ranks);
     let candidates: Vec<Candidate> = (names.par_iter())

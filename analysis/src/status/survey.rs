@@ -45,6 +45,13 @@ pub struct Scope<'a> {
     pub search: &'a SearchPaths,
 }
 
+impl Scope<'_> {
+    pub fn includes(&self, process: &crate::model::Process) -> bool {
+        let rank = process.rank.map_or(0, |rank| rank.number);
+        self.ranks.is_none_or(|list| list.contains(rank))
+    }
+}
+
 pub fn this_node() -> String {
     node_of(&Identity::of_this_process())
 }
@@ -78,9 +85,7 @@ impl Survey {
         }
         let (sightings, events): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         let (mut sightings, other_jobs) = choose_job(sightings, scope.job)?;
-        if let Some(list) = &scope.ranks {
-            sightings.retain(|it| list.contains(it.process.facts.rank.map_or(0, |it| it.number)));
-        }
+        sightings.retain(|it| scope.includes(&it.process.facts));
 
         let is_here = |sighting: &&mut Sighting| sighting.process.facts.state == State::Running;
         let live: Vec<_> = (sightings.par_iter_mut().filter(is_here))
