@@ -55,5 +55,8 @@ int main(int argc, char **argv) {
     duration_ns = atof(argv[2]) * 1e9;
     a(steps);
     qsort(gaps, count, sizeof *gaps, ascending);
-    printf("%ld %.6f\n", gaps[count / 2], (double)lost_ns / duration_ns);
+    // Weighted by length, since other interrupts are short but can outnumber the samples.
+    long median = 0;
+    for (long below_ns = gaps[0]; below_ns < lost_ns / 2;) below_ns += gaps[++median];
+    printf("%ld %.6f\n", gaps[median], (double)lost_ns / duration_ns);
 }
