@@ -185,9 +185,13 @@ fn map_anonymous(bytes: usize, flags: MapFlags) -> Option<NonNull<u8>> {
         ProtFlags::READ | ProtFlags::WRITE,
         MapFlags::PRIVATE | flags,
     );
-    // SAFETY: the kernel picks an unused address.
-    let pages = unsafe { mm::mmap_anonymous(ptr::null_mut(), bytes, protection, flags) };
-    NonNull::new(pages.ok()?.cast())
+    // SAFETY: the kernel picks an unused address, and unlocking changes no contents.
+    unsafe {
+        let pages = mm::mmap_anonymous(ptr::null_mut(), bytes, protection, flags).ok()?;
+        // After `mlockall`, it would use up the program's allowance of locked memory.
+        let _ = mm::munlock(pages, bytes);
+        NonNull::new(pages.cast())
+    }
 }
 
 /// # Safety

@@ -36,8 +36,7 @@ impl Extent {
         // SAFETY: the kernel picks an unused address.
         let base =
             unsafe { mm::mmap(anywhere, length, READ_WRITE, MapFlags::SHARED, file, offset)? };
-        let base = base.cast();
-        Ok(Self { base, start, end })
+        Ok(Self::unlocked(base, start, end))
     }
 
     pub fn private(start: u64, end: u64) -> Result<Self, Errno> {
@@ -45,8 +44,15 @@ impl Extent {
         // SAFETY: the kernel picks an unused address.
         let base =
             unsafe { mm::mmap_anonymous(ptr::null_mut(), length, READ_WRITE, MapFlags::PRIVATE)? };
+        Ok(Self::unlocked(base, start, end))
+    }
+
+    /// After `mlockall`, a new mapping would use up the program's allowance of locked memory.
+    fn unlocked(base: *mut core::ffi::c_void, start: u64, end: u64) -> Self {
+        // SAFETY: this is the whole mapping, and unlocking changes no contents.
+        let _ = unsafe { mm::munlock(base, (end - page_floor(start)) as usize) };
         let base = base.cast();
-        Ok(Self { base, start, end })
+        Self { base, start, end }
     }
 
     /// The memory for an offset between `start` and `end`.

@@ -13,4 +13,5 @@ int main(void) {
     join(thread);
     CHECK(process_status("VmLck:") > 0);
     WANDER();
+    CHECK(process_status("VmLck:") < 1024);
 }
