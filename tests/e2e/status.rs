@@ -237,10 +237,12 @@ fn the_thread_that_holds_up_a_team_is_shown() {
 fn a_hang_before_main_is_found() {
     require_ptrace();
     let ahead = "before main, runtime not started";
+    // The usual start files would start the runtime, through `__gmon_start__`.
+    let (first, alone) = ("-Wl,-z,initfirst", "-nostartfiles");
     for (flags, phase) in [
         (&[][..], "before main"),
-        (&["-Wl,-z,initfirst"], ahead),
-        (&["-Wl,-z,initfirst", "-DSPINS"], ahead),
+        (&[first, alone], ahead),
+        (&[first, alone, "-DSPINS"], ahead),
     ] {
         let scratch = Scratch::new();
         let library = Fixture::new("status/constructor.c")
@@ -260,9 +262,7 @@ fn a_hang_before_main_is_found() {
             answer["groups"][0]["verdict"] == "stuck"
                 && answer["groups"][0]["frames"][1] == "await_licence"
         });
-        // An older glibc runs our constructor after every library's.
-        let found = &answer["processes"][0]["phase"];
-        assert!(found == phase || found == ahead, "{answer:#}");
+        assert_eq!(answer["processes"][0]["phase"], phase, "{answer:#}");
         assert_eq!(answer["profiler"]["cause"], "no");
         let text = text(&scratch, &["--stop"]);
         assert!(

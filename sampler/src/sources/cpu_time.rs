@@ -258,8 +258,13 @@ impl CpuTime {
         let growth_ns = self.cpu_ns(THIS_THREAD).saturating_sub(self.accounted_ns);
         self.accounted_ns += growth_ns;
         let (user_ns, system_ns) = self.read_ticked_clocks(THIS_THREAD);
+        let between_ticks_ns = growth_ns.saturating_sub(user_ns + system_ns);
         if user_ns > longest_gap_ns(plan) {
             plan.charge(&mut ledger.unsampled, growth_ns);
+        } else if between_ticks_ns > longest_gap_ns(plan) {
+            // A thread that sleeps often can miss every tick for a while, in other code than this.
+            plan.charge(&mut ledger.unsampled, between_ticks_ns);
+            plan.charge(&mut ledger.here, growth_ns - between_ticks_ns);
         } else if self.places_system_time(plan) {
             plan.charge(&mut ledger.here, growth_ns);
         } else {

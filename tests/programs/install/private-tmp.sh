@@ -11,6 +11,7 @@ shift
 mount -t tmpfs -o noexec none /tmp
 mount -t tmpfs none /var/tmp
 mount -t tmpfs none /dev/shm
-mkdir -p "$PWD"
+export TMPDIR=/var/tmp/of-this-node
+mkdir -p "$TMPDIR" "$PWD"
 mount --no-canonicalize --bind /proc/self/cwd "$PWD"
 exec "$@"

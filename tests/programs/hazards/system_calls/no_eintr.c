@@ -58,6 +58,7 @@ int main(void) {
     poller = epoll_create1(0);
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
     CHECK(setsockopt(sockets[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0);
-    compute_and_wait();
+    /* First, since time that the POSIX timer's ticks miss goes to the next sample. */
     WORK();
+    compute_and_wait();
 }
