@@ -120,7 +120,8 @@ fn nodes_may_have_their_own_noexec_tmp() {
     }
 
     let mut job = site.command(cluster);
-    job.env("UCX_TLS", "self,tcp");
+    // The nodes share no /dev/shm, and over TCP this MPICH sometimes hangs in MPI_Finalize.
+    job.env("UCX_TLS", "self,sysv");
     job.arg(Mpi::Mpich.mpiexec_path());
     job.args("-n 2 -hosts nodea,nodeb -launcher ssh -launcher-exec".split(' '));
     job.args([shell, site.bin("hprun")]);
