@@ -146,13 +146,14 @@ def growth(lab: Lab, rounds: int) -> None:
     each = ((many - one) / 100 for one, many in zip(kb[1], kb[101], strict=True))
     show("resident, for each further thread", each, "KB", 128)
 
-    def work(case: tuple[int, int]) -> Run:
+    def work(case: tuple[int, float]) -> Run:
         return lab.profile(["./threads", "work", *map(str, case)], HANDLER_RATE)
 
-    cases = [(2, 2), (2, 20), (200, 20)]
+    cases = [(2, 0.2), (200, 20), (2, 2), (2, 20)]
     for (count, seconds), runs in interleaved(rounds, cases, work).items():
         label = f"{count} threads, {seconds} s of CPU"
-        show(f"{label}: in the handler", (run.handler_us for run in runs), "µs")
+        inside = (run.median_thread_us for run in runs)
+        show(f"{label}: in the handler", inside, "µs")
         show(f"{label}: profile", (run.profile_bytes / 1024 for run in runs), "KB")
 
     for steps, runs in interleaved(

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import time
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ class Run:
     signals: int = 0
     handler_ns: int = 0
     profile_bytes: int = 0
+    # A thread that is preempted in the handler would swamp a mean over many.
+    median_thread_us: float = 0
 
     @property
     def handler_us(self) -> float:
@@ -94,11 +97,15 @@ class Lab:
         """Runs it under hprun, and adds what the profile says of its own cost."""
         run = self.run("hprun", command, rate)
         info = [str(BINARIES / "hpprof"), "info", "--json", str(self.output)]
+        costs = []
         for process in json.loads(subprocess.check_output(info))["processes"]:
             for thread in process["threads"]:
                 run.samples += thread["samples"]
                 run.signals += thread["signals"]
                 run.handler_ns += thread["handler_ns"]
+                if thread["samples"]:
+                    costs.append(thread["handler_ns"] / thread["samples"] / 1000)
+        run.median_thread_us = statistics.median(costs)
         sizes = [file.stat().st_size for file in self.output.glob("*.hprun")]
         run.profile_bytes = max(sizes)
         return run
