@@ -37,6 +37,40 @@ impl Module {
         Self::parse(page, u64::MAX)
     }
 
+    /// As `loaded_at`, for a module whose program headers have been moved to a later segment, as
+    /// BOLT and patchelf do. `is_readable` tells whether the page of an address can be read.
+    ///
+    /// # Safety
+    /// As for `loaded_at`, and `is_readable` must be right.
+    pub unsafe fn loaded_with_moved_headers(
+        header_address: u64,
+        is_readable: impl Fn(u64) -> bool,
+    ) -> Option<Self> {
+        // SAFETY: callers below pass only bytes that are known to be readable.
+        let bytes =
+            |start, length| unsafe { core::slice::from_raw_parts(start as *const u8, length) };
+        let header = elf::header(bytes(header_address, FIRST_PAGE))?;
+        let table = header_address.checked_add(header.e_phoff)?;
+        let length = usize::from(header.e_phnum) * size_of::<Elf64_Phdr>();
+        let last_word = table.checked_add(length as u64)?.checked_sub(8)?;
+        if length > FIRST_PAGE || !is_readable(table) || !is_readable(last_word) {
+            return None;
+        }
+        let module = Self::new(
+            header_address,
+            header.e_entry,
+            bytes(table, length),
+            u64::MAX,
+        )?;
+        // The table is where we looked only if its segment is as far into memory as into the file.
+        let maps_table = |segment: Elf64_Phdr| {
+            let inside = header.e_phoff.wrapping_sub(segment.p_offset);
+            inside < segment.p_filesz && module.start_of(&segment).wrapping_add(inside) == table
+        };
+        let is_the_table = module.segments(PT_LOAD).any(maps_table);
+        is_the_table.then_some(module)
+    }
+
     /// A module that is laid out in `image` as if loaded there. Nothing outside `image` is read.
     pub fn from_image(image: &'static [u8]) -> Option<Self> {
         Self::parse(image, image.as_ptr_range().end as u64)
@@ -45,12 +79,22 @@ impl Module {
     fn parse(start: &'static [u8], limit: u64) -> Option<Self> {
         let header = elf::header(start)?;
         let table_length = u64::from(header.e_phnum) * size_of::<Elf64_Phdr>() as u64;
+        let table = elf::slice(start, header.e_phoff, table_length)?;
+        Self::new(start.as_ptr() as u64, header.e_entry, table, limit)
+    }
+
+    fn new(
+        header_address: u64,
+        entry_point: u64,
+        program_headers: &'static [u8],
+        limit: u64,
+    ) -> Option<Self> {
         let mut module = Self {
-            header_address: start.as_ptr() as u64,
+            header_address,
             limit,
             bias: 0,
-            entry_point: header.e_entry,
-            program_headers: elf::slice(start, header.e_phoff, table_length)?,
+            entry_point,
+            program_headers,
         };
         let first = module.segments(PT_LOAD).next()?;
         let linked_header_address = first.p_vaddr.wrapping_sub(first.p_offset);

@@ -56,7 +56,7 @@ impl Loaded {
         };
         let module = if known_start == Some(start) {
             // SAFETY: a header was read here before, and the loader has a module here now.
-            unsafe { Module::loaded_at(start) }
+            unsafe { Module::loaded_at(start) }.or_else(|| module_at(start))
         } else {
             // A module with gaps between its segments is reported one segment at a time.
             let holds_address = |module: &Module| module.address_range().contains(&address);
@@ -109,7 +109,10 @@ impl Loaded {
 
 fn module_at(header_address: u64) -> Option<Module> {
     // SAFETY: the page is readable, and callers pass the start of a module with running code.
-    let read = || unsafe { Module::loaded_at(header_address) };
+    let read = || unsafe {
+        Module::loaded_at(header_address)
+            .or_else(|| Module::loaded_with_moved_headers(header_address, sys::is_readable))
+    };
     sys::is_readable(header_address).then(read)?
 }
 
