@@ -14,6 +14,7 @@ tests![
 ];
 
 const VERSION_OFFSET: usize = 8;
+const EXPERIMENT_ID: std::ops::Range<usize> = 64..80;
 
 /// A measurement of two processes, and the file of the one that wandered.
 struct Measurement {
@@ -98,6 +99,8 @@ fn damage_anywhere_is_survived() {
             let word = 4 * (3 + random(span / 4 - 3));
             bytes[word..word + 4].fill([0, 0x7f, 0xff][random(3)]);
         }
+        // With another id it is another job's file, and either job may be the one that is shown.
+        bytes[EXPERIMENT_ID].copy_from_slice(&measurement.bytes[EXPERIMENT_ID]);
         measurement.folded_with_file(&bytes);
         let command = commands[round % commands.len()];
         measurement.hpprof(command).success();
