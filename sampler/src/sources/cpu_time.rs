@@ -17,6 +17,7 @@ use hprun_job::{Counter, Rate};
 use hprun_profile::MetricFlags;
 
 use super::perf::{Record, Ring};
+use super::steal::StealCheck;
 use super::timer::Timer;
 use super::{Ledger, Source, Tick, TimePlan};
 use crate::sys::{CpuClock, THIS_THREAD};
@@ -48,6 +49,7 @@ pub(crate) struct CpuTime {
     /// The ring's records count from the last signal on.
     is_on_perf: bool,
     has_tried_perf: bool,
+    steal_check: StealCheck,
     /// After a refusal that may pass, perf is tried again once this much time is accounted.
     retry_perf_ns: u64,
     is_new_thread: bool,
@@ -173,10 +175,13 @@ impl CpuTime {
         if !self.is_on_perf {
             return self.collect_clock_growth(plan, ledger);
         }
-        let user_ns = self.take_periods(plan, ledger);
+        let claimed_ns = self.take_periods(plan, ledger);
+        let mut check = self.steal_check;
+        let user_ns = check.worth_ns(claimed_ns, plan.period_ns, || self.owed_ns());
+        self.steal_check = check;
         plan.charge(&mut ledger.here, user_ns);
         self.accounted_ns += user_ns;
-        self.sampled_since_reading_ns += user_ns;
+        self.sampled_since_reading_ns += claimed_ns;
         if source == Source::PerfEvent && self.timer.is_some() {
             return;
         }
@@ -223,7 +228,7 @@ impl CpuTime {
             let system_ns = core::mem::take(&mut self.carried_system_ns);
             plan.charge(&mut ledger.unsampled, system_ns);
             self.accounted_ns += system_ns;
-            self.written_off_ns = self.clock_lead_ns();
+            self.written_off_ns += self.owed_ns();
             return;
         } else if self.carried_system_ns == 0 {
             return;
@@ -235,10 +240,7 @@ impl CpuTime {
             return;
         };
         // Ticks are not the amount: on a busy CPU they miss a thread, or charge it for others.
-        let owed_ns = self.clock_lead_ns() - self.written_off_ns;
-        // perf's clock also runs while a hypervisor has the CPU, which must not hide system time.
-        self.written_off_ns += (owed_ns + longest_gap_ns(plan) as i64).min(0);
-        let system_ns = owed_ns.max(0) as u64;
+        let system_ns = self.owed_ns().max(0) as u64;
         plan.charge(account, system_ns);
         self.accounted_ns += system_ns;
         self.carried_system_ns = 0;
@@ -249,8 +251,22 @@ impl CpuTime {
         user_ns > core::mem::take(&mut self.sampled_since_reading_ns) + longest_gap_ns(plan)
     }
 
-    fn clock_lead_ns(&self) -> i64 {
-        self.cpu_ns(THIS_THREAD) as i64 - self.accounted_ns as i64
+    /// The CPU time that has passed and is still to be charged.
+    fn owed_ns(&self) -> i64 {
+        self.cpu_ns(THIS_THREAD) as i64 - self.accounted_ns as i64 - self.written_off_ns
+    }
+
+    /// Enters time that the kernel's ticks have missed, if there is much. They can miss all of a
+    /// thread that runs for microseconds between sleeps, and the call that slept then stands for it.
+    pub fn collect_between_ticks(&mut self, plan: &TimePlan, ledger: &mut Ledger) {
+        let owed_ns = self.owed_ns().max(0) as u64;
+        let seen_ns = self.user_ns + self.system_ns + self.sampled_since_reading_ns;
+        // If ticks did come, their signals are blocked, and the time will show as unsampled.
+        let unheard_ns = || CpuClock::Ticked.read(THIS_THREAD).saturating_sub(seen_ns);
+        if owed_ns > longest_gap_ns(plan) / 2 && unheard_ns() < owed_ns / 2 {
+            plan.charge(&mut ledger.here, owed_ns);
+            self.accounted_ns += owed_ns;
+        }
     }
 
     #[inline(never)]
@@ -296,8 +312,14 @@ impl CpuTime {
             OF_UNSEEN_THREADS_NS.fetch_add(rest_ns, Relaxed);
         } else {
             if self.is_on_perf {
-                // The rest of the difference is the noise of sampling, and belongs nowhere.
+                let owed_ns = rest_ns.saturating_add_signed(-self.written_off_ns);
                 rest_ns = rest_ns.min(in_ring_ns + carried_ns + plan.period_ns);
+                // A little more is the noise of sampling. Much more is what the ticks have missed.
+                let missed_ns = owed_ns.saturating_sub(rest_ns);
+                if missed_ns > longest_gap_ns(plan) {
+                    plan.charge(&mut ledger.unsampled, missed_ns);
+                    self.accounted_ns += missed_ns;
+                }
             }
             if self.is_new_thread && cpu_ns <= LONGEST_TICK_NS {
                 plan.charge(&mut ledger.here, OF_UNSEEN_THREADS_NS.swap(0, Relaxed));

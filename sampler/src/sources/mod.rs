@@ -6,6 +6,7 @@ mod ledger;
 mod perf;
 mod plan;
 mod seccomp;
+mod steal;
 mod timer;
 
 use hprun_unwind::Registers;

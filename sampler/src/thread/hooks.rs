@@ -19,9 +19,10 @@ impl Thread {
         let measurement = Measurement::current().filter(|it| it.places_waits())?;
         let mut monotonic_ns = sys::monotonic_ns();
         if let Some((site, since_ns)) = self.calls.current() {
-            self.close_call(since_ns, monotonic_ns, |waiting, recorder, waited_ns| {
-                waiting.charge_site(recorder, site, waited_ns);
-            });
+            let waited_ns = self.close_call(since_ns, monotonic_ns);
+            if waited_ns != 0 {
+                self.with_waiting(|waiting, it| waiting.charge_site(it, site, waited_ns));
+            }
         }
         // SAFETY: the registers are those of our caller, on this thread.
         let call = unsafe { Call::new(callee, registers.sp()) };
@@ -45,30 +46,19 @@ impl Thread {
 
     #[inline(always)]
     pub fn end_wait(&self, since_ns: u64, registers: &Registers) {
-        if Measurement::current().is_some() {
-            self.close_call(
-                since_ns,
-                sys::monotonic_ns(),
-                |waiting, recorder, waited_ns| {
-                    waiting.charge_caller(recorder, registers, waited_ns);
-                },
-            );
+        if Measurement::current().is_none() {
+            return;
+        }
+        let waited_ns = self.close_call(since_ns, sys::monotonic_ns());
+        if waited_ns != 0 {
+            let blocked = SignalsBlocked::begin();
+            self.with_sampling(&blocked, |it| it.charge_wait(registers, waited_ns));
         }
     }
 
     #[inline(always)]
-    fn close_call(
-        &self,
-        since_ns: u64,
-        monotonic_ns: u64,
-        charge: impl FnOnce(&mut Waiting, &mut Recorder, u64),
-    ) {
-        let waited_ns = self
-            .calls
-            .close(since_ns, self.tid.load(Relaxed), monotonic_ns);
-        if waited_ns != 0 {
-            self.with_waiting(|waiting, recorder| charge(waiting, recorder, waited_ns));
-        }
+    fn close_call(&self, since_ns: u64, monotonic_ns: u64) -> u64 {
+        (self.calls).close(since_ns, self.tid.load(Relaxed), monotonic_ns)
     }
 
     fn with_waiting<T>(&self, action: impl FnOnce(&mut Waiting, &mut Recorder) -> T) -> Option<T> {

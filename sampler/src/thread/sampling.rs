@@ -185,6 +185,19 @@ impl Sampling {
         }
     }
 
+    /// Charges a wrapped call that has just returned after it waited.
+    pub fn charge_wait(&mut self, registers: &Registers, waited_ns: u64) {
+        let measurement = self.recorder.measurement;
+        let node = (self.waiting.as_mut())
+            .and_then(|waiting| waiting.charge_caller(&mut self.recorder, registers, waited_ns));
+        if let Some((node, time)) = node.zip(measurement.plan.time.as_ref()) {
+            let now_ns = measurement.now_ns();
+            self.cpu_time.collect_between_ticks(time, &mut self.ledger);
+            self.charge_markers(now_ns);
+            self.recorder.charge(node, &mut self.ledger.here, now_ns);
+        }
+    }
+
     /// Charges what has passed since the last signal, to the stack of that signal. `tid` may be
     /// `THIS_THREAD`. Returns the CPU time for which the thread was followed.
     pub fn settle(&mut self, tid: u32) -> u64 {

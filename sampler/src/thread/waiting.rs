@@ -68,10 +68,16 @@ impl Waiting {
         Some(site)
     }
 
-    /// Charges a call that has just returned.
-    pub fn charge_caller(&mut self, recorder: &mut Recorder, at: &Registers, waited_ns: u64) {
+    /// Charges a call that has just returned, and gives its node.
+    pub fn charge_caller(
+        &mut self,
+        recorder: &mut Recorder,
+        at: &Registers,
+        waited_ns: u64,
+    ) -> Option<Node> {
         let node = recorder.visit(at, recorder.measurement.now_ns(), Visit::Wait);
         self.charge_call(recorder, node, waited_ns);
+        node
     }
 
     /// Charges a call that was left by `longjmp` or cancellation, or that has no end to wrap.
