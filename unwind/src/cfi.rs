@@ -9,7 +9,6 @@ use gimli::{
 };
 
 use crate::expression::{Bytes, Expression};
-use crate::index::Index;
 use crate::row::{Cfa, Location, Origin, Row};
 use crate::{Module, arch, elf};
 
@@ -32,9 +31,9 @@ impl gimli::UnwindContextStorage<usize> for FixedStorage {
 
 /// Looks `address` up through the module's `.eh_frame_hdr`.
 pub(crate) fn search_index(module: &Module, address: u64) -> Option<Entry> {
-    let index = Index::parse(module.eh_frame_hdr()?)?;
-    let section = eh_frame(module.bytes_from(index.eh_frame_address)?);
-    let bases = BaseAddresses::default().set_eh_frame(index.eh_frame_address);
+    let index = module.index()?;
+    let section = eh_frame(index.eh_frame);
+    let bases = BaseAddresses::default().set_eh_frame(index.eh_frame.as_ptr() as u64);
     let offset = EhFrameOffset(index.search(address)?);
     let function = section
         .fde_from_offset(&bases, offset, EhFrame::cie_from_offset)
@@ -45,7 +44,7 @@ pub(crate) fn search_index(module: &Module, address: u64) -> Option<Entry> {
 
 /// Looks `address` up in the tables of the module's `file` that have no index, entry by entry.
 pub(crate) fn search_file(module: &Module, file: &[u8], address: u64) -> Option<Entry> {
-    let is_indexed = module.eh_frame_hdr().and_then(Index::parse).is_some();
+    let is_indexed = module.index().is_some();
     if !is_indexed && let Some((section_address, bytes)) = elf::section(file, b".eh_frame") {
         let bases = BaseAddresses::default().set_eh_frame(section_address);
         if let Some(entry) = scan(&eh_frame(bytes), &bases, address, module.bias()) {

@@ -8,14 +8,16 @@ use crate::arch::FRAME_POINTER;
 use crate::cache::{RowCache, RuleCache};
 use crate::describe::{Description, Place, describe, module_at};
 use crate::generated::Generated;
+use crate::index::Hints;
 use crate::progress::Progress;
 use crate::row::{Origin, Row};
 use crate::rule::{Frame, Kind, Rule};
-use crate::{Break, Memory};
+use crate::{Break, Memory, plain};
 
 /// What a thread has learnt about the code that it was seen in.
 #[repr(C)]
 pub(crate) struct Knowledge {
+    hints: Hints,
     pub rules: RuleCache,
     rows: RowCache,
 }
@@ -44,6 +46,15 @@ impl Knowledge {
         self.rows.clear();
     }
 
+    /// Serves nearly every miss of the rule cache.
+    #[inline(never)]
+    pub fn learn_plain(&mut self, place: Place, memory: &mut impl Memory) -> Option<Rule> {
+        let module = memory.module(place.address)?;
+        let (rule, range) = plain::rule(place, &module, &mut self.hints)?;
+        self.rules.insert(place, &range, rule);
+        Some(rule)
+    }
+
     #[inline(never)]
     pub fn step_slowly(
         &mut self,
@@ -53,10 +64,7 @@ impl Knowledge {
         rule: Rule,
         memory: &mut impl Memory,
     ) -> Step {
-        let place = Place {
-            address: frame.address,
-            interrupted: depth == progress.anchor_depth && progress.anchor.is_interrupted(),
-        };
+        let place = progress.place_of(frame, depth);
         let found = if rule.kind == Kind::Missing {
             self.learn(place, memory)
         } else {
@@ -82,7 +90,7 @@ impl Knowledge {
         Step::Done(address, caller.map(Some))
     }
 
-    /// Serves a miss of the rule cache.
+    /// Serves any miss of the rule cache.
     fn learn(&mut self, place: Place, memory: &mut impl Memory) -> Found {
         let mut known = None;
         // Only `describe` checks a return address, so a new one cannot use a neighbour's row.

@@ -18,6 +18,7 @@ mod index;
 mod instruction;
 mod knowledge;
 mod module;
+mod plain;
 mod progress;
 mod registers;
 mod row;

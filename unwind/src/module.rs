@@ -9,6 +9,7 @@ use libc::{Elf64_Phdr, PF_R, PF_X, PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE};
 
 use crate::code::Code;
 use crate::elf;
+use crate::index::Index;
 
 /// How much is certain to be mapped behind an ELF header: the smallest page.
 const FIRST_PAGE: usize = 4096;
@@ -22,65 +23,54 @@ pub struct Module {
     bias: u64,
     entry_point: u64,
     program_headers: &'static [u8],
+    /// What nearly every miss needs, so that it reads no header: the largest executable segment,
+    /// and the index of `.eh_frame`.
+    main_code: &'static [u8],
+    index: Option<Index<'static>>,
 }
 
 impl Module {
     /// The module whose ELF header is mapped at `header_address`, or `None` if that is no such
-    /// header. The load bias follows from the first segment.
+    /// header. The load bias follows from the first segment. BOLT and patchelf move the program
+    /// headers to a later segment, so `is_readable` tells whether the page of an address can be read.
     ///
     /// # Safety
-    /// The page at `header_address` must be readable. If it starts an ELF file, that file's
-    /// segments must be mapped as its program headers say for as long as the value is used.
-    pub unsafe fn loaded_at(header_address: u64) -> Option<Self> {
-        // SAFETY: the caller vouches for the page.
-        let page = unsafe { core::slice::from_raw_parts(header_address as *const u8, FIRST_PAGE) };
-        Self::parse(page, u64::MAX)
-    }
-
-    /// As `loaded_at`, for a module whose program headers have been moved to a later segment, as
-    /// BOLT and patchelf do. `is_readable` tells whether the page of an address can be read.
-    ///
-    /// # Safety
-    /// As for `loaded_at`, and `is_readable` must be right.
-    pub unsafe fn loaded_with_moved_headers(
+    /// `is_readable` must be right. If `header_address` starts an ELF file, that file's segments
+    /// must be mapped as its program headers say for as long as the value is used.
+    pub unsafe fn loaded_at(
         header_address: u64,
         is_readable: impl Fn(u64) -> bool,
     ) -> Option<Self> {
         // SAFETY: callers below pass only bytes that are known to be readable.
         let bytes =
             |start, length| unsafe { core::slice::from_raw_parts(start as *const u8, length) };
-        let header = elf::header(bytes(header_address, FIRST_PAGE))?;
-        let table = header_address.checked_add(header.e_phoff)?;
+        let page = is_readable(header_address).then(|| bytes(header_address, FIRST_PAGE))?;
+        let header = elf::header(page)?;
         let length = usize::from(header.e_phnum) * size_of::<Elf64_Phdr>();
-        let last_word = table.checked_add(length as u64)?.checked_sub(8)?;
-        if length > FIRST_PAGE || !is_readable(table) || !is_readable(last_word) {
+        let table = header_address.checked_add(header.e_phoff)?;
+        let end = table.checked_add(length as u64)?;
+        let is_moved = end > header_address + FIRST_PAGE as u64;
+        if is_moved && (length > FIRST_PAGE || !is_readable(table) || !is_readable(end - 8)) {
             return None;
         }
-        let module = Self::new(
-            header_address,
-            header.e_entry,
-            bytes(table, length),
-            u64::MAX,
-        )?;
+        let program_headers = bytes(table, length);
+        let module = Self::new(header_address, header.e_entry, program_headers, u64::MAX)?;
         // The table is where we looked only if its segment is as far into memory as into the file.
         let maps_table = |segment: Elf64_Phdr| {
             let inside = header.e_phoff.wrapping_sub(segment.p_offset);
             inside < segment.p_filesz && module.start_of(&segment).wrapping_add(inside) == table
         };
-        let is_the_table = module.segments(PT_LOAD).any(maps_table);
-        is_the_table.then_some(module)
+        let is_the_table = !is_moved || module.segments(PT_LOAD).any(maps_table);
+        is_the_table.then(|| module.with_shortcuts())
     }
 
     /// A module that is laid out in `image` as if loaded there. Nothing outside `image` is read.
     pub fn from_image(image: &'static [u8]) -> Option<Self> {
-        Self::parse(image, image.as_ptr_range().end as u64)
-    }
-
-    fn parse(start: &'static [u8], limit: u64) -> Option<Self> {
-        let header = elf::header(start)?;
+        let header = elf::header(image)?;
         let table_length = u64::from(header.e_phnum) * size_of::<Elf64_Phdr>() as u64;
-        let table = elf::slice(start, header.e_phoff, table_length)?;
-        Self::new(start.as_ptr() as u64, header.e_entry, table, limit)
+        let table = elf::slice(image, header.e_phoff, table_length)?;
+        let Range { start, end } = image.as_ptr_range();
+        Self::new(start as u64, header.e_entry, table, end as u64).map(Self::with_shortcuts)
     }
 
     fn new(
@@ -95,11 +85,23 @@ impl Module {
             bias: 0,
             entry_point,
             program_headers,
+            main_code: &[],
+            index: None,
         };
         let first = module.segments(PT_LOAD).next()?;
         let linked_header_address = first.p_vaddr.wrapping_sub(first.p_offset);
         module.bias = module.header_address.wrapping_sub(linked_header_address);
         Some(module)
+    }
+
+    fn with_shortcuts(mut self) -> Self {
+        let code = (self.segments(PT_LOAD))
+            .filter_map(|segment| self.segment_around(self.start_of(&segment), PF_R | PF_X));
+        self.main_code = code.max_by_key(|bytes| bytes.len()).unwrap_or_default();
+        self.index = (self.segments(PT_GNU_EH_FRAME).next())
+            .and_then(|segment| self.contents(&segment))
+            .and_then(|bytes| Index::parse(bytes, |address| self.bytes_from(address)));
+        self
     }
 
     /// Where the ELF header is mapped.
@@ -136,24 +138,32 @@ impl Module {
         self.entry_point.wrapping_add(self.bias)
     }
 
-    pub(crate) fn eh_frame_hdr(&self) -> Option<&[u8]> {
-        self.contents(&self.segments(PT_GNU_EH_FRAME).next()?)
+    pub(crate) fn index(&self) -> Option<&Index<'_>> {
+        self.index.as_ref()
     }
 
     /// The executable segment that holds `address`.
+    #[inline(always)]
     pub(crate) fn code_around(&self, address: u64) -> Option<Code<'_>> {
-        let bytes = self.segment_around(address, PF_R | PF_X)?;
+        let bytes = match self
+            .main_code
+            .as_ptr_range()
+            .contains(&(address as *const u8))
+        {
+            true => self.main_code,
+            false => self.segment_around(address, PF_R | PF_X)?,
+        };
         let start = bytes.as_ptr() as u64;
         Some(Code { start, bytes })
     }
 
     /// The bytes from `address` to the end of its segment.
-    pub(crate) fn bytes_from(&self, address: u64) -> Option<&[u8]> {
+    fn bytes_from(&self, address: u64) -> Option<&'static [u8]> {
         let bytes = self.segment_around(address, PF_R)?;
         bytes.get((address - bytes.as_ptr() as u64) as usize..)
     }
 
-    fn contents(&self, segment: &Elf64_Phdr) -> Option<&[u8]> {
+    fn contents(&self, segment: &Elf64_Phdr) -> Option<&'static [u8]> {
         elf::slice(
             self.bytes_from(self.start_of(segment))?,
             0,
@@ -161,7 +171,8 @@ impl Module {
         )
     }
 
-    fn segment_around(&self, address: u64, flags: u32) -> Option<&[u8]> {
+    #[inline(never)]
+    fn segment_around(&self, address: u64, flags: u32) -> Option<&'static [u8]> {
         self.segments(PT_LOAD).find_map(|segment| {
             let start = self.start_of(&segment);
             let end = start.checked_add(segment.p_filesz)?.min(self.limit);
@@ -178,7 +189,7 @@ impl Module {
         segment.p_vaddr.wrapping_add(self.bias)
     }
 
-    fn segments(&self, kind: u32) -> impl Iterator<Item = Elf64_Phdr> {
+    fn segments(&self, kind: u32) -> impl Iterator<Item = Elf64_Phdr> + use<> {
         self.program_headers
             .chunks_exact(size_of::<Elf64_Phdr>())
             .filter_map(|bytes| elf::read::<Elf64_Phdr>(bytes, 0))

@@ -1,6 +1,7 @@
 //! The state of a walk that its fast loop does not need, and the checks on its unusual steps.
 
 use crate::arch::FRAME_POINTER;
+use crate::describe::Place;
 use crate::row::{Cfa, Location, Origin, Row};
 use crate::rule::Frame;
 use crate::{Break, Registers};
@@ -34,6 +35,15 @@ impl Progress {
             latest_guess: None,
             guessed: false,
             has_second_opinion: false,
+        }
+    }
+
+    /// Where `frame`, which is at `depth`, stands.
+    #[inline(always)]
+    pub fn place_of(&self, frame: Frame, depth: usize) -> Place {
+        Place {
+            address: frame.address,
+            interrupted: depth == self.anchor_depth && self.anchor.is_interrupted(),
         }
     }
 

@@ -25,7 +25,7 @@ pub(crate) enum Kind {
 }
 
 /// One word, so that it moves as one.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(C, align(8))]
 pub(crate) struct Rule {
     pub kind: Kind,
@@ -73,20 +73,25 @@ impl Rule {
         if !matches!(row.origin, Origin::Table | Origin::Instructions) || !restores_sp {
             return None;
         }
-        let (kind, cfa_offset) = match row.cfa {
+        let frame_pointer = row.registers[usize::from(FRAME_POINTER)];
+        Self::from_parts(row.cfa, row.return_address, frame_pointer)
+    }
+
+    #[inline(always)]
+    pub fn from_parts(cfa: Cfa, return_address: Location, frame_pointer: Location) -> Option<Self> {
+        let (kind, cfa_offset) = match cfa {
             Cfa::RegisterPlus(STACK_POINTER, offset) => (Kind::FromStackPointer, offset),
             Cfa::RegisterPlus(FRAME_POINTER, offset) => (Kind::FromFramePointer, offset),
             _ => return None,
         };
         let mut rule = Self::of_kind(kind);
         rule.cfa_offset = cfa_offset;
-        let frame_pointer = row.registers[usize::from(FRAME_POINTER)];
         let keeps_frame_pointer = frame_pointer == Location::unchanged(FRAME_POINTER);
-        if Some(row.return_address) == arch::LINK_REGISTER.map(Location::unchanged) {
+        if Some(return_address) == arch::LINK_REGISTER.map(Location::unchanged) {
             rule.kind = Kind::Leaf;
             return (kind == Kind::FromStackPointer && keeps_frame_pointer).then_some(rule);
         }
-        let return_address_slot = slot(row.return_address)?;
+        let return_address_slot = slot(return_address)?;
         rule.return_address_slot = return_address_slot.try_into().ok()?;
         if !keeps_frame_pointer {
             let distance = slot(frame_pointer)? - return_address_slot;

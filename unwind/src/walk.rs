@@ -45,6 +45,12 @@ impl Unwinder {
                 depth += 1;
                 rule = trail.rule(frame, &knowledge.rules);
             }
+            if rule.kind == Kind::Missing
+                && let Some(found) = knowledge.learn_plain(progress.place_of(frame, depth), memory)
+            {
+                rule = found;
+                continue;
+            }
             let (address, caller) = if rule.kind == Kind::Root {
                 (frame.address, Ok(None))
             } else if let (Kind::Leaf, 0, Some(link)) = (rule.kind, depth, arch::LINK_REGISTER) {

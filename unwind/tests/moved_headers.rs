@@ -16,9 +16,9 @@ fn image(second_segment_address: u64) -> Vec<u64> {
 }
 
 fn size_if_found(image: &[u64], is_readable: bool) -> Option<u64> {
+    let start = image.as_ptr() as u64;
     // SAFETY: the image holds all that its headers describe, and outlives the module.
-    let module =
-        unsafe { Module::loaded_with_moved_headers(image.as_ptr() as u64, |_| is_readable) };
+    let module = unsafe { Module::loaded_at(start, |address| is_readable || address == start) };
     module.map(|module| module.address_range().end - module.header_address())
 }
 

@@ -24,7 +24,9 @@ const LARGEST_TRACE_CHUNK_BYTES: usize = 128 << 10;
 pub struct NodeRef<'file> {
     record: NonNull<NodeRecord>,
     index: u32,
-    metric_count: u32,
+    metric_count: u16,
+    /// How many more nodes fit in its chunk.
+    room: u16,
     file: PhantomData<&'file ProfileFile>,
 }
 
@@ -36,6 +38,22 @@ impl NodeRef<'_> {
     fn record(&self) -> &NodeRecord {
         // SAFETY: nodes stay mapped while the file is borrowed.
         unsafe { self.record.as_ref() }
+    }
+
+    /// The node that was added right after this one, if it is this one's child at `location`.
+    #[inline]
+    pub fn adjacent_child(self, location: Location) -> Option<Self> {
+        let room = self.room.checked_sub(1)?;
+        let next = Self {
+            // SAFETY: the chunk has room for another node, whose bytes are zero until it is added.
+            record: unsafe { self.record.byte_add(node_bytes(self.metric_count.into())) },
+            index: self.index + 1,
+            room,
+            ..self
+        };
+        let record = next.record();
+        let is_child = (record.module, record.address) == location.encode();
+        (is_child && record.parent == self.index).then_some(next)
     }
 
     pub fn add(self, metric: usize, value: u64) {
@@ -50,6 +68,10 @@ impl NodeRef<'_> {
         let samples = &self.record().samples;
         samples.store(samples.load(Relaxed).saturating_add(1), Relaxed);
     }
+}
+
+fn node_bytes(metric_count: usize) -> usize {
+    size_of::<NodeRecord>() + 8 * metric_count
 }
 
 pub struct ThreadWriter<'file> {
@@ -137,7 +159,7 @@ impl<'file> ThreadWriter<'file> {
         parent: u32,
         location: Location,
     ) -> Result<NodeRef<'file>, WriteError> {
-        let node_bytes = size_of::<NodeRecord>() + 8 * self.metric_count;
+        let node_bytes = node_bytes(self.metric_count);
         let open = match &mut self.nodes {
             Some(open) if open.used + node_bytes <= open.capacity => open,
             full => {
@@ -167,7 +189,8 @@ impl<'file> ThreadWriter<'file> {
         Ok(NodeRef {
             record,
             index: self.node_count,
-            metric_count: self.metric_count as u32,
+            metric_count: self.metric_count as u16,
+            room: ((open.capacity - open.used) as u32 / node_bytes as u32) as u16,
             file: PhantomData,
         })
     }

@@ -170,6 +170,7 @@ impl CpuTime {
         plan: &TimePlan,
         source: Source,
         tick: impl FnOnce() -> Tick,
+        now_ns: u64,
         ledger: &mut Ledger,
     ) {
         if !self.is_on_perf {
@@ -177,7 +178,7 @@ impl CpuTime {
         }
         let claimed_ns = self.take_periods(plan, ledger);
         let mut check = self.steal_check;
-        let user_ns = check.worth_ns(claimed_ns, plan.period_ns, || self.owed_ns());
+        let user_ns = check.worth_ns(claimed_ns, plan.period_ns, now_ns, || self.owed_ns());
         self.steal_check = check;
         plan.charge(&mut ledger.here, user_ns);
         self.accounted_ns += user_ns;

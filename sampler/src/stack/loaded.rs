@@ -1,6 +1,7 @@
 //! What the loader knows of a module.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
+use core::mem::MaybeUninit;
 
 use hprun_profile::ModuleFlags;
 use hprun_unwind::Module;
@@ -12,10 +13,8 @@ use crate::{Measurement, Path, sys};
 #[repr(C)]
 struct FoundObject {
     flags: u64,
-    map_start: u64,
-    map_end: u64,
-    link_map: *const LinkMap,
-    rest: [u64; 12],
+    placement: Placement,
+    rest: [u64; 11],
 }
 
 /// The public start of glibc's `struct link_map`.
@@ -42,29 +41,41 @@ pub(super) fn can_ask_loader() -> bool {
     hprun_dl_find_object.is_some()
 }
 
+/// The loader's answer for an address. Two that are equal stand for the same layout of memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+pub(super) struct Placement {
+    start: u64,
+    end: u64,
+    link_map: *const LinkMap,
+    eh_frame_hdr: u64,
+}
+
+impl Placement {
+    #[inline]
+    pub fn of(address: u64) -> Option<Self> {
+        let mut found = MaybeUninit::<FoundObject>::uninit();
+        // SAFETY: the loader fills in no more than a `FoundObject`, and on success all of its
+        // `placement`.
+        unsafe {
+            let is_found = hprun_dl_find_object?(address as *const c_void, found.as_mut_ptr()) == 0;
+            is_found.then(|| (*found.as_ptr()).placement)
+        }
+    }
+}
+
 impl Loaded {
-    /// `known_start` is where a module that held `address` was last seen to start.
-    pub fn from_loader(address: u64, known_start: Option<u64>) -> Option<Self> {
-        // SAFETY: zero is valid for every field, and the loader fills in no more than a
-        // `FoundObject`. Its link map lasts while the module is loaded.
-        let (start, link_map) = unsafe {
-            let mut found: FoundObject = core::mem::zeroed();
-            if hprun_dl_find_object?(address as *const c_void, &mut found) != 0 {
-                return None;
-            }
-            (found.map_start, found.link_map.as_ref())
-        };
-        let module = if known_start == Some(start) {
-            // SAFETY: a header was read here before, and the loader has a module here now.
-            unsafe { Module::loaded_at(start) }.or_else(|| module_at(start))
-        } else {
-            // A module with gaps between its segments is reported one segment at a time.
-            let holds_address = |module: &Module| module.address_range().contains(&address);
-            module_at(start)
-                .or_else(|| module_at(program_header_address()).filter(holds_address))
-                .or_else(|| module_at(maps::mapping_at(address)?.header_address?))
-        };
-        module.map(|module| Self { module, link_map })
+    /// `placement` is the loader's present answer for `address`.
+    #[inline(never)]
+    pub fn placed(placement: Placement, address: u64) -> Option<Self> {
+        // A module with gaps between its segments is reported one segment at a time.
+        let holds_address = |module: &Module| module.address_range().contains(&address);
+        let module = module_at(placement.start)
+            .or_else(|| module_at(program_header_address()).filter(holds_address))
+            .or_else(|| module_at(maps::mapping_at(address)?.header_address?))?;
+        // SAFETY: the loader's link map lasts while the module is loaded.
+        let link_map = unsafe { placement.link_map.as_ref() };
+        Some(Self { module, link_map })
     }
 
     pub fn at(header_address: u64) -> Option<Self> {
@@ -108,12 +119,8 @@ impl Loaded {
 }
 
 fn module_at(header_address: u64) -> Option<Module> {
-    // SAFETY: the page is readable, and callers pass the start of a module with running code.
-    let read = || unsafe {
-        Module::loaded_at(header_address)
-            .or_else(|| Module::loaded_with_moved_headers(header_address, sys::is_readable))
-    };
-    sys::is_readable(header_address).then(read)?
+    // SAFETY: callers pass the start of a module with running code.
+    unsafe { Module::loaded_at(header_address, sys::is_readable) }
 }
 
 /// Program headers follow the ELF header in the first page.

@@ -1,11 +1,12 @@
 //! The modules that one thread has met, which it forgets when any is unloaded.
 
+use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use hprun_profile::Location;
 
-use super::loaded::{self, Loaded};
+use super::loaded::{self, Loaded, Placement};
 use super::{maps, registry};
 
 /// Counts the `dlclose` calls that are under way in its low half, and those done in its high half.
@@ -37,6 +38,7 @@ impl Drop for Unloading {
 }
 
 const CAPACITY: usize = 64;
+const PARSED_CAPACITY: usize = 8;
 
 /// All-zero bytes are a valid, empty one.
 #[repr(C)]
@@ -45,6 +47,10 @@ pub(crate) struct ModuleCache {
     added: usize,
     latest: usize,
     entries: [Entry; CAPACITY],
+    /// The modules of the latest misses, whose headers need not be read again.
+    parsed_count: usize,
+    placements: [Placement; PARSED_CAPACITY],
+    parsed: [MaybeUninit<Loaded>; PARSED_CAPACITY],
 }
 
 #[derive(Clone, Copy)]
@@ -62,7 +68,7 @@ impl ModuleCache {
         let now = UNLOADINGS.load(Acquire);
         let is_stale = now != self.unloadings || !now.is_multiple_of(ONE_DONE);
         if is_stale {
-            (self.unloadings, self.added) = (now, 0);
+            (self.unloadings, self.added, self.parsed_count) = (now, 0, 0);
         }
         is_stale
     }
@@ -91,20 +97,30 @@ impl ModuleCache {
         }
     }
 
-    /// Looks at the module afresh, because libc unloads some with no call to `dlclose`.
+    /// Asks afresh whether the module is there, because libc unloads some with no call to `dlclose`.
+    #[inline]
     pub(super) fn find(&mut self, address: u64) -> Option<Loaded> {
-        let known = self.cached(address);
-        if loaded::can_ask_loader() {
-            return Loaded::from_loader(address, known.map(|entry| entry.start));
+        if !loaded::can_ask_loader() {
+            return self.find_in_maps(address);
         }
-        if let Some(entry) = known {
-            return (entry.id != 0).then(|| Loaded::at(entry.start))?;
+        let placement = Placement::of(address)?;
+        let mut known = self.placements.iter().take(self.parsed_count);
+        if let Some(index) = known.position(|known| *known == placement) {
+            // SAFETY: it was written with its placement, below.
+            return Some(unsafe { self.parsed[index].assume_init() });
         }
-        self.find_in_maps(address)
+        let loaded = Loaded::placed(placement, address)?;
+        let index = self.parsed_count % PARSED_CAPACITY;
+        self.parsed_count += 1;
+        self.placements[index] = placement;
+        Some(*self.parsed[index].write(loaded))
     }
 
     #[inline(never)]
     fn find_in_maps(&mut self, address: u64) -> Option<Loaded> {
+        if let Some(entry) = self.cached(address) {
+            return (entry.id != 0).then(|| Loaded::at(entry.start))?;
+        }
         let mapping = maps::mapping_at(address).filter(|mapping| mapping.is_executable)?;
         let loaded = mapping.header_address.and_then(Loaded::at);
         match &loaded {

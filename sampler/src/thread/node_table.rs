@@ -1,4 +1,7 @@
 //! A hash table of one thread's nodes, in private memory: open addressing, at most half full.
+//!
+//! A new path adds its nodes one after another, so most follow their parent in the profile and are
+//! found there. The table holds only the others, where paths branch.
 
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
@@ -83,24 +86,27 @@ impl NodeTable {
         hash: PathHash,
         writer: &mut ThreadWriter<'static>,
     ) -> Result<Node, WriteError> {
-        let (module, parent) = (location.encode().0, parent.map_or(0, Node::index));
         let key = Key {
             hash,
-            module,
-            parent,
+            module: location.encode().0,
+            parent: parent.map_or(0, Node::index),
         };
         let entry = place_of(key, self.entries());
-        if entry.key.module == 0 {
-            return self.add(key, location, writer);
+        if entry.key.module != 0 {
+            // SAFETY: an entry that is not empty has its node.
+            return Ok(unsafe { entry.node.assume_init() });
         }
-        // SAFETY: an entry that is not empty has its node.
-        Ok(unsafe { entry.node.assume_init() })
+        match parent.and_then(|parent| parent.adjacent_child(location)) {
+            Some(node) => Ok(node),
+            None => self.add(key, parent, location, writer),
+        }
     }
 
     #[inline(never)]
     fn add(
         &mut self,
         key: Key,
+        parent: Option<Node>,
         location: Location,
         writer: &mut ThreadWriter<'static>,
     ) -> Result<Node, WriteError> {
@@ -108,11 +114,13 @@ impl NodeTable {
             self.grow()?;
         }
         let node = writer.add_node(key.parent, location)?;
-        *place_of(key, self.entries()) = Entry {
-            key,
-            node: MaybeUninit::new(node),
-        };
-        self.count += 1;
+        if parent.is_none_or(|parent| parent.adjacent_child(location).is_none()) {
+            *place_of(key, self.entries()) = Entry {
+                key,
+                node: MaybeUninit::new(node),
+            };
+            self.count += 1;
+        }
         Ok(node)
     }
 

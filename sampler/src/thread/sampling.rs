@@ -118,7 +118,8 @@ impl Sampling {
         let thread_time_ns = match &self.recorder.measurement.plan.time {
             Some(time) => {
                 let before_ns = self.cpu_time.accounted_ns();
-                self.cpu_time.collect(time, source, tick, &mut self.ledger);
+                self.cpu_time
+                    .collect(time, source, tick, now_ns, &mut self.ledger);
                 self.cpu_time.accounted_ns() - before_ns
             }
             None => now_ns - core::mem::replace(&mut self.previous_signal_ns, now_ns),

@@ -49,7 +49,7 @@ fn load(name: &CStr, function: &CStr) -> (Module, u64) {
         let mut info = std::mem::zeroed();
         assert_ne!(libc::dladdr(address, &mut info), 0, "{name:?} is missing");
         (
-            Module::loaded_at(info.dli_fbase as u64).unwrap(),
+            Module::loaded_at(info.dli_fbase as u64, |_| true).unwrap(),
             address as u64,
         )
     }

@@ -76,8 +76,9 @@ impl Loaded {
         let first = segments
             .iter()
             .find(|segment| segment.p_type == libc::PT_LOAD)?;
+        let header_address = info.dlpi_addr + first.p_vaddr - first.p_offset;
         // SAFETY: the first segment starts with the ELF header, and `Process` forbids unloading.
-        let module = unsafe { Module::loaded_at(info.dlpi_addr + first.p_vaddr - first.p_offset)? };
+        let module = unsafe { Module::loaded_at(header_address, is_readable)? };
         let path = PathBuf::from(if name.is_empty() {
             "/proc/self/exe"
         } else {

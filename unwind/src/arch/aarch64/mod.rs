@@ -10,7 +10,9 @@ pub(crate) use decode::decode;
 pub(crate) use patterns::{
     ends_with_call, is_end_of_context, is_signal_return, may_start_function,
 };
-pub(crate) use tables::{is_entering_handler, trusted_range};
+pub(crate) use tables::{
+    TABLES_COVER_PROLOGUES, is_entering_handler, is_unusual_save, trusted_range,
+};
 
 use core::arch::asm;
 
@@ -24,6 +26,8 @@ pub(crate) const STACK_POINTER: Register = 31;
 const X30: Register = 30;
 /// The register in which a call leaves its return address.
 pub(crate) const LINK_REGISTER: Option<Register> = Some(X30);
+/// The number under which tables describe the return address.
+pub(crate) const RETURN_ADDRESS_COLUMN: u8 = X30;
 /// One bit for each register that a call keeps: `x19` to `x29`, and `sp`.
 pub(crate) const CALLEE_SAVED: u32 = 0xbff8_0000;
 /// How much a call puts on the stack.

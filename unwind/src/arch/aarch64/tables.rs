@@ -15,6 +15,14 @@ const REACH_BYTES: u64 = 96;
 /// nothing of what the PLT pushed.
 const RESOLVER_PROLOGUE: u32 = 0xa9b3_27e8;
 
+/// Whether a row with no expression can be believed at every instruction.
+pub(crate) const TABLES_COVER_PROLOGUES: bool = false;
+
+/// Whether a function that saves `register` needs the checks below.
+pub(crate) fn is_unusual_save(_register: u8) -> bool {
+    false
+}
+
 /// The instructions around `pc` at which `entry` can be believed, if it can at `pc`.
 ///
 /// LLVM before 15 describes a prologue only at its end, and an epilogue not at all. That shows as an

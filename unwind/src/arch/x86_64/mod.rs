@@ -10,7 +10,9 @@ pub(crate) use decode::decode;
 pub(crate) use patterns::{
     ends_with_call, is_end_of_context, is_signal_return, may_start_function,
 };
-pub(crate) use tables::{is_entering_handler, trusted_range};
+pub(crate) use tables::{
+    TABLES_COVER_PROLOGUES, is_entering_handler, is_unusual_save, trusted_range,
+};
 
 use crate::Registers;
 use crate::row::Register;
@@ -21,6 +23,8 @@ pub(crate) const FRAME_POINTER: Register = 6;
 pub(crate) const STACK_POINTER: Register = 7;
 /// The register in which a call leaves its return address.
 pub(crate) const LINK_REGISTER: Option<Register> = None;
+/// The number under which tables describe the return address.
+pub(crate) const RETURN_ADDRESS_COLUMN: u8 = 16;
 /// One bit for each register that a call keeps: `rbx`, `rbp`, `rsp` and `r12` to `r15`.
 pub(crate) const CALLEE_SAVED: u32 = 0xf0c8;
 /// How much a call puts on the stack.

@@ -14,6 +14,14 @@ const EXCEPTION_REGISTERS: [usize; 2] = [0, 1];
 const STACK_SWITCH: &[u8] = &[0x48, 0x89, 0xcc];
 const HAND_OVER_INSTRUCTIONS: usize = 48;
 
+/// Whether a row with no expression can be believed at every instruction.
+pub(crate) const TABLES_COVER_PROLOGUES: bool = true;
+
+/// Whether a function that saves `register` needs the checks below.
+pub(crate) fn is_unusual_save(register: u8) -> bool {
+    EXCEPTION_REGISTERS.contains(&register.into())
+}
+
 /// The instructions around `pc` at which `entry` can be believed, if it can at `pc`.
 ///
 /// At the end of a function that realigns its stack, gcc's table still finds the saved frame
