@@ -15,6 +15,11 @@ pub fn is_paused() -> bool {
     STATE.load(Relaxed) & PAUSED != 0
 }
 
+#[inline(always)]
+pub(crate) fn prefetch() {
+    crate::arch::prefetch(&STATE);
+}
+
 /// Turns sampling off or on, for every thread.
 pub fn set_paused(paused: bool) {
     let _ = STATE.fetch_update(Relaxed, Relaxed, |state| {

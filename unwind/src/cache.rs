@@ -2,17 +2,21 @@
 
 use core::ops::Range;
 
+use crate::arch::{BLOCK_BYTES, prefetch};
 use crate::describe::{Description, Place};
-use crate::rule::{Kind, Rule};
+use crate::rule::Rule;
 
 const WAYS: usize = 4;
 const INITIAL_SETS: usize = 32;
 const MAX_SETS: usize = 1024;
 
-/// Interrupts land on any instruction, so a rule that holds for a whole block of this many bytes is
-/// stored once, under the block's key. Return addresses are few, and each is its own key.
-pub(crate) const BLOCK_BYTES: u64 = 64;
+/// Interrupts land on any instruction, so a rule is stored once for each block of code in which it
+/// holds. The low bytes of its key say from where to where. Return addresses are few, and each is its
+/// own key.
 const BLOCK_MARK: u64 = 1 << 63;
+const SPAN_BITS: u32 = 16;
+/// The rows of a prologue would crowd their block's set, so they are stored by instruction.
+const SHORTEST_SPAN_BYTES: u64 = 12;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -63,11 +67,20 @@ impl RuleCache {
 
     #[inline(always)]
     pub fn get_interrupted(&self, pc: u64) -> Rule {
-        let rule = self.find(block_key(pc));
-        if rule.kind != Kind::Missing {
-            return rule;
-        }
-        self.find(instruction_key(pc))
+        let block = block_key(pc);
+        let holds_pc = |entry: &&Entry| {
+            let [first, last, ..] = entry.key.to_le_bytes();
+            (entry.key ^ block) >> SPAN_BITS == 0
+                && (first..=last).contains(&((pc % BLOCK_BYTES) as u8))
+        };
+        let entry = self.sets[self.index(block)].0.iter().find(holds_pc);
+        entry.map_or_else(|| self.find(instruction_key(pc)), |entry| entry.rule)
+    }
+
+    #[inline(always)]
+    pub fn prefetch_interrupted(&self, pc: u64) {
+        prefetch(&self.sets[self.index(block_key(pc))]);
+        prefetch(&self.sets[self.index(instruction_key(pc))]);
     }
 
     /// The rule for generated code that has this `fingerprint`.
@@ -84,8 +97,10 @@ impl RuleCache {
         let block_start = place.address & !(BLOCK_BYTES - 1);
         let key = if !place.interrupted {
             place.address
-        } else if range.start <= block_start && block_start | (BLOCK_BYTES - 1) < range.end {
-            block_key(place.address)
+        } else if range.contains(&place.address) && range.end - range.start >= SHORTEST_SPAN_BYTES {
+            let first = range.start.saturating_sub(block_start);
+            let last = (range.end - block_start).min(BLOCK_BYTES) - 1;
+            block_key(place.address) | first | last << 8
         } else {
             instruction_key(place.address)
         };
@@ -131,7 +146,10 @@ impl RuleCache {
 
     #[inline(always)]
     fn index(&self, key: u64) -> usize {
-        (mix(key) >> 40) as usize & self.mask()
+        // All the spans of a block share a set.
+        let is_block = key >> 61 == BLOCK_MARK >> 61;
+        let shift = if is_block { SPAN_BITS } else { 0 };
+        (mix(key >> shift) >> 40) as usize & self.mask()
     }
 }
 
@@ -141,8 +159,9 @@ pub(crate) fn mix(value: u64) -> u64 {
     value.wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
+/// With an empty span.
 fn block_key(pc: u64) -> u64 {
-    BLOCK_MARK | (pc & !(BLOCK_BYTES - 1))
+    BLOCK_MARK | (pc / BLOCK_BYTES) << SPAN_BITS
 }
 
 /// Distinct from every block's key, and from every return address's.
@@ -189,5 +208,44 @@ impl RowCache {
         self.keys[index] = (description.range.clone(), place.interrupted);
         self.descriptions[index] = description.clone();
         self.inserted += usize::from(superseded.is_none());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_serves_its_own_range_within_one_block_and_nothing_else() {
+        // SAFETY: all-zero bytes are an empty cache.
+        let mut cache: RuleCache = unsafe { core::mem::zeroed() };
+        let base = 0x7f00_1234_0000;
+        for (start, length) in (0..BLOCK_BYTES)
+            .step_by(7)
+            .flat_map(|start| [1, 11, 12, 40, 700].map(|length| (base + start, length)))
+        {
+            let range = start..start + length;
+            let address = start + length / 2;
+            cache.clear();
+            cache.insert(
+                Place {
+                    address,
+                    interrupted: true,
+                },
+                &range,
+                Rule::GENERAL,
+            );
+            for pc in base - 300..base + 1200 {
+                let shares_block =
+                    length >= SHORTEST_SPAN_BYTES && pc / BLOCK_BYTES == address / BLOCK_BYTES;
+                let is_served = pc == address || (shares_block && range.contains(&pc));
+                assert_eq!(
+                    cache.get_interrupted(pc) == Rule::GENERAL,
+                    is_served,
+                    "{pc:#x}, {range:x?}"
+                );
+                assert!(cache.get(pc) == Rule::MISSING);
+            }
+        }
     }
 }

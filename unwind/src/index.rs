@@ -5,17 +5,27 @@
 
 use core::ops::Range;
 
+use crate::arch::prefetch;
+
 /// Version 1; a relative pointer to `.eh_frame`, a count, and a table of offsets, 32 bits each.
 const ENCODINGS: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 const WAYS: usize = 8;
 
 const HINT_COUNT: usize = 1024;
 /// One hint serves this much code, which seldom holds more than `REACH` functions.
-const HINTED_BYTES: u64 = 16 << 10;
-const REACH: usize = 64;
+const HINTED_BYTES: u64 = 64 << 10;
+const REACH: usize = 256;
+const ENTRIES_A_LINE: usize = 8;
 
 /// Where in its index each stretch of code was last found. A hint is checked, so any value is valid.
 pub(crate) struct Hints([u32; HINT_COUNT]);
+
+#[cfg(test)]
+impl Hints {
+    pub fn all(position: u32) -> Self {
+        Self([position; HINT_COUNT])
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Index<'a> {
@@ -57,6 +67,14 @@ impl<'a> Index<'a> {
     pub fn search_near(&self, pc: u64, hints: &mut Hints) -> Option<usize> {
         let hint = &mut hints.0[(pc / HINTED_BYTES) as usize % HINT_COUNT];
         let near = (*hint as usize).saturating_sub(REACH)..*hint as usize + REACH;
+        let closest = self
+            .table
+            .as_ptr()
+            .wrapping_add(*hint as usize)
+            .wrapping_sub(REACH / 4);
+        (0..REACH / 2)
+            .step_by(ENTRIES_A_LINE)
+            .for_each(|entry| prefetch(closest.wrapping_add(entry)));
         let holds_pc = self.is_reached(near.start, pc) & !self.is_reached(near.end, pc);
         let position = self.position(pc, if holds_pc { near } else { 0..self.table.len() });
         *hint = position as u32;

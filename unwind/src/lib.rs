@@ -20,12 +20,15 @@ mod knowledge;
 mod module;
 mod plain;
 mod progress;
+#[cfg(test)]
+mod real_libraries;
 mod registers;
 mod row;
 mod rule;
 mod trail;
 mod walk;
 
+pub use arch::prefetch;
 pub use module::Module;
 pub use registers::Registers;
 pub use walk::Unwinder;

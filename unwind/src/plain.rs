@@ -231,3 +231,39 @@ impl<'a> Reader<'a> {
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cfi;
+    use crate::describe::Description;
+    use crate::real_libraries::{load, places};
+
+    #[test]
+    fn nearly_every_place_is_served_and_as_gimli_would() {
+        // Each library starts with hints that another has left, or that are far out of range.
+        let mut hints = Hints::all(u32::MAX);
+        for (name, function) in [(c"libc.so.6", c"qsort"), (c"libstdc++.so.6", c"_Znwm")] {
+            let (module, address) = load(name, function);
+            let (mut served, mut total) = (0, 0);
+            for (place, row) in places(&module, address) {
+                total += usize::from(arch::TABLES_COVER_PROLOGUES || !place.interrupted);
+                let Some((rule, range)) = rule(place, &module, &mut hints) else {
+                    continue;
+                };
+                served += 1;
+                let expected = Rule::summarize(&Description::only_at(place, row));
+                let entry = cfi::search_index(&module, place.address).unwrap();
+                let offset = place.address - module.bias();
+                assert!(
+                    rule == expected && range == entry.range,
+                    "{name:?} at {offset:#x}"
+                );
+            }
+            assert!(
+                total > 500 && served * 100 > total * 98,
+                "{name:?}: {served} of {total}"
+            );
+        }
+    }
+}

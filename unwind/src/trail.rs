@@ -6,11 +6,13 @@
 //! the rule already at hand, the return address only confirms it, and the processor fetches many
 //! frames at once.
 
+use crate::arch::prefetch;
 use crate::cache::RuleCache;
 use crate::rule::{Frame, Kind, Rule};
 
 /// Frames beyond this many are looked up in the rule cache alone.
 const MAX_FRAMES: usize = 320;
+const PREFETCHED_FRAMES: usize = 64;
 
 #[derive(Clone, Copy)]
 struct Mark {
@@ -37,6 +39,15 @@ pub(crate) struct Follower<'a> {
 impl Trail {
     pub fn clear(&mut self) {
         self.length = 0;
+    }
+
+    /// Starts to load the stack where the previous walk found return addresses.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        let previous = &self.marks[usize::from(self.is_swapped)];
+        for mark in &previous[..self.length.min(PREFETCHED_FRAMES)] {
+            prefetch(mark.sp.wrapping_sub(8) as *const u64);
+        }
     }
 
     #[inline(always)]

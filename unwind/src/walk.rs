@@ -23,6 +23,13 @@ impl Unwinder {
         self.knowledge.clear();
     }
 
+    /// Starts to load what a walk from `pc` needs first.
+    #[inline(always)]
+    pub fn prefetch(&self, pc: u64) {
+        self.knowledge.rules.prefetch_interrupted(pc);
+        self.trail.prefetch();
+    }
+
     /// Hands each frame to `sink`, innermost first, as an address inside the instruction that it is
     /// executing: an interrupted one as it is, a return address less 1. There is always one frame.
     #[inline(always)]

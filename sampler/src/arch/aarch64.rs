@@ -51,15 +51,6 @@ pub fn follows_fault(_: &libc::ucontext_t) -> Option<bool> {
     None
 }
 
-/// Starts to load a cache line, and does not wait for it.
-#[inline(always)]
-pub fn prefetch<T>(place: *const T) {
-    // SAFETY: a prefetch changes nothing and never faults.
-    unsafe {
-        asm!("prfm pldl1keep, [{}]", in(reg) place, options(nostack, readonly, preserves_flags))
-    };
-}
-
 /// # Safety
 /// `top` ends an unused stack, aligned to 16 bytes, that is large enough for `function`.
 #[unsafe(naked)]

@@ -4,6 +4,7 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 mod processor;
 
+pub use hprun_unwind::prefetch;
 pub use processor::*;
 
 /// Starts to load so many cache lines from the start of `place`.

@@ -52,13 +52,6 @@ pub fn follows_fault(context: &libc::ucontext_t) -> Option<bool> {
     Some(context.uc_mcontext.gregs[libc::REG_EFL as usize] & RESUME_FLAG != 0)
 }
 
-/// Starts to load a cache line, and does not wait for it.
-#[inline(always)]
-pub fn prefetch<T>(place: *const T) {
-    // SAFETY: a prefetch changes nothing and never faults.
-    unsafe { asm!("prefetcht0 [{}]", in(reg) place, options(nostack, readonly, preserves_flags)) };
-}
-
 /// # Safety
 /// `top` ends an unused stack, aligned to 16 bytes, that is large enough for `function`.
 #[unsafe(naked)]

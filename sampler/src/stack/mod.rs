@@ -48,10 +48,10 @@ pub(crate) struct Walk<'a> {
 
 impl Walker {
     #[inline(always)]
-    pub fn prefetch(&self) {
-        prefetch_lines(&self.modules, 4);
-        prefetch_lines(&self.unwinder, 2);
+    pub fn prefetch(&self, pc: u64) {
+        self.modules.prefetch();
         prefetch_lines(&self.frames, 4);
+        self.unwinder.prefetch(pc);
     }
 
     /// The innermost `count` frames of the latest walk, which had at least so many.

@@ -8,6 +8,7 @@ use hprun_profile::Location;
 
 use super::loaded::{self, Loaded, Placement};
 use super::{maps, registry};
+use crate::arch::prefetch_lines;
 
 /// Counts the `dlclose` calls that are under way in its low half, and those done in its high half.
 static UNLOADINGS: AtomicU64 = AtomicU64::new(0);
@@ -63,6 +64,12 @@ struct Entry {
 }
 
 impl ModuleCache {
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        prefetch_lines(&UNLOADINGS, 1);
+        prefetch_lines(self, 4);
+    }
+
     #[inline]
     pub(super) fn forget_if_stale(&mut self) -> bool {
         let now = UNLOADINGS.load(Acquire);

@@ -73,10 +73,10 @@ impl Recorder {
     }
 
     #[inline(always)]
-    pub fn prefetch(&self) {
+    pub fn prefetch(&self, pc: u64) {
         self.record().inspect(|record| prefetch_lines(*record, 2));
-        self.workspace.walker.prefetch();
         self.workspace.tree.prefetch();
+        self.workspace.walker.prefetch(pc);
     }
 
     /// Gives the thread its record in the profile, if it has none.

@@ -13,7 +13,7 @@ use super::tree::Node;
 use super::waiting::Waiting;
 use crate::sources::{Counters, CpuTime, Ledger, Source, Tick};
 use crate::sys::{self, CpuClock, THIS_THREAD};
-use crate::{Text, is_paused};
+use crate::{Text, is_paused, pause};
 
 /// The fields that every sample touches come first.
 #[repr(C)]
@@ -71,18 +71,19 @@ impl Sampling {
 
     #[inline]
     pub fn take_sample(&mut self, context: &libc::ucontext_t, source: Source) {
+        let measurement = self.recorder.measurement;
+        let start_ns = measurement.now_ns();
+        let registers = Registers::from_context(context);
         // The program has pushed our data out of the caches, and most of a sample's cost is
         // waiting for it. So all that is sure to be needed is asked for at once.
         self.cpu_time.prefetch();
+        pause::prefetch();
         if source == Source::PerfEvent {
-            self.recorder.prefetch();
+            self.recorder.prefetch(registers.pc());
         }
-        let measurement = self.recorder.measurement;
-        let start_ns = measurement.now_ns();
         if let Some(record) = self.recorder.record() {
             record.in_handler_since_ns.store(start_ns, Relaxed);
         }
-        let registers = Registers::from_context(context);
         self.collect(source, || Tick::of(context, &registers), start_ns);
         let is_in_call = measurement.places_waits()
             && (self.waiting.as_mut())

@@ -4,4 +4,5 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
 mod native;
 
+pub use native::prefetch;
 pub(crate) use native::*;

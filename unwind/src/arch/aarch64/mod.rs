@@ -32,6 +32,8 @@ pub(crate) const RETURN_ADDRESS_COLUMN: u8 = X30;
 pub(crate) const CALLEE_SAVED: u32 = 0xbff8_0000;
 /// How much a call puts on the stack.
 pub(crate) const CALL_PUSHES_BYTES: i32 = 0;
+/// The most code that one cached rule can serve. All of it is decoded to check the table.
+pub(crate) const BLOCK_BYTES: u64 = 64;
 /// The length of a direct call.
 pub(crate) const DIRECT_CALL_BYTES: u64 = 4;
 pub(crate) const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
@@ -73,4 +75,13 @@ pub(crate) fn strip_signature(mut return_address: u64) -> u64 {
         asm!("hint 7", inout("x30") return_address, options(pure, nomem, nostack, preserves_flags));
     }
     return_address
+}
+
+/// Starts to load a cache line, and does not wait for it.
+#[inline(always)]
+pub fn prefetch<T>(place: *const T) {
+    // SAFETY: a prefetch changes nothing and never faults.
+    unsafe {
+        asm!("prfm pldl1keep, [{}]", in(reg) place, options(nostack, readonly, preserves_flags))
+    };
 }

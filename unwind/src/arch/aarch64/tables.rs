@@ -2,9 +2,8 @@
 
 use core::ops::Range;
 
-use super::decode;
 use super::patterns::word;
-use crate::cache::BLOCK_BYTES;
+use super::{BLOCK_BYTES, decode};
 use crate::cfi::Entry;
 use crate::code::Code;
 use crate::row::{Cfa, Row};

@@ -14,6 +14,8 @@ pub(crate) use tables::{
     TABLES_COVER_PROLOGUES, is_entering_handler, is_unusual_save, trusted_range,
 };
 
+use core::arch::asm;
+
 use crate::Registers;
 use crate::row::Register;
 
@@ -29,6 +31,8 @@ pub(crate) const RETURN_ADDRESS_COLUMN: u8 = 16;
 pub(crate) const CALLEE_SAVED: u32 = 0xf0c8;
 /// How much a call puts on the stack.
 pub(crate) const CALL_PUSHES_BYTES: i32 = 8;
+/// The most code that one cached rule can serve.
+pub(crate) const BLOCK_BYTES: u64 = 256;
 /// The length of a direct call.
 pub(crate) const DIRECT_CALL_BYTES: u64 = 5;
 pub(crate) const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
@@ -49,4 +53,11 @@ pub(crate) fn special_register(register: gimli::Register, frame: &Registers) -> 
 #[inline(always)]
 pub(crate) fn strip_signature(return_address: u64) -> u64 {
     return_address
+}
+
+/// Starts to load a cache line, and does not wait for it.
+#[inline(always)]
+pub fn prefetch<T>(place: *const T) {
+    // SAFETY: a prefetch changes nothing and never faults.
+    unsafe { asm!("prefetcht0 [{}]", in(reg) place, options(nostack, readonly, preserves_flags)) };
 }
