@@ -61,11 +61,13 @@ def handler(lab: Lab, rounds: int) -> None:
         "Python": (["/usr/bin/python3", str(PROGRAMS / "numeric.py"), "4"], 5),
         "clang": (["clang++", "-O2", "-c", str(PROGRAMS / "compile_me.cpp")], 10),
     }
-    runs = interleaved(
-        max(2, rounds // 3),
-        list(programs),
-        lambda name: lab.profile(programs[name][0], HANDLER_RATE),
-    )
+
+    def measure(name: str) -> Run:
+        return lab.profile(programs[name][0], HANDLER_RATE)
+
+    # Unwind tables that are not in the page cache would add the disk's time.
+    interleaved(1, list(programs), measure)
+    runs = interleaved(rounds, list(programs), measure)
     for name, (_, most_us) in programs.items():
         show(name, (run.handler_us for run in runs[name]), "µs", most_us)
 

@@ -136,7 +136,18 @@ const FIRST_PARTIAL: u64 = 256;
 
 impl Location {
     /// The node's `module` and `address` fields.
+    #[inline]
     pub fn encode(self) -> (u32, u64) {
+        // In the handler, a jump through a table costs a tenth of a sample.
+        match self {
+            Self::Code { module, address } => (module, address),
+            _ => self.encode_any(),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn encode_any(self) -> (u32, u64) {
         match self {
             Self::Code { module, address } => (module, address),
             Self::Unmapped { address } => (UNMAPPED, address),

@@ -179,7 +179,7 @@ impl Knowledge {
                 Err(reason) => return Err(reason),
             }
         }
-        let caller = row.apply(&progress.anchor, memory)?;
+        let caller = row.apply(progress.anchor(), memory)?;
         let caller_frame = progress.accept(row, frame, depth, &caller)?;
         progress.move_anchor(caller, depth + 1);
         Ok(caller_frame)
@@ -194,12 +194,12 @@ impl Knowledge {
     ) -> Result<(), Break> {
         while progress.anchor_depth < depth {
             let place = Place {
-                address: progress.anchor.lookup_address(),
-                interrupted: progress.anchor.is_interrupted(),
+                address: progress.anchor().lookup_address(),
+                interrupted: progress.anchor().is_interrupted(),
             };
             let description = self.description(place, memory);
             let row = &description.as_ref().ok_or(Break::BadRule)?.row;
-            let caller = row.apply(&progress.anchor, memory)?;
+            let caller = row.apply(progress.anchor(), memory)?;
             progress.move_anchor(caller, progress.anchor_depth + 1);
         }
         Ok(())

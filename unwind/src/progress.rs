@@ -14,9 +14,10 @@ const MAX_GUESSED_FRAME_BYTES: u64 = 1 << 20;
 /// The lookup address of the return address 0, with which some runtimes mark a first frame.
 const NULL_RETURN: u64 = u64::MAX;
 
-pub(crate) struct Progress {
-    /// The latest frame for which all registers were recovered.
-    pub anchor: Registers,
+pub(crate) struct Progress<'a> {
+    /// Borrowed, since a copy would call libc's `memcpy`, which is seldom in the caches.
+    innermost: &'a Registers,
+    moved_anchor: Option<Registers>,
     pub anchor_depth: usize,
     pub has_second_opinion: bool,
     irregular_steps: u32,
@@ -25,11 +26,12 @@ pub(crate) struct Progress {
     guessed: bool,
 }
 
-impl Progress {
+impl<'a> Progress<'a> {
     #[inline(always)]
-    pub fn new(registers: &Registers) -> Self {
+    pub fn new(registers: &'a Registers) -> Self {
         Self {
-            anchor: registers.clone(),
+            innermost: registers,
+            moved_anchor: None,
             anchor_depth: 0,
             irregular_steps: 0,
             latest_guess: None,
@@ -38,17 +40,23 @@ impl Progress {
         }
     }
 
+    /// The latest frame for which all registers were recovered.
+    #[inline(always)]
+    pub fn anchor(&self) -> &Registers {
+        self.moved_anchor.as_ref().unwrap_or(self.innermost)
+    }
+
     /// Where `frame`, which is at `depth`, stands.
     #[inline(always)]
     pub fn place_of(&self, frame: Frame, depth: usize) -> Place {
         Place {
             address: frame.address,
-            interrupted: depth == self.anchor_depth && self.anchor.is_interrupted(),
+            interrupted: depth == self.anchor_depth && self.anchor().is_interrupted(),
         }
     }
 
     pub fn move_anchor(&mut self, registers: Registers, depth: usize) {
-        self.anchor = registers;
+        self.moved_anchor = Some(registers);
         self.anchor_depth = depth;
     }
 

@@ -40,6 +40,11 @@ impl NodeRef<'_> {
         unsafe { self.record.as_ref() }
     }
 
+    /// Where the node lies, for a caller that prefetches those behind it.
+    pub fn as_ptr(self) -> *const u8 {
+        self.record.as_ptr().cast()
+    }
+
     /// The node that was added right after this one, if it is this one's child at `location`.
     #[inline]
     pub fn adjacent_child(self, location: Location) -> Option<Self> {

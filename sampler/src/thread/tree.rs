@@ -75,6 +75,7 @@ impl Tree {
             // SAFETY: the loop above wrote it.
             let location = unsafe { step.location.assume_init() };
             let child = self.table.child(node, location, step.hash, writer)?;
+            prefetch_lines(child.as_ptr(), 3);
             if self.depth == shared {
                 writer.enter(child, now_ns);
             }
