@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from figures import interleaved, ratios, show
@@ -34,7 +35,7 @@ def hpcc(lab: Lab) -> list[str]:
 def pause(lab: Lab, rounds: int) -> None:
     """The pause for one sample, at 2,000 a second"""
     for depth, most_ratio, most_us in [(32, 1.15, 1.5), (256, 1.4, 4)]:
-        command = ["./pause", str(depth), "1"]
+        command = ["./pause", str(depth), "1", "0.05"]
 
         def measure(name: str, command: list[str] = command) -> Run:
             if name == "hprun":
@@ -55,28 +56,29 @@ def pause(lab: Lab, rounds: int) -> None:
 
 
 def handler(lab: Lab, rounds: int) -> None:
-    """Time in the handler for one sample, misses included, at 1,000 a second"""
+    """Time in the handler for one sample, misses included"""
     programs = {
         "LAMMPS": (lammps(lab, 3000), 1.5),
         "Python": (["/usr/bin/python3", str(PROGRAMS / "numeric.py"), "4"], 5),
         "clang": (["clang++", "-O2", "-c", str(PROGRAMS / "compile_me.cpp")], 10),
     }
-
-    def measure(name: str) -> Run:
-        return lab.profile(programs[name][0], HANDLER_RATE)
-
-    # Unwind tables that are not in the page cache would add the disk's time.
-    interleaved(1, list(programs), measure)
-    runs = interleaved(rounds, list(programs), measure)
-    for name, (_, most_us) in programs.items():
-        show(name, (run.handler_us for run in runs[name]), "µs", most_us)
+    for name, (command, most_us) in programs.items():
+        # Unwind tables that are not in the page cache would add the disk's time.
+        lab.profile(command, HANDLER_RATE)
+        runs = interleaved(
+            rounds, [HANDLER_RATE, DEFAULT_RATE], partial(lab.profile, command)
+        )
+        for rate, its_runs in runs.items():
+            inside = (run.handler_us for run in its_runs)
+            show(f"{name}, {rate} a second", inside, "µs", most_us)
 
 
 def slowdown(lab: Lab, rounds: int) -> None:
     """Slowdown at the default rate"""
-    watch = ["./pause", "32", "2"]
+    # Many short runs, because the machine's own interruptions drift by the second.
+    watch = ["./pause", "32", "0.4", "1"]
     lost = interleaved(
-        rounds,
+        4 * rounds,
         ["bare", "floor", "hprun"],
         lambda name: 100 * float(lab.run(name, watch).stdout.split()[1]),
     )
@@ -86,17 +88,25 @@ def slowdown(lab: Lab, rounds: int) -> None:
 
     for name, command in [("LAMMPS", lammps(lab, 1500)), ("hpcc", hpcc(lab))]:
 
-        def measure(rate: int, command: list[str] = command) -> Run:
-            return lab.profile(command, rate) if rate else lab.run("bare", command)
+        def measure(case: tuple[str, int], command: list[str] = command) -> Run:
+            profiler, rate = case
+            if profiler == "hprun":
+                return lab.profile(command, rate)
+            return lab.run(profiler, command, rate)
 
-        runs = interleaved(rounds, [0, DEFAULT_RATE, HIGH_RATE], measure)
-        measured, derived = [], []
-        for bare, usual, high in zip(*runs.values(), strict=True):
+        cases = [("bare", 0), ("floor", HIGH_RATE)]
+        cases += [("hprun", DEFAULT_RATE), ("hprun", HIGH_RATE)]
+        measured, derived, least = [], [], []
+        runs = interleaved(rounds, cases, measure)
+        for bare, floor, usual, high in zip(*runs.values(), strict=True):
             measured.append(100 * (usual.seconds / bare.seconds - 1))
-            extra_share = high.seconds / bare.seconds - 1
-            derived.append(100 * extra_share * usual.signals / high.signals)
+            signal_seconds = (high.seconds - bare.seconds) / high.signals
+            derived.append(100 * signal_seconds * usual.signals / usual.seconds)
+            floor_share = 1 - bare.seconds / floor.seconds
+            least.append(100 * floor_share * DEFAULT_RATE / HIGH_RATE)
         show(f"{name}, measured directly", measured, "%")
         show(f"{name}, from the cost of a signal at 10 kHz", derived, "%", 0.5)
+        show(f"{name}, the floor in the same way", least, "%")
 
 
 def start(lab: Lab, rounds: int) -> None:

@@ -16,6 +16,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 use hprun_job::{Counter, Rate};
 use hprun_profile::MetricFlags;
 
+use super::pace::TimerPace;
 use super::perf::{Record, Ring};
 use super::steal::StealCheck;
 use super::timer::Timer;
@@ -49,7 +50,10 @@ pub(crate) struct CpuTime {
     /// The ring's records count from the last signal on.
     is_on_perf: bool,
     has_tried_perf: bool,
+    /// When perf last signalled, on the wall clock.
+    previous_sample_ns: u64,
     steal_check: StealCheck,
+    pace: TimerPace,
     /// After a refusal that may pass, perf is tried again once this much time is accounted.
     retry_perf_ns: u64,
     is_new_thread: bool,
@@ -108,6 +112,7 @@ impl CpuTime {
     pub fn disarm(&mut self) {
         (self.timer, self.ring) = (None, None);
         (self.is_on_perf, self.has_tried_perf) = (false, false);
+        self.pace = TimerPace::default();
     }
 
     /// Whether the thread has run long enough for perf to be worth its cost.
@@ -177,12 +182,9 @@ impl CpuTime {
             return self.collect_clock_growth(plan, ledger);
         }
         let claimed_ns = self.take_periods(plan, ledger);
-        let mut check = self.steal_check;
-        let user_ns = check.worth_ns(claimed_ns, plan.period_ns, now_ns, || self.owed_ns());
-        self.steal_check = check;
-        plan.charge(&mut ledger.here, user_ns);
-        self.accounted_ns += user_ns;
-        self.sampled_since_reading_ns += claimed_ns;
+        if claimed_ns != 0 {
+            self.collect_user_time(plan, claimed_ns, now_ns, ledger);
+        }
         if source == Source::PerfEvent && self.timer.is_some() {
             return;
         }
@@ -190,6 +192,28 @@ impl CpuTime {
         let tick = tick();
         if tick != Tick::InUserCode || self.sampled_since_reading_ns > 2 * longest_gap_ns(plan) {
             self.collect_system_time(plan, tick, ledger);
+        }
+    }
+
+    #[inline]
+    fn collect_user_time(
+        &mut self,
+        plan: &TimePlan,
+        claimed_ns: u64,
+        now_ns: u64,
+        ledger: &mut Ledger,
+    ) {
+        let gap_ns = now_ns - core::mem::replace(&mut self.previous_sample_ns, now_ns);
+        let mut check = self.steal_check;
+        let user_ns = check.worth_ns(claimed_ns, plan.period_ns, gap_ns, || self.owed_ns());
+        self.steal_check = check;
+        plan.charge(&mut ledger.here, user_ns);
+        self.accounted_ns += user_ns;
+        self.sampled_since_reading_ns += claimed_ns;
+        let interval_ns = self.pace.after_gap(gap_ns, plan.period_ns);
+        if let Some((timer, interval_ns)) = self.timer.as_ref().zip(interval_ns) {
+            // If that fails, the timer goes on as it was.
+            let _ = timer.set(interval_ns, interval_ns);
         }
     }
 

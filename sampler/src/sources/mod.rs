@@ -3,6 +3,7 @@
 mod counter;
 mod cpu_time;
 mod ledger;
+mod pace;
 mod perf;
 mod plan;
 mod seccomp;

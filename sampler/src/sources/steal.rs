@@ -11,25 +11,20 @@ const OFF_BEAT_DOUBT: u32 = 16;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct StealCheck {
-    previous_ns: u64,
     doubt: u32,
 }
 
 impl StealCheck {
-    /// What a sample that claims `claimed_ns` is worth. `owed_ns` reads how far the CPU clock is
-    /// ahead of all that has been charged.
+    /// What a sample that claims `claimed_ns`, `gap_ns` after the one before, is worth. `owed_ns`
+    /// reads how far the CPU clock is ahead of all that has been charged.
     #[inline]
     pub fn worth_ns(
         &mut self,
         claimed_ns: u64,
         period_ns: u64,
-        now_ns: u64,
+        gap_ns: u64,
         owed_ns: impl FnOnce() -> i64,
     ) -> u64 {
-        if claimed_ns == 0 {
-            return 0;
-        }
-        let gap_ns = now_ns.wrapping_sub(core::mem::replace(&mut self.previous_ns, now_ns));
         let is_on_beat = gap_ns.abs_diff(period_ns) <= MOST_JITTER_NS.min(period_ns / 2);
         self.doubt = MOST_DOUBT.min(self.doubt + if is_on_beat { 1 } else { OFF_BEAT_DOUBT });
         if self.doubt < MOST_DOUBT {
@@ -56,9 +51,9 @@ mod tests {
         let mut check = StealCheck::default();
         let (mut excess_ns, mut charged_ns, mut readings) = (0, 0, 0);
         for sample in 1..=1024 {
-            let now_ns = sample * PERIOD_NS + (sample + 1) % 2 * late_ns;
+            let gap_ns = PERIOD_NS + late_ns - sample % 2 * 2 * late_ns;
             let cpu_ns = sample * cpu_ns_a_sample;
-            charged_ns += check.worth_ns(PERIOD_NS, PERIOD_NS, now_ns, || {
+            charged_ns += check.worth_ns(PERIOD_NS, PERIOD_NS, gap_ns, || {
                 readings += 1;
                 cpu_ns as i64 - charged_ns as i64
             });
