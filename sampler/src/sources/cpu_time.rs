@@ -16,8 +16,9 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 use hprun_job::{Counter, Rate};
 use hprun_profile::MetricFlags;
 
+use super::crowding::is_crowded;
 use super::pace::TimerPace;
-use super::perf::{Record, Ring};
+use super::perf::{Record, Refusal, Ring};
 use super::steal::StealCheck;
 use super::timer::Timer;
 use super::{Ledger, Source, Tick, TimePlan};
@@ -128,11 +129,8 @@ impl CpuTime {
         if has_tried || (IS_PERF_DENIED.load(Relaxed) && self.timer.is_some()) {
             return;
         }
-        match Ring::open(&TASK_CLOCK, Rate::Period(plan.period_ns), false, tid) {
-            Ok(ring) => {
-                self.ring = Some(ring);
-                plan.add_flags(MetricFlags::PERF_EVENT);
-            }
+        match self.open_ring(plan, tid) {
+            Ok(()) => {}
             Err(refusal) if self.timer.is_some() => {
                 IS_PERF_DENIED.store(refusal.is_lasting(), Relaxed);
                 self.has_tried_perf = refusal.is_lasting();
@@ -151,6 +149,21 @@ impl CpuTime {
                 warn(Problem::NotMeasured, text);
             }
         }
+    }
+
+    /// A thread that shares its CPU can run between the ticks for long, and so get no signal from
+    /// the timer at which to start perf. A refusal is reported when `start_perf` meets it again.
+    pub fn start_perf_if_crowded(&mut self, plan: &TimePlan, tid: u32) {
+        if !self.has_tried_perf && !IS_PERF_DENIED.load(Relaxed) && is_crowded() {
+            self.has_tried_perf = self.open_ring(plan, tid).is_ok();
+        }
+    }
+
+    fn open_ring(&mut self, plan: &TimePlan, tid: u32) -> Result<(), Refusal> {
+        let period = Rate::Period(plan.period_ns);
+        self.ring = Some(Ring::open(&TASK_CLOCK, period, false, tid)?);
+        plan.add_flags(MetricFlags::PERF_EVENT);
+        Ok(())
     }
 
     #[inline(always)]

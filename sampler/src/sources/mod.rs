@@ -2,6 +2,7 @@
 
 mod counter;
 mod cpu_time;
+mod crowding;
 mod ledger;
 mod pace;
 mod perf;

@@ -159,8 +159,10 @@ impl Thread {
             }
             self.signal_stack.install();
             sampling.arm();
-            if start == Start::Eager {
-                sampling.start_perf();
+            match start {
+                Start::First => sampling.start_perf_if_crowded(),
+                Start::Eager => sampling.start_perf(),
+                Start::InStorm => {}
             }
             self.tid.store(tid, Relaxed);
         });

@@ -60,6 +60,12 @@ impl Sampling {
         }
     }
 
+    pub fn start_perf_if_crowded(&mut self) {
+        if let Some(time) = &self.recorder.measurement.plan.time {
+            self.cpu_time.start_perf_if_crowded(time, self.recorder.tid);
+        }
+    }
+
     pub fn disarm(&mut self) {
         self.cpu_time.disarm();
         self.counters.disarm();

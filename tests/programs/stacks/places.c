@@ -8,7 +8,7 @@
 #include "burn.h"
 
 #define SECONDS 0.25
-#define FOR_A_WHILE for (double end = thread_cpu_seconds() + SECONDS; thread_cpu_seconds() < end;)
+#define FOR_A_WHILE FOR_SECONDS(SECONDS)
 
 static char other_stack[1 << 18];
 
