@@ -35,7 +35,7 @@ def hpcc(lab: Lab) -> list[str]:
 def pause(lab: Lab, rounds: int) -> None:
     """The pause for one sample, at 2,000 a second"""
     for depth, most_ratio, most_us in [(32, 1.15, 1.5), (256, 1.4, 4)]:
-        command = ["./pause", str(depth), "1", "0.05"]
+        command = ["./pause", str(depth), "1"]
 
         def measure(name: str, command: list[str] = command) -> Run:
             if name == "hprun":
@@ -76,7 +76,7 @@ def handler(lab: Lab, rounds: int) -> None:
 def slowdown(lab: Lab, rounds: int) -> None:
     """Slowdown at the default rate"""
     # Many short runs, because the machine's own interruptions drift by the second.
-    watch = ["./pause", "32", "0.4", "1"]
+    watch = ["./pause", "32", "0.4"]
     lost = interleaved(
         4 * rounds,
         ["bare", "floor", "hprun"],
@@ -100,13 +100,15 @@ def slowdown(lab: Lab, rounds: int) -> None:
         runs = interleaved(rounds, cases, measure)
         for bare, floor, usual, high in zip(*runs.values(), strict=True):
             measured.append(100 * (usual.seconds / bare.seconds - 1))
-            signal_seconds = (high.seconds - bare.seconds) / high.signals
-            derived.append(100 * signal_seconds * usual.signals / usual.seconds)
+            # The handler is slower at the usual rate, so only the rest is scaled.
+            outside = high.seconds - bare.seconds - high.handler_ns / 1e9
+            cost = outside * usual.signals / high.signals + usual.handler_ns / 1e9
+            derived.append(100 * cost / usual.seconds)
             floor_share = 1 - bare.seconds / floor.seconds
             least.append(100 * floor_share * DEFAULT_RATE / HIGH_RATE)
         show(f"{name}, measured directly", measured, "%")
         show(f"{name}, from the cost of a signal at 10 kHz", derived, "%", 0.5)
-        show(f"{name}, the floor in the same way", least, "%")
+        show(f"{name}, the floor, scaled down from 10 kHz", least, "%")
 
 
 def start(lab: Lab, rounds: int) -> None:

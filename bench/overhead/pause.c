@@ -1,6 +1,5 @@
-// pause DEPTH SECONDS WARM_UP: reads the clock in a loop under DEPTH frames, after WARM_UP seconds in
-// which a profiler can settle. A gap between two readings is an interruption. Prints the median gap
-// in nanoseconds and the share of the time that gaps took.
+// pause DEPTH SECONDS: reads the clock in a loop under DEPTH frames. A gap between two readings is
+// an interruption. Prints the median gap in nanoseconds and the share of the time that gaps took.
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -8,7 +7,7 @@
 // A longer gap is another process's turn on the CPU.
 enum { SHORTEST_GAP_NS = 1000, LONGEST_GAP_NS = 1000000, MOST_GAPS = 1 << 20 };
 
-static long gaps[MOST_GAPS], count, lost_ns, duration_ns, warm_up_ns;
+static long gaps[MOST_GAPS], count, lost_ns, duration_ns;
 
 static long now_ns(void) {
     struct timespec now;
@@ -37,7 +36,7 @@ static void watch(long nanoseconds) {
         if (depth > 0) {                                                                           \
             next(depth - 1);                                                                       \
         } else {                                                                                   \
-            watch(warm_up_ns);                                                                     \
+            watch(50000000); /* Lets every profiler finish starting. */                            \
             watch(duration_ns);                                                                    \
         }                                                                                          \
         frame[0]++;                                                                                \
@@ -50,11 +49,10 @@ static int ascending(const void *left, const void *right) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 4) return 2;
+    if (argc != 3) return 2;
     // The rest are _start, two in libc, main, the last step, watch, and clock_gettime's two.
     int steps = atoi(argv[1]) - 8;
     duration_ns = atof(argv[2]) * 1e9;
-    warm_up_ns = atof(argv[3]) * 1e9;
     a(steps);
     qsort(gaps, count, sizeof *gaps, ascending);
     // Weighted by length, since other interrupts are short but can outnumber the samples.

@@ -80,9 +80,9 @@ macro_rules! functions {
 functions! {
     in_every_glibc:
         __libc_start_main __ppoll_chk __read_chk _exit dlclose epoll_pwait execve execvpe fexecve
-        popen posix_spawn posix_spawnp ppoll pselect pthread_create pthread_kill pthread_sigmask
-        quick_exit raise read sigaction sigaltstack siginterrupt signal signalfd sigprocmask sigsuspend
-        sigtimedwait sigwait system;
+        iconv_close popen posix_spawn posix_spawnp ppoll pselect pthread_create pthread_kill
+        pthread_sigmask quick_exit raise read sigaction sigaltstack siginterrupt signal signalfd
+        sigprocmask sigsuspend sigtimedwait sigwait system;
     found_on_first_use:
         _Fork epoll_pwait2 execveat thrd_create;
 }

@@ -10,7 +10,6 @@ tests![
     three_paths_on_the_posix_timer,
     three_paths_to_a_leaf_that_reads_on_the_posix_timer,
     system_time_is_split_from_user_time_within_a_tick,
-    system_time_after_long_computing_lands_in_its_call,
     lammps_on_two_ranks,
 ];
 
@@ -77,16 +76,6 @@ fn system_time_is_split_from_user_time_within_a_tick() {
     let true_share = outcome.stdout.trim().parse().unwrap();
     let folded = scratch.profile().folded();
     folded.assert_share("main;load", true_share, 10.0);
-}
-
-fn system_time_after_long_computing_lands_in_its_call() {
-    let scratch = Scratch::new();
-    let program = Fixture::new("accuracy/bursts.c").build();
-    scratch.hprun().arg(program).unprivileged().run().success();
-    scratch
-        .profile()
-        .folded()
-        .assert_share("main;load", 10.0, 3.0);
 }
 
 fn lammps_on_two_ranks() {

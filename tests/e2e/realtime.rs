@@ -9,6 +9,7 @@ tests![
     waits_can_be_left_by_any_means,
     openmp_waits_are_placed,
     brief_waits_add_up,
+    computing_between_the_ticks_is_not_charged_to_the_sleep,
     old_condition_variables_still_work,
     a_wait_that_no_wrapper_sees_is_shown_as_unplaced,
     a_killed_process_keeps_the_wait_that_it_was_in,
@@ -85,6 +86,18 @@ fn brief_waits_add_up() {
     let program = Fixture::new("realtime/brief.c");
     let folded = measure(&Scratch::new(), program, "REALTIME@f1000");
     assert!(folded.share("naps;usleep") > 60.0, "{folded}");
+}
+
+fn computing_between_the_ticks_is_not_charged_to_the_sleep() {
+    let scratch = Scratch::new();
+    let program = Fixture::new("realtime/periodic.c").build();
+    let events = ["-e", "CPUTIME@f2000", "-e", "REALTIME"];
+    let outcome = scratch.hprun().args(events).arg(program).run().success();
+    if outcome.stderr.contains("perf_event is not available") {
+        skip("perf_event is not available");
+    }
+    let on_cpu = scratch.profile().folded_with(&["--event", "CPUTIME"]);
+    assert!(on_cpu.seconds("main;compute") > 0.06, "{on_cpu}");
 }
 
 fn old_condition_variables_still_work() {

@@ -25,6 +25,7 @@ tests![
     with_no_eh_frame_hdr,
     through_generated_code_that_is_rewritten,
     after_another_library_takes_the_same_address,
+    after_libc_unloads_a_module_by_itself,
     lammps,
     hpcc,
     python_with_numpy,
@@ -197,6 +198,32 @@ fn through_generated_code_that_is_rewritten() {
     assert_mostly(&folded, "main;run", 90.0);
     folded.assert_share("run;first_work", 50.0, 10.0);
     folded.assert_share("run;second_work", 50.0, 10.0);
+}
+
+fn after_libc_unloads_a_module_by_itself() {
+    let scratch = Scratch::new();
+    let sets = [
+        "ISO8859-2",
+        "ISO8859-4",
+        "KOI8-R",
+        "CP1251",
+        "CP1250",
+        "CP1252",
+    ];
+    let program = Fixture::new("stacks/conversions.c").build();
+    hprun(&scratch, program).args(sets).run().success();
+    let report = [
+        "report",
+        "--view",
+        "flat",
+        "--format",
+        "json",
+        "--internals",
+    ];
+    let report = scratch.profile().hpprof(&report);
+    for set in sets {
+        assert!(report.stdout.contains(&format!("{set}.so")), "{report}");
+    }
 }
 
 fn after_another_library_takes_the_same_address() {

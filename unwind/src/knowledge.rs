@@ -49,6 +49,13 @@ impl Knowledge {
     /// Serves nearly every miss of the rule cache.
     #[inline(never)]
     pub fn learn_plain(&mut self, place: Place, memory: &mut impl Memory) -> Option<Rule> {
+        // Past a signal frame, the walk has looked only among return addresses.
+        if place.interrupted {
+            let rule = self.rules.get_interrupted(place.address);
+            if rule.kind != Kind::Missing {
+                return Some(rule);
+            }
+        }
         let module = memory.module(place.address)?;
         let (rule, range) = plain::rule(place, &module, &mut self.hints)?;
         self.rules.insert(place, &range, rule);
@@ -92,15 +99,9 @@ impl Knowledge {
 
     /// Serves any miss of the rule cache.
     fn learn(&mut self, place: Place, memory: &mut impl Memory) -> Found {
-        let mut known = None;
         // Only `describe` checks a return address, so a new one cannot use a neighbour's row.
-        if place.interrupted {
-            let rule = self.rules.get_interrupted(place.address);
-            if rule.kind != Kind::Missing {
-                return Found::Rule(rule);
-            }
-            known = self.rows.get(place).cloned();
-        }
+        let cached = place.interrupted.then(|| self.rows.get(place));
+        let mut known = cached.flatten().cloned();
         let is_new = known.is_none();
         if is_new {
             let Some(module) = module_at(place, memory) else {

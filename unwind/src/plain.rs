@@ -48,8 +48,7 @@ impl State {
     fn rule(self) -> Option<Rule> {
         let return_address = match self.return_address_offset {
             0 => Location::unchanged(arch::LINK_REGISTER?),
-            offset @ ..0 => Location::AtCfa(offset),
-            _ => return None,
+            offset => Location::AtCfa(offset),
         };
         let frame_pointer = match self.frame_pointer_offset {
             0 => Location::unchanged(FRAME_POINTER),

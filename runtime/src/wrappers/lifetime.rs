@@ -82,3 +82,11 @@ unsafe extern "C" fn dlclose(library: *mut c_void) -> c_int {
     // SAFETY: passed on as it came.
     unsafe { next!(dlclose(library) -> c_int) }
 }
+
+/// libc unloads the modules of character sets here, by an inner call that no wrapper sees.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn iconv_close(conversion: *mut c_void) -> c_int {
+    let _unloading = Unloading::begin();
+    // SAFETY: passed on as it came.
+    unsafe { next!(iconv_close(conversion) -> c_int) }
+}

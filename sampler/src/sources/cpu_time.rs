@@ -17,7 +17,6 @@ use hprun_job::{Counter, Rate};
 use hprun_profile::MetricFlags;
 
 use super::crowding::is_crowded;
-use super::pace::TimerPace;
 use super::perf::{Record, Refusal, Ring};
 use super::steal::StealCheck;
 use super::timer::Timer;
@@ -54,7 +53,6 @@ pub(crate) struct CpuTime {
     /// When perf last signalled, on the wall clock.
     previous_sample_ns: u64,
     steal_check: StealCheck,
-    pace: TimerPace,
     /// After a refusal that may pass, perf is tried again once this much time is accounted.
     retry_perf_ns: u64,
     is_new_thread: bool,
@@ -113,7 +111,6 @@ impl CpuTime {
     pub fn disarm(&mut self) {
         (self.timer, self.ring) = (None, None);
         (self.is_on_perf, self.has_tried_perf) = (false, false);
-        self.pace = TimerPace::default();
     }
 
     /// Whether the thread has run long enough for perf to be worth its cost.
@@ -223,11 +220,6 @@ impl CpuTime {
         plan.charge(&mut ledger.here, user_ns);
         self.accounted_ns += user_ns;
         self.sampled_since_reading_ns += claimed_ns;
-        let interval_ns = self.pace.after_gap(gap_ns, plan.period_ns);
-        if let Some((timer, interval_ns)) = self.timer.as_ref().zip(interval_ns) {
-            // If that fails, the timer goes on as it was.
-            let _ = timer.set(interval_ns, interval_ns);
-        }
     }
 
     /// Returns the time in the ring's records, less a backlog, which goes to `unsampled`.
@@ -294,14 +286,26 @@ impl CpuTime {
         self.cpu_ns(THIS_THREAD) as i64 - self.accounted_ns as i64 - self.written_off_ns
     }
 
-    /// Enters time that the kernel's ticks have missed, if there is much. They can miss all of a
-    /// thread that runs for microseconds between sleeps, and the call that slept then stands for it.
-    pub fn collect_between_ticks(&mut self, plan: &TimePlan, ledger: &mut Ledger) {
+    /// Enters system time that the kernel's ticks have missed, if there is much. They can miss all
+    /// of a thread that runs briefly between sleeps, and the call that slept then stands for it.
+    pub fn collect_between_ticks(&mut self, plan: &TimePlan, tid: u32, ledger: &mut Ledger) {
         let owed_ns = self.owed_ns().max(0) as u64;
+        if owed_ns <= longest_gap_ns(plan) / 2 {
+            return;
+        }
+        // Only perf's samples tell such a thread's own code from the kernel's.
+        if !self.is_on_perf {
+            plan.charge(&mut ledger.unsampled, owed_ns);
+            self.accounted_ns += owed_ns;
+            self.read_ticked_clocks(THIS_THREAD);
+            if self.wants_perf(plan) {
+                self.start_perf(plan, tid);
+            }
+            return self.move_to_perf();
+        }
         let seen_ns = self.user_ns + self.system_ns + self.sampled_since_reading_ns;
         // If ticks did come, their signals are blocked, and the time will show as unsampled.
-        let unheard_ns = || CpuClock::Ticked.read(THIS_THREAD).saturating_sub(seen_ns);
-        if owed_ns > longest_gap_ns(plan) / 2 && unheard_ns() < owed_ns / 2 {
+        if CpuClock::Ticked.read(THIS_THREAD).saturating_sub(seen_ns) < owed_ns / 2 {
             plan.charge(&mut ledger.here, owed_ns);
             self.accounted_ns += owed_ns;
         }
@@ -325,6 +329,11 @@ impl CpuTime {
             plan.charge(&mut ledger.here, growth_ns.saturating_sub(system_ns));
             plan.charge(&mut ledger.unplaced_system_time, growth_ns.min(system_ns));
         }
+        self.move_to_perf();
+    }
+
+    /// Lets perf's signals count from here on, if it is running. All time so far has been charged.
+    fn move_to_perf(&mut self) {
         if let Some(ring) = &mut self.ring {
             ring.drain(|_| {});
             (self.is_on_perf, self.written_off_ns) = (true, 0);

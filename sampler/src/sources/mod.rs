@@ -4,7 +4,6 @@ mod counter;
 mod cpu_time;
 mod crowding;
 mod ledger;
-mod pace;
 mod perf;
 mod plan;
 mod seccomp;

@@ -37,16 +37,15 @@ impl Timer {
         // SAFETY: both pointers are to live values of the kernel's types.
         unsafe { sys::call(libc::SYS_timer_create, arguments)? };
         let timer = Self(id);
-        timer.set(first_ns, period_ns)?;
-        Ok(timer)
-    }
-
-    #[cold]
-    pub fn set(&self, first_ns: u64, period_ns: u64) -> Result<(), Errno> {
         let times = [sys::timespec(period_ns), sys::timespec(first_ns)];
-        let arguments = [self.0 as usize, 0, address(&times), 0];
         // SAFETY: `times` is laid out as an `itimerspec`.
-        unsafe { sys::call(libc::SYS_timer_settime, arguments) }.map(drop)
+        unsafe {
+            sys::call(
+                libc::SYS_timer_settime,
+                [id as usize, 0, address(&times), 0],
+            )?
+        };
+        Ok(timer)
     }
 }
 

@@ -41,7 +41,8 @@ pub(super) fn can_ask_loader() -> bool {
     hprun_dl_find_object.is_some()
 }
 
-/// The loader's answer for an address. Two that are equal stand for the same layout of memory.
+/// The loader's answer for an address. Two that are equal describe the same stretch of memory, and
+/// the same module unless a twin of it has replaced it unseen.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(C)]
 pub(super) struct Placement {

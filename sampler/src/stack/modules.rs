@@ -10,7 +10,7 @@ use super::loaded::{self, Loaded, Placement};
 use super::{maps, registry};
 use crate::arch::prefetch_lines;
 
-/// Counts the `dlclose` calls that are under way in its low half, and those done in its high half.
+/// Counts the unloadings that are under way in its low half, and those done in its high half.
 static UNLOADINGS: AtomicU64 = AtomicU64::new(0);
 const ONE_DONE: u64 = 1 << 32;
 
@@ -104,7 +104,7 @@ impl ModuleCache {
         }
     }
 
-    /// Asks afresh whether the module is there, because libc unloads some with no call to `dlclose`.
+    /// Asks afresh whether the module is there, because some are unloaded by calls that no wrapper sees.
     #[inline]
     pub(super) fn find(&mut self, address: u64) -> Option<Loaded> {
         if !loaded::can_ask_loader() {

@@ -200,7 +200,8 @@ impl Sampling {
             .and_then(|waiting| waiting.charge_caller(&mut self.recorder, registers, waited_ns));
         if let Some((node, time)) = node.zip(measurement.plan.time.as_ref()) {
             let now_ns = measurement.now_ns();
-            self.cpu_time.collect_between_ticks(time, &mut self.ledger);
+            self.cpu_time
+                .collect_between_ticks(time, self.recorder.tid, &mut self.ledger);
             self.charge_markers(now_ns);
             self.recorder.charge(node, &mut self.ledger.here, now_ns);
         }
