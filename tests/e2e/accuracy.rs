@@ -70,12 +70,22 @@ fn system_time_is_split_from_user_time_within_a_tick() {
     let program = Fixture::new("accuracy/compute_and_read.c").build();
     let mut hprun = scratch.hprun();
     hprun.args(["-e", "CPUTIME@f1000"]).arg(program);
+    let stolen_before = stolen_seconds();
     let outcome = hprun.unprivileged().run().success();
+    // As the manual says, what a hypervisor takes from user code can hide system time. That code
+    // has half of the program's 3 s.
+    let stolen_points = 100.0 * (stolen_seconds() - stolen_before) / 2.0 / 3.0;
 
     // The kernel's ticks are the samples here: 300 of them at HZ=100 have a deviation of 3 points.
     let true_share = outcome.stdout.trim().parse().unwrap();
     let folded = scratch.profile().folded();
-    folded.assert_share("main;load", true_share, 10.0);
+    folded.assert_share("main;load", true_share, 10.0 + stolen_points);
+}
+
+fn stolen_seconds() -> f64 {
+    let counters = std::fs::read_to_string("/proc/stat").unwrap();
+    let hundredths = counters.split_whitespace().nth(8).unwrap();
+    hundredths.parse::<f64>().unwrap() / 100.0
 }
 
 fn lammps_on_two_ranks() {

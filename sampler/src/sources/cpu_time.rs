@@ -191,7 +191,7 @@ impl CpuTime {
         if !self.is_on_perf {
             return self.collect_clock_growth(plan, ledger);
         }
-        let claimed_ns = self.take_periods(plan, ledger);
+        let claimed_ns = self.take_periods(plan, THIS_THREAD, ledger);
         if claimed_ns != 0 {
             self.collect_user_time(plan, claimed_ns, now_ns, ledger);
         }
@@ -215,7 +215,9 @@ impl CpuTime {
     ) {
         let gap_ns = now_ns - core::mem::replace(&mut self.previous_sample_ns, now_ns);
         let mut check = self.steal_check;
-        let user_ns = check.worth_ns(claimed_ns, plan.period_ns, gap_ns, || self.owed_ns());
+        let user_ns = check.worth_ns(claimed_ns, plan.period_ns, gap_ns, || {
+            self.owed_ns(THIS_THREAD)
+        });
         self.steal_check = check;
         plan.charge(&mut ledger.here, user_ns);
         self.accounted_ns += user_ns;
@@ -224,25 +226,25 @@ impl CpuTime {
 
     /// Returns the time in the ring's records, less a backlog, which goes to `unsampled`.
     #[inline]
-    fn take_periods(&mut self, plan: &TimePlan, ledger: &mut Ledger) -> u64 {
-        let mut periods = 0;
+    fn take_periods(&mut self, plan: &TimePlan, tid: u32, ledger: &mut Ledger) -> u64 {
+        let (mut periods, mut lost) = (0, 0);
         if let Some(ring) = &mut self.ring {
             ring.drain(|record| match record {
                 Record::Sample(_) => periods += 1,
-                Record::Lost(count) => {
-                    plan.charge(&mut ledger.unsampled, count * plan.period_ns);
-                    self.accounted_ns += count * plan.period_ns;
-                }
+                Record::Lost(count) => lost += count,
                 Record::Throttled | Record::Unthrottled => plan.add_flags(MetricFlags::THROTTLED),
             });
         }
-        let ns = periods * plan.period_ns;
-        if ns <= 2 * plan.period_ns + LONGEST_TICK_NS / 2 {
-            return ns;
+        if periods * plan.period_ns > 2 * plan.period_ns + LONGEST_TICK_NS / 2 {
+            lost += core::mem::take(&mut periods);
         }
-        plan.charge(&mut ledger.unsampled, ns);
-        self.accounted_ns += ns;
-        0
+        if lost != 0 {
+            // Some of those periods may have been the hypervisor's.
+            let lost_ns = (lost * plan.period_ns).min(self.owed_ns(tid).max(0) as u64);
+            plan.charge(&mut ledger.unsampled, lost_ns);
+            self.accounted_ns += lost_ns;
+        }
+        periods * plan.period_ns
     }
 
     #[inline(never)]
@@ -258,7 +260,7 @@ impl CpuTime {
             let system_ns = core::mem::take(&mut self.carried_system_ns);
             plan.charge(&mut ledger.unsampled, system_ns);
             self.accounted_ns += system_ns;
-            self.written_off_ns += self.owed_ns();
+            self.written_off_ns += self.owed_ns(THIS_THREAD);
             return;
         } else if self.carried_system_ns == 0 {
             return;
@@ -270,7 +272,7 @@ impl CpuTime {
             return;
         };
         // Ticks are not the amount: on a busy CPU they miss a thread, or charge it for others.
-        let system_ns = self.owed_ns().max(0) as u64;
+        let system_ns = self.owed_ns(THIS_THREAD).max(0) as u64;
         plan.charge(account, system_ns);
         self.accounted_ns += system_ns;
         self.carried_system_ns = 0;
@@ -282,14 +284,14 @@ impl CpuTime {
     }
 
     /// The CPU time that has passed and is still to be charged.
-    fn owed_ns(&self) -> i64 {
-        self.cpu_ns(THIS_THREAD) as i64 - self.accounted_ns as i64 - self.written_off_ns
+    fn owed_ns(&self, tid: u32) -> i64 {
+        self.cpu_ns(tid) as i64 - self.accounted_ns as i64 - self.written_off_ns
     }
 
     /// Enters system time that the kernel's ticks have missed, if there is much. They can miss all
     /// of a thread that runs briefly between sleeps, and the call that slept then stands for it.
     pub fn collect_between_ticks(&mut self, plan: &TimePlan, tid: u32, ledger: &mut Ledger) {
-        let owed_ns = self.owed_ns().max(0) as u64;
+        let owed_ns = self.owed_ns(THIS_THREAD).max(0) as u64;
         if owed_ns <= longest_gap_ns(plan) / 2 {
             return;
         }
@@ -343,7 +345,7 @@ impl CpuTime {
     /// Enters the time since the last signal, and returns the growth of the thread's CPU clock.
     pub fn settle(&mut self, plan: &TimePlan, tid: u32, ledger: &mut Ledger) -> u64 {
         let in_ring_ns = match self.is_on_perf {
-            true => self.take_periods(plan, ledger),
+            true => self.take_periods(plan, tid, ledger),
             false => 0,
         };
         let cpu_ns = self.cpu_ns(tid);
@@ -359,7 +361,7 @@ impl CpuTime {
             OF_UNSEEN_THREADS_NS.fetch_add(rest_ns, Relaxed);
         } else {
             if self.is_on_perf {
-                let owed_ns = rest_ns.saturating_add_signed(-self.written_off_ns);
+                let owed_ns = rest_ns.saturating_sub(self.written_off_ns.max(0) as u64);
                 rest_ns = rest_ns.min(in_ring_ns + carried_ns + plan.period_ns);
                 // A little more is the noise of sampling. Much more is what the ticks have missed.
                 let missed_ns = owed_ns.saturating_sub(rest_ns);

@@ -95,22 +95,24 @@ impl Sampling {
             && (self.waiting.as_mut())
                 .is_some_and(|waiting| waiting.before_sample(&mut self.recorder, registers.pc()));
         self.charge_markers(start_ns);
+        // Reading a CPU clock invites preemption, which must not pass for a slow walk.
+        let walk_start_ns = measurement.now_ns();
         let has_walked = !self.ledger.here.is_empty() && self.charge_stack(&registers, start_ns);
         if is_in_call && let Some(waiting) = &self.waiting {
             waiting.show_call(&self.recorder);
         }
 
-        let elapsed_ns = measurement.now_ns() - start_ns;
+        let end_ns = measurement.now_ns();
         let stack_bytes = self.recorder.bounds.bytes_above(registers.sp());
         if has_walked
             && self
                 .budget
-                .spend(elapsed_ns, self.recorder.depth, stack_bytes)
+                .spend(end_ns - walk_start_ns, self.recorder.depth, stack_bytes)
         {
             self.slow_sample = self.recorder.latest_sample;
         }
         if let Some(record) = self.recorder.record() {
-            self.count_signal(record, elapsed_ns);
+            self.count_signal(record, end_ns - start_ns);
         }
         // Last, so that the file does not show this thread inside the handler.
         measurement.write_out_if_due(start_ns);
