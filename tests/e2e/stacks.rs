@@ -264,7 +264,7 @@ fn assert_complete(scratch: &Scratch, command: &mut Command, hot: &str) {
     let (info, folded) = (profile.info(), profile.folded());
     let (samples, partial) = (info.samples(), info.partial_samples());
     println!("{hot}: {partial} of {samples} samples are partial");
-    // With it, a true rate of 0.1% fails about one short run in 10,000.
+    // With it, a true rate of 0.1% fails about one short run in 1,000.
     let room_for_chance = if scale() == 1 { 6 } else { 0 };
     let is_hot = |stack: &[String]| stack.iter().any(|frame| frame.contains(hot));
     assert!(samples > 50 && folded.value_where(is_hot) > 0, "{folded}");
