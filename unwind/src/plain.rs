@@ -157,8 +157,8 @@ impl<'a> Function<'a> {
                     ADVANCE_4 => steps = u32::from_le_bytes(program.bytes()?),
                     OFFSET..RESTORE => {
                         let offset = program.number()?.checked_mul(self.data_alignment)?;
-                        if offset == 0 || operand == STACK_POINTER || arch::is_unusual_save(operand)
-                        {
+                        let unusual = arch::UNUSUAL_SAVES | 1 << STACK_POINTER;
+                        if offset == 0 || unusual & 1 << operand != 0 {
                             return None;
                         }
                         if let Some(field) = state.offset_of(operand) {

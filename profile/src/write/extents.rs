@@ -119,6 +119,18 @@ pub unsafe fn release_payload(chunk: *const ChunkHeader) {
     }
 }
 
+/// Maps the pages of a new chunk in one call, which costs a fraction of a fault for each. Kernels
+/// before 5.14 refuse, and the faults then happen as usual.
+pub fn populate(payload: *mut u8, bytes: usize) {
+    let first = page_ceiling(payload.addr() as u64) as usize;
+    let length = (payload.addr() + bytes).saturating_sub(first);
+    if length > rustix::param::page_size() {
+        let pages = payload.with_addr(first).cast();
+        // SAFETY: the advice changes no contents.
+        let _ = unsafe { mm::madvise(pages, length, Advice::LinuxPopulateWrite) };
+    }
+}
+
 /// Writing past this offset would raise SIGXFSZ, which kills.
 pub fn file_size_limit() -> u64 {
     getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)

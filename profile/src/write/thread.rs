@@ -1,7 +1,7 @@
 //! One thread's part of the file: its counters, its tree and its trace. Only that thread writes
 //! here, so an update is a plain load and store.
 
-use super::extents::release_payload;
+use super::extents::{populate, release_payload};
 use super::file::Chunk;
 use super::{ImageId, ProfileFile, WriteError};
 use crate::layout::{
@@ -171,6 +171,7 @@ impl<'file> ThreadWriter<'file> {
                 let next = OpenChunk::after(full, LARGEST_NODE_CHUNK_BYTES, |bytes| {
                     self.file.append(ChunkKind::Nodes, self.id, bytes, |_| ())
                 })?;
+                populate(next.chunk.payload, next.capacity);
                 full.insert(next)
             }
         };

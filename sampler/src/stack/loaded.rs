@@ -2,6 +2,7 @@
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::MaybeUninit;
+use core::ops::Range;
 
 use hprun_profile::ModuleFlags;
 use hprun_unwind::Module;
@@ -53,6 +54,10 @@ pub(super) struct Placement {
 }
 
 impl Placement {
+    pub fn range(self) -> Range<u64> {
+        self.start..self.end
+    }
+
     #[inline]
     pub fn of(address: u64) -> Option<Self> {
         let mut found = MaybeUninit::<FoundObject>::uninit();

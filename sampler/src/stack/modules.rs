@@ -1,10 +1,11 @@
 //! The modules that one thread has met, which it forgets when any is unloaded.
 
 use core::mem::MaybeUninit;
+use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
-use hprun_profile::Location;
+use hprun_profile::{Location, ModuleFlags};
 
 use super::loaded::{self, Loaded, Placement};
 use super::{maps, registry};
@@ -48,7 +49,10 @@ pub(crate) struct ModuleCache {
     added: usize,
     latest: usize,
     entries: [Entry; CAPACITY],
-    /// The modules of the latest misses, whose headers need not be read again.
+    /// The addresses of the program itself once it has been met. It is never unloaded.
+    program_range: Range<u64>,
+    program: MaybeUninit<Loaded>,
+    /// The other modules of the latest misses, whose headers need not be read again.
     parsed_count: usize,
     placements: [Placement; PARSED_CAPACITY],
     parsed: [MaybeUninit<Loaded>; PARSED_CAPACITY],
@@ -107,6 +111,10 @@ impl ModuleCache {
     /// Asks afresh whether the module is there, because some are unloaded by calls that no wrapper sees.
     #[inline]
     pub(super) fn find(&mut self, address: u64) -> Option<Loaded> {
+        if self.program_range.contains(&address) {
+            // SAFETY: it was written with its range, below.
+            return Some(unsafe { self.program.assume_init() });
+        }
         if !loaded::can_ask_loader() {
             return self.find_in_maps(address);
         }
@@ -117,6 +125,11 @@ impl ModuleCache {
             return Some(unsafe { self.parsed[index].assume_init() });
         }
         let loaded = Loaded::placed(placement, address)?;
+        if loaded.flags() == ModuleFlags::EXECUTABLE {
+            // Only this stretch: another module may lie in a gap between the segments.
+            self.program_range = placement.range();
+            return Some(*self.program.write(loaded));
+        }
         let index = self.parsed_count % PARSED_CAPACITY;
         self.parsed_count += 1;
         self.placements[index] = placement;

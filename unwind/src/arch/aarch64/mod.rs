@@ -11,7 +11,7 @@ pub(crate) use patterns::{
     ends_with_call, is_end_of_context, is_signal_return, may_start_function,
 };
 pub(crate) use tables::{
-    TABLES_COVER_PROLOGUES, is_entering_handler, is_unusual_save, trusted_range,
+    TABLES_COVER_PROLOGUES, UNUSUAL_SAVES, is_entering_handler, trusted_range,
 };
 
 use core::arch::asm;

@@ -17,10 +17,8 @@ const RESOLVER_PROLOGUE: u32 = 0xa9b3_27e8;
 /// Whether a row with no expression can be believed at every instruction.
 pub(crate) const TABLES_COVER_PROLOGUES: bool = false;
 
-/// Whether a function that saves `register` needs the checks below.
-pub(crate) fn is_unusual_save(_register: u8) -> bool {
-    false
-}
+/// One bit for each register whose saving calls for the checks below.
+pub(crate) const UNUSUAL_SAVES: u64 = 0;
 
 /// The instructions around `pc` at which `entry` can be believed, if it can at `pc`.
 ///

@@ -17,10 +17,8 @@ const HAND_OVER_INSTRUCTIONS: usize = 48;
 /// Whether a row with no expression can be believed at every instruction.
 pub(crate) const TABLES_COVER_PROLOGUES: bool = true;
 
-/// Whether a function that saves `register` needs the checks below.
-pub(crate) fn is_unusual_save(register: u8) -> bool {
-    EXCEPTION_REGISTERS.contains(&register.into())
-}
+/// One bit for each register whose saving calls for the checks below.
+pub(crate) const UNUSUAL_SAVES: u64 = 1 << EXCEPTION_REGISTERS[0] | 1 << EXCEPTION_REGISTERS[1];
 
 /// The instructions around `pc` at which `entry` can be believed, if it can at `pc`.
 ///
