@@ -292,7 +292,8 @@ impl CpuTime {
     /// of a thread that runs briefly between sleeps, and the call that slept then stands for it.
     pub fn collect_between_ticks(&mut self, plan: &TimePlan, tid: u32, ledger: &mut Ledger) {
         let owed_ns = self.owed_ns(THIS_THREAD).max(0) as u64;
-        if owed_ns <= longest_gap_ns(plan) / 2 {
+        // With no timer there is nothing to miss, and a disarmed thread must not start perf.
+        if owed_ns <= longest_gap_ns(plan) / 2 || self.timer.is_none() {
             return;
         }
         // Only perf's samples tell such a thread's own code from the kernel's.

@@ -108,7 +108,7 @@ impl ModuleCache {
         }
     }
 
-    /// Asks afresh whether the module is there, because some are unloaded by calls that no wrapper sees.
+    /// Asks afresh whether the module is there, because not every unloading passes a wrapper.
     #[inline]
     pub(super) fn find(&mut self, address: u64) -> Option<Loaded> {
         if self.program_range.contains(&address) {

@@ -19,7 +19,8 @@ int main(void) {
         CHECK(pthread_create(&threads[i], &attributes, stay, NULL) == 0);
     }
     CHECK(process_status("Threads:") == THREADS + 1);
-    CHECK(process_status("VmRSS:") < THREADS * 64);
+    /* The manual's limit for a thread, which REALTIME must keep too. */
+    CHECK(process_status("VmRSS:") < THREADS * 128);
     in_thread(worker);
     stay(NULL);
     for (int i = 0; i < THREADS; i++) {
