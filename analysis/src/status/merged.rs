@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::position::Names;
-use super::sighting::{Latest, Particulars, Sighting, Step, ThreadSighting};
+use super::sighting::{Latest, Particulars, Sighting, Step, ThreadSighting, current_threads};
 use super::survey::{Scope, Survey};
 use super::view::ProcessView;
 use crate::model::{Detail, Job, Process, State, Thread, ThreadProfile};
@@ -45,17 +45,17 @@ fn sighting(job: &Job, process: &Process, seen_ns: u64) -> Result<Sighting> {
     let threads = job.read(process, Detail::Values)?;
     let sampled = threads.iter().filter(|(thread, _)| thread.samples > 0);
     let last_samples_ns = sampled.filter_map(|(_, it)| Some(it.latest.as_ref()?.time_ns));
-    let current = (threads.iter())
-        .filter(|(thread, _)| thread.ended_ns.is_none() || has_exited && thread.tid == facts.pid)
-        .sorted_by_key(|(thread, _)| (thread.tid != facts.pid, thread.tid))
-        .map(|(thread, profile)| ThreadSighting {
-            tid: thread.tid,
-            name: thread.name.clone(),
-            started_ns: thread.started_ns,
-            latest: latest(job, thread, profile),
-            pulse: None,
-            stack: None,
-        });
+    let current = current_threads(threads.iter(), facts.pid, has_exited, |(thread, _)| {
+        (thread.tid, thread.ended_ns.is_some())
+    });
+    let current = current.map(|(thread, profile)| ThreadSighting {
+        tid: thread.tid,
+        name: thread.name.clone(),
+        started_ns: thread.started_ns,
+        latest: latest(job, thread, profile),
+        pulse: None,
+        stack: None,
+    });
     Ok(Sighting {
         modules: Vec::new(),
         threads: current.collect(),

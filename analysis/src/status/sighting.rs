@@ -51,6 +51,21 @@ pub struct ThreadSighting {
     pub stack: Option<Stack>,
 }
 
+/// The threads to show, with the `first` of the process in front: those that have not ended, and
+/// the first of one that has exited. `life` gives a thread's id and whether it has ended.
+pub fn current_threads<T>(
+    threads: impl Iterator<Item = T>,
+    first: u32,
+    has_exited: bool,
+    life: impl Fn(&T) -> (u32, bool),
+) -> impl Iterator<Item = T> {
+    let is_current = |(tid, has_ended): (u32, bool)| !has_ended || has_exited && tid == first;
+    let place = |(tid, _): (u32, bool)| (tid != first, tid);
+    threads
+        .filter(|thread| is_current(life(thread)))
+        .sorted_by_key(|thread| place(life(thread)))
+}
+
 /// The last sample, or under REALTIME the last wait.
 pub struct Latest {
     pub time_ns: u64,
@@ -133,10 +148,8 @@ impl Sighting {
             stamp: None,
         });
         // After an exec, the threads in the file are those of the program before.
-        let current = (threads.clone())
-            .filter(|thread| thread.ended_ns.is_none() || has_ended && thread.tid == first)
-            .filter(|_| found.phase != Phase::Replaced)
-            .sorted_by_key(|thread| (thread.tid != first, thread.tid))
+        let own = threads.clone().filter(|_| found.phase != Phase::Replaced);
+        let current = current_threads(own, first, has_ended, |it| (it.tid, it.ended_ns.is_some()))
             .map(|thread| ThreadSighting {
                 tid: thread.tid,
                 name: thread.name.clone(),

@@ -20,7 +20,7 @@ use super::crowding::is_crowded;
 use super::perf::{Record, Refusal, Ring};
 use super::steal::StealCheck;
 use super::timer::Timer;
-use super::{Ledger, Source, Tick, TimePlan};
+use super::{Account, Ledger, Source, Tick, TimePlan};
 use crate::sys::{CpuClock, THIS_THREAD};
 use crate::{Problem, warn};
 
@@ -219,8 +219,7 @@ impl CpuTime {
             self.owed_ns(THIS_THREAD)
         });
         self.steal_check = check;
-        plan.charge(&mut ledger.here, user_ns);
-        self.accounted_ns += user_ns;
+        self.enter(plan, &mut ledger.here, user_ns);
         self.sampled_since_reading_ns += claimed_ns;
     }
 
@@ -241,8 +240,7 @@ impl CpuTime {
         if lost != 0 {
             // Some of those periods may have been the hypervisor's.
             let lost_ns = (lost * plan.period_ns).min(self.owed_ns(tid).max(0) as u64);
-            plan.charge(&mut ledger.unsampled, lost_ns);
-            self.accounted_ns += lost_ns;
+            self.enter(plan, &mut ledger.unsampled, lost_ns);
         }
         periods * plan.period_ns
     }
@@ -258,8 +256,7 @@ impl CpuTime {
         };
         let account = if self.was_deaf(plan, user_ns) {
             let system_ns = core::mem::take(&mut self.carried_system_ns);
-            plan.charge(&mut ledger.unsampled, system_ns);
-            self.accounted_ns += system_ns;
+            self.enter(plan, &mut ledger.unsampled, system_ns);
             self.written_off_ns += self.owed_ns(THIS_THREAD);
             return;
         } else if self.carried_system_ns == 0 {
@@ -273,14 +270,20 @@ impl CpuTime {
         };
         // Ticks are not the amount: on a busy CPU they miss a thread, or charge it for others.
         let system_ns = self.owed_ns(THIS_THREAD).max(0) as u64;
-        plan.charge(account, system_ns);
-        self.accounted_ns += system_ns;
+        self.enter(plan, account, system_ns);
         self.carried_system_ns = 0;
     }
 
     /// Whether signals were blocked while user time grew by this much.
     fn was_deaf(&mut self, plan: &TimePlan, user_ns: u64) -> bool {
         user_ns > core::mem::take(&mut self.sampled_since_reading_ns) + longest_gap_ns(plan)
+    }
+
+    /// Charges time, and counts it as accounted for.
+    #[inline]
+    fn enter(&mut self, plan: &TimePlan, account: &mut Account, cpu_ns: u64) {
+        plan.charge(account, cpu_ns);
+        self.accounted_ns += cpu_ns;
     }
 
     /// The CPU time that has passed and is still to be charged.
@@ -298,8 +301,7 @@ impl CpuTime {
         }
         // Only perf's samples tell such a thread's own code from the kernel's.
         if !self.is_on_perf {
-            plan.charge(&mut ledger.unsampled, owed_ns);
-            self.accounted_ns += owed_ns;
+            self.enter(plan, &mut ledger.unsampled, owed_ns);
             self.read_ticked_clocks(THIS_THREAD);
             if self.wants_perf(plan) {
                 self.start_perf(plan, tid);
@@ -309,8 +311,7 @@ impl CpuTime {
         let seen_ns = self.user_ns + self.system_ns + self.sampled_since_reading_ns;
         // If ticks did come, their signals are blocked, and the time will show as unsampled.
         if CpuClock::Ticked.read(THIS_THREAD).saturating_sub(seen_ns) < owed_ns / 2 {
-            plan.charge(&mut ledger.here, owed_ns);
-            self.accounted_ns += owed_ns;
+            self.enter(plan, &mut ledger.here, owed_ns);
         }
     }
 
@@ -367,8 +368,7 @@ impl CpuTime {
                 // A little more is the noise of sampling. Much more is what the ticks have missed.
                 let missed_ns = owed_ns.saturating_sub(rest_ns);
                 if missed_ns > longest_gap_ns(plan) {
-                    plan.charge(&mut ledger.unsampled, missed_ns);
-                    self.accounted_ns += missed_ns;
+                    self.enter(plan, &mut ledger.unsampled, missed_ns);
                 }
             }
             if self.is_new_thread && cpu_ns <= LONGEST_TICK_NS {
