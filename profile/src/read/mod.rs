@@ -46,23 +46,41 @@ impl From<io::Error> for ReadError {
 
 impl Process {
     pub fn read(path: &Path) -> Result<Self, ReadError> {
-        // Opening a pipe would hang.
-        if !fs::metadata(path)?.is_file() {
-            return Err(ReadError::NotAProfile);
+        const MOST_REREADS: usize = 4;
+        // Copying a file that is growing can cut or tear a chunk. Real damage reads the same twice.
+        let mut bytes = read_bytes(path)?;
+        for _ in 0..MOST_REREADS {
+            let process = Self::parse(&bytes)?;
+            if process.damage.is_none() {
+                return Ok(process);
+            }
+            let again = read_bytes(path)?;
+            if again == bytes {
+                return Ok(process);
+            }
+            bytes = again;
         }
-        let mut file = fs::File::open(path)?;
-        let mut bytes = Vec::with_capacity(size_of::<Header>());
-        let mut header = file.by_ref().take(size_of::<Header>() as u64);
-        header.read_to_end(&mut bytes)?;
-        let length = parse::header(&bytes)?.length.into_inner();
-        // A running process may add chunks while we read, and earlier ones may refer to them.
-        let most = length.saturating_add(1 << 20);
-        bytes.reserve(file.metadata()?.len().min(most).min(1 << 26) as usize);
-        file.take(most).read_to_end(&mut bytes)?;
         Self::parse(&bytes)
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, ReadError> {
         parse::process(bytes)
     }
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>, ReadError> {
+    // Opening a pipe would hang.
+    if !fs::metadata(path)?.is_file() {
+        return Err(ReadError::NotAProfile);
+    }
+    let mut file = fs::File::open(path)?;
+    let mut bytes = Vec::with_capacity(size_of::<Header>());
+    let mut header = file.by_ref().take(size_of::<Header>() as u64);
+    header.read_to_end(&mut bytes)?;
+    let length = parse::header(&bytes)?.length.into_inner();
+    // A running process may add chunks while we read, and earlier ones may refer to them.
+    let most = length.saturating_add(1 << 20);
+    bytes.reserve(file.metadata()?.len().min(most).min(1 << 26) as usize);
+    file.take(most).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
