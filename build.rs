@@ -10,15 +10,7 @@ const LIBRARIES: [(&str, &str, &str); 2] = [
     ("hprun-runtime", "libhprun_runtime.so", "libhprun.so"),
     ("hprun-waits", "libhprun_waits.so", "libhprun-waits.so"),
 ];
-const SOURCES: [&str; 7] = [
-    "Cargo.lock",
-    "job/src",
-    "profile/src",
-    "runtime",
-    "sampler",
-    "unwind/src",
-    "waits",
-];
+const SOURCES: [&str; 4] = ["Cargo.lock", "profile/src", "runtime", "unwind/src"];
 
 fn main() {
     let out = PathBuf::from(variable("OUT_DIR"));

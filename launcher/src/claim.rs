@@ -5,11 +5,11 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 
-use hprun_job::ProcessName;
 use hprun_profile::{
     FILE_EXTENSION, Identity, NewImage, NewProcess, NoteKind, ProfileFile, Rank, Storage,
     WriteError,
 };
+use hprun_settings::ProcessName;
 use rustix::io::Errno;
 
 use crate::exec::c_string;

@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use hprun_job::{EventKind, Launch, LaunchedProfile, Settings, StableHash};
 use hprun_profile::NewImage;
+use hprun_settings::{EventKind, Launch, LaunchedProfile, Settings, StableHash};
 
 use crate::claim::{Claim, Host};
 use crate::exec::Exec;

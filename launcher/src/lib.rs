@@ -91,7 +91,7 @@ fn run(
 
 fn version(build: &Build) -> String {
     let runtime = match build.libraries.locate(Reach::ThisNode) {
-        Ok(folder) => shown(folder.join(hprun_job::RUNTIME_LIBRARY)),
+        Ok(folder) => shown(folder.join(hprun_settings::RUNTIME_LIBRARY)),
         Err(why) => format!("none: {why}"),
     };
     let version = env!("CARGO_PKG_VERSION");

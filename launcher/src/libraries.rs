@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use hprun_job::{PRELOAD_SEPARATORS, RUNTIME_LIBRARY, WAITS_LIBRARY, is_runtime_library};
+use hprun_settings::{PRELOAD_SEPARATORS, RUNTIME_LIBRARY, WAITS_LIBRARY, is_runtime_library};
 use rustix::fs::StatVfsMountFlags;
 
 use crate::message::{cause, shown};

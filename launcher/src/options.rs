@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum, ValueHint};
-use hprun_job::{DEFAULT_WRITE_INTERVAL_MS, Fraction, RankList, Selection, Storage};
+use hprun_settings::{DEFAULT_WRITE_INTERVAL_MS, Fraction, RankList, Selection, Storage};
 
 use crate::hpcrun;
 

@@ -2,8 +2,8 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use hprun_job::{Selection, Storage, is_launcher_command};
 use hprun_profile::Rank;
+use hprun_settings::{Selection, Storage, is_launcher_command};
 
 use crate::events::{self, Resolved};
 use crate::folder::Destination;

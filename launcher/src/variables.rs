@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use hprun_job::Environment;
+use hprun_settings::Environment;
 
 pub struct Variables(Vec<&'static CStr>);
 

@@ -3,8 +3,8 @@
 
 use core::ffi::{CStr, c_char};
 
-use hprun_job::{base_name, preload_entries};
 use hprun_sampler::Path;
+use hprun_settings::{base_name, preload_entries};
 
 use crate::environment::Strings;
 use crate::job::{Job, PRELOAD};

@@ -5,8 +5,8 @@ use core::ffi::c_char;
 use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use hprun_job::{FOLDER_VARIABLE, is_runtime_library, preload_entries};
 use hprun_sampler::{Local, sys};
+use hprun_settings::{FOLDER_VARIABLE, is_runtime_library, preload_entries};
 
 use crate::child_program::Program;
 use crate::environment::Strings;

@@ -5,8 +5,8 @@ use core::ffi::CStr;
 use core::mem::offset_of;
 use core::ops::Range;
 
-use hprun_job::{MOST_INTERPRETERS, Obstacle, START_BYTES, base_name, is_loader, shebang};
 use hprun_sampler::Text;
+use hprun_settings::{MOST_INTERPRETERS, Obstacle, START_BYTES, base_name, is_loader, shebang};
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 use rustix::fd::BorrowedFd;
 use rustix::fs::{Access, CWD, Mode, OFlags};

@@ -3,9 +3,9 @@
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use hprun_job::base_name;
 use hprun_profile::Rank;
 use hprun_sampler::{Path, Text, say, sys};
+use hprun_settings::base_name;
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::PTracer;

@@ -5,11 +5,11 @@ use core::fmt;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use hprun_job::{
-    ProcessName, Settings, VARIABLE_PREFIX, is_launcher_daemon, is_runtime_library, preload_entries,
-};
 use hprun_profile::Rank;
 use hprun_sampler::{Path, Text, say, sys};
+use hprun_settings::{
+    ProcessName, Settings, VARIABLE_PREFIX, is_launcher_daemon, is_runtime_library, preload_entries,
+};
 
 use crate::environment::Strings;
 

@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_int, c_void};
 
-use hprun_job::base_name;
+use hprun_settings::base_name;
 
 /// The start of the loader's `struct r_debug`.
 #[repr(C)]

@@ -10,7 +10,7 @@ use crate::environment::Strings;
 use crate::job::Job;
 
 const BUFFERED: Storage = Storage::Buffered {
-    interval_ms: hprun_job::DEFAULT_WRITE_INTERVAL_MS,
+    interval_ms: hprun_settings::DEFAULT_WRITE_INTERVAL_MS,
 };
 /// How many processes of one job may have had the same host name and pid.
 const MOST_NAMESAKES: u32 = 100_000;
@@ -28,15 +28,15 @@ const UNFIT_FOR_MAPPING: [u32; 5] = [
 /// Opens `FILE`, and returns how it is stored.
 pub fn open(job: &Job, rank: Option<Rank>) -> Result<Storage, WriteError> {
     let storage = match job.settings.storage {
-        hprun_job::Storage::Buffered { interval_ms } => Storage::Buffered { interval_ms },
-        hprun_job::Storage::Auto if is_unfit_for_mapping(job) => BUFFERED,
-        hprun_job::Storage::Auto | hprun_job::Storage::Mapped => Storage::Mapped,
+        hprun_settings::Storage::Buffered { interval_ms } => Storage::Buffered { interval_ms },
+        hprun_settings::Storage::Auto if is_unfit_for_mapping(job) => BUFFERED,
+        hprun_settings::Storage::Auto | hprun_settings::Storage::Mapped => Storage::Mapped,
     };
     let identity = Identity::of_this_process();
     match open_as(job, identity, rank, storage) {
         Err(WriteError::System(_)) if storage == Storage::Mapped => {
             open_as(job, identity, rank, BUFFERED)?;
-            let seconds = hprun_job::DEFAULT_WRITE_INTERVAL_MS / 1000;
+            let seconds = hprun_settings::DEFAULT_WRITE_INTERVAL_MS / 1000;
             let text = format_args!(
                 "the file system refuses to map the profile, so it is written every {seconds} s \
                  and a kill loses up to that much"

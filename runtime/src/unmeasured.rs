@@ -4,9 +4,9 @@ use core::cell::UnsafeCell;
 use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use hprun_job::{Obstacle, base_name, is_launcher_command};
 use hprun_sampler::sys::SignalsBlocked;
 use hprun_sampler::{Audience, Measurement, Problem, Text, unfollowed_percent, warn};
+use hprun_settings::{Obstacle, base_name, is_launcher_command};
 
 use crate::environment::Strings;
 use crate::job::Job;

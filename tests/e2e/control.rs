@@ -13,7 +13,7 @@ tests![
 ];
 
 fn include(file: &str) -> PathBuf {
-    repository().join("include").join(file)
+    repository().join("runtime/include").join(file)
 }
 
 fn with_header() -> Fixture {

@@ -239,7 +239,7 @@ fn the_manuals_links_lead_somewhere() {
 /// With a second one, `cargo install --git URL` stops and asks for a package's name.
 fn cargo_install_finds_one_package_with_commands() {
     let mut with_commands = Vec::new();
-    for workspace in ["Cargo.toml", "fuzz/Cargo.toml"] {
+    for workspace in ["Cargo.toml", "tests/fuzz/Cargo.toml"] {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args("metadata --no-deps --offline --format-version 1 --manifest-path".split(' '));
         let outcome = cargo.arg(repository().join(workspace)).run().success();

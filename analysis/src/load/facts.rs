@@ -23,7 +23,7 @@ pub fn process(file: String, found: &profile::Process) -> Process {
         let names = [image.executable.as_os_str().as_bytes()]
             .into_iter()
             .chain(image.arguments.first().map(String::as_bytes));
-        names.into_iter().any(hprun_job::is_launcher_daemon)
+        names.into_iter().any(hprun_settings::is_launcher_daemon)
     };
     Process {
         slot: 0,

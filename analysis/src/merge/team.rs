@@ -51,7 +51,7 @@ pub fn assemble(join: Option<JoinTeam>) -> Box<dyn Team> {
         .map(|(name, value)| (name.into_vec(), value.into_vec()))
         .collect();
     let environment = |name: &str| variables.get(name.as_bytes()).map(Vec::as_slice);
-    let place = hprun_job::LAUNCHERS
+    let place = hprun_settings::LAUNCHERS
         .iter()
         .find_map(|launcher| launcher.rank(&environment));
     let Some(place) = place.filter(|place| place.size != Some(1)) else {

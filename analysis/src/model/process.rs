@@ -29,7 +29,7 @@ pub struct Process {
     pub started_ns: u64,
     pub last_seen_ns: u64,
     pub traced: bool,
-    /// The ranks that `hprun` was told to measure, as [`hprun_job::Selection`] writes them.
+    /// The ranks that `hprun` was told to measure, as [`hprun_settings::Selection`] writes them.
     pub measured_ranks: Option<String>,
     /// For a profile that was kept in memory, how often it was written out.
     pub write_interval_ms: Option<u32>,

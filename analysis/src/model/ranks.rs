@@ -56,7 +56,7 @@ impl World {
             .map(|(size, _)| size);
         let chosen = members
             .iter()
-            .find_map(|member| hprun_job::Selection::parse(member.measured_ranks.as_deref()?));
+            .find_map(|member| hprun_settings::Selection::parse(member.measured_ranks.as_deref()?));
         let chosen = chosen.unwrap_or_default();
         // Which ranks were first on their nodes cannot be known from those that are present.
         let expected = match chosen.local_ranks {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use hprun_job::RankList;
+use hprun_settings::RankList;
 use itertools::Itertools;
 
 use super::{

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use hprun_job::LAUNCHERS;
+use hprun_settings::LAUNCHERS;
 use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;

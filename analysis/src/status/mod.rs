@@ -25,8 +25,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use hprun_job::RankList;
 use hprun_profile::Phase;
+use hprun_settings::RankList;
 
 use crate::cli::only_path;
 use crate::model::{State, number_list};

@@ -333,7 +333,7 @@ fn latest(thread: &profile::Thread, generated: ModuleId) -> Option<Latest> {
 
 fn last_step(folder: &Path, found: &profile::Process) -> Option<String> {
     let (host, pid) = (found.host.as_bytes(), found.identity.pid);
-    let path = folder.join(format!("{}.log", hprun_job::ProcessName { host, pid }));
+    let path = folder.join(format!("{}.log", hprun_settings::ProcessName { host, pid }));
     let log = path.is_file().then(|| std::fs::read(path))?.ok()?;
     let log = String::from_utf8_lossy(&log);
     Some(log.lines().last()?.split_once(' ')?.1.to_owned())

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
-use hprun_job::RankList;
 use hprun_profile::{Header, Identity, Process};
+use hprun_settings::RankList;
 use itertools::{Either, Itertools};
 use rayon::prelude::*;
 

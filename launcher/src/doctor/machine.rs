@@ -152,7 +152,10 @@ fn other_libraries(subject: &'static str, list: &[u8]) -> Finding {
 
 fn runtime(libraries: &Libraries) -> Finding {
     match libraries.locate(Reach::ThisNode) {
-        Ok(folder) => Finding::good("runtime", shown(folder.join(hprun_job::RUNTIME_LIBRARY))),
+        Ok(folder) => Finding::good(
+            "runtime",
+            shown(folder.join(hprun_settings::RUNTIME_LIBRARY)),
+        ),
         Err(why) => Finding::broken(
             "runtime",
             why,

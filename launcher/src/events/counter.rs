@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::io;
 
-use hprun_job::{Counter, PmuEvent, Rate};
+use hprun_settings::{Counter, PmuEvent, Rate};
 use perf_event_open_sys::bindings as perf;
 
 use super::DEFAULT_RATE;

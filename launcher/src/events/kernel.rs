@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::{fs, io, ptr};
 
-use hprun_job::{Counter, Rate};
+use hprun_settings::{Counter, Rate};
 use perf_event_open_sys::bindings as perf;
 
 pub trait Kernel {

@@ -16,7 +16,7 @@ mod tests;
 
 use std::fmt;
 
-use hprun_job::{Event, EventKind, Events, MAX_EVENTS, Rate};
+use hprun_settings::{Event, EventKind, Events, MAX_EVENTS, Rate};
 
 use catalog::Known;
 use counter::Machine;

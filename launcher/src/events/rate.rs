@@ -1,6 +1,6 @@
 //! What follows an `@`, and the argument of `-c`.
 
-use hprun_job::Rate;
+use hprun_settings::Rate;
 
 /// Past this the kernel's delivery of the samples alone takes much of a thread's time.
 const HIGHEST_FREQUENCY: u64 = 20_000;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{fs, io};
 
-use hprun_job::{Counter, PmuEvent};
+use hprun_settings::{Counter, PmuEvent};
 use tempfile::TempDir;
 
 use super::kernel::Kernel;

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use hprun_job::StableHash;
+use hprun_settings::StableHash;
 
 use super::expand::{Expanded, expand};
 use super::notice::{self, Notice};

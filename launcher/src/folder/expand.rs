@@ -1,6 +1,6 @@
 //! Expands the variables in the argument of `-o`, as a shell would between double quotes.
 
-use hprun_job::Environment;
+use hprun_settings::Environment;
 
 #[derive(Debug, PartialEq)]
 pub struct Expanded {

@@ -15,8 +15,8 @@ mod notice;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use hprun_job::StableHash;
 use hprun_profile::wall_clock_ns;
+use hprun_settings::StableHash;
 
 pub use destination::{Destination, plain_name};
 

@@ -4,8 +4,8 @@ mod ancestors;
 
 use std::os::unix::fs::MetadataExt;
 
-use hprun_job::{LAUNCHERS, Launcher, StableHash};
 use hprun_profile::Rank;
+use hprun_settings::{LAUNCHERS, Launcher, StableHash};
 
 use crate::variables::{Variables, value_of};
 use ancestors::{Ancestor, ancestors};

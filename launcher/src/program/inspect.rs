@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use hprun_job::{MOST_INTERPRETERS, Obstacle, START_BYTES, base_name, is_loader, shebang};
+use hprun_settings::{MOST_INTERPRETERS, Obstacle, START_BYTES, base_name, is_loader, shebang};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, FileKind, ReadCache, ReadRef, elf};
 use rustix::fs::StatVfsMountFlags;

@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use hprun_job::{Obstacle, RankList, is_launcher_daemon};
+use hprun_settings::{Obstacle, RankList, is_launcher_daemon};
 use rustix::fs::Access;
 use rustix::io::Errno;
 

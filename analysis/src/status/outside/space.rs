@@ -193,7 +193,7 @@ impl Binary {
             key: ModuleKey {
                 path: file.path.clone(),
                 build_id: file.build_id().to_vec(),
-                kind: match hprun_job::is_runtime_library(name.as_bytes()) {
+                kind: match hprun_settings::is_runtime_library(name.as_bytes()) {
                     true => ModuleKind::Runtime,
                     false => ModuleKind::Elf,
                 },

@@ -1,0 +1,132 @@
+//! What is being measured in this process, and where it goes.
+
+use core::cell::UnsafeCell;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use hprun_profile::{ImageId, ProfileFile, Storage, WriteError, wall_clock_ns};
+use hprun_settings::Events;
+
+use crate::sources::Plan;
+use crate::{sys, warning};
+
+pub static FILE: ProfileFile = ProfileFile::closed();
+
+static CURRENT: Slot = Slot {
+    active: AtomicBool::new(false),
+    measurement: UnsafeCell::new(None),
+};
+static NEXT_WRITE_OUT_NS: AtomicU64 = AtomicU64::new(0);
+
+/// Every sample reads this, so it has its cache lines to itself.
+#[repr(C, align(64))]
+struct Slot {
+    active: AtomicBool,
+    measurement: UnsafeCell<Option<Measurement>>,
+}
+
+// SAFETY: `measurement` is written only by `begin`, while no other thread can be reading it.
+unsafe impl Sync for Slot {}
+
+pub struct NewMeasurement {
+    /// Already in `FILE`.
+    pub image: ImageId,
+    pub events: Events<'static>,
+    pub executable: &'static [u8],
+    pub storage: Storage,
+    pub trace: bool,
+}
+
+#[repr(C)]
+pub struct Measurement {
+    wall_minus_monotonic_ns: u64,
+    write_interval_ns: Option<u64>,
+    pub(crate) trace: bool,
+    pid: u32,
+    pub(crate) image: ImageId,
+    pub(crate) executable: &'static [u8],
+    pub(crate) plan: Plan,
+}
+
+impl Measurement {
+    /// # Safety
+    /// No thread is being measured: this is the first call, or the first since a fork.
+    pub unsafe fn begin(new: NewMeasurement) -> Result<&'static Self, WriteError> {
+        let measurement = Self {
+            wall_minus_monotonic_ns: wall_clock_ns().wrapping_sub(sys::monotonic_ns()),
+            write_interval_ns: match new.storage {
+                Storage::Mapped => None,
+                Storage::Buffered { interval_ms } => Some(u64::from(interval_ms) * 1_000_000),
+            },
+            trace: new.trace,
+            pid: sys::pid(),
+            image: new.image,
+            executable: new.executable,
+            plan: Plan::record(&new.events, new.image)?,
+        };
+        crate::stack::forget_recorded_modules();
+        // SAFETY: readers wait for `active`, and the caller says that no earlier one is left.
+        let measurement = unsafe { (*CURRENT.measurement.get()).insert(measurement) };
+        CURRENT.active.store(true, Release);
+        Ok(measurement)
+    }
+
+    /// From now on, samples are ignored and new threads are not followed.
+    pub fn end() {
+        CURRENT.active.store(false, Release);
+    }
+
+    #[inline]
+    pub(crate) fn current() -> Option<&'static Self> {
+        // SAFETY: once `active` is set, the measurement changes only in the child of a fork.
+        let read = || unsafe { (*CURRENT.measurement.get()).as_ref() };
+        CURRENT.active.load(Acquire).then(read)?
+    }
+
+    /// `None` as well in a child that vfork or a raw `clone` made, which sees its parent's.
+    pub fn of_this_process() -> Option<&'static Self> {
+        Self::current().filter(|measurement| measurement.pid == sys::pid())
+    }
+
+    /// Whether REALTIME is among the events.
+    #[inline]
+    pub(crate) fn places_waits(&self) -> bool {
+        (self.plan.time.as_ref()).is_some_and(|time| time.off_cpu.is_some())
+    }
+
+    pub fn has_counters() -> bool {
+        Self::current().is_some_and(|it| it.plan.counters[0].is_some())
+    }
+
+    /// The wall clock, without the steps that an administrator may give it.
+    #[inline]
+    pub fn now_ns(&self) -> u64 {
+        self.wall_ns(sys::monotonic_ns())
+    }
+
+    #[inline]
+    pub(crate) fn wall_ns(&self, monotonic_ns: u64) -> u64 {
+        monotonic_ns.wrapping_add(self.wall_minus_monotonic_ns)
+    }
+
+    /// Makes a profile that is kept in memory current on disk.
+    pub fn write_out(&self) {
+        if self.write_interval_ns.is_some() {
+            FILE.write_out().unwrap_or_else(warning::cannot_write);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn write_out_if_due(&self, now_ns: u64) {
+        let Some(interval_ns) = self.write_interval_ns else {
+            return;
+        };
+        let claim = |due_ns| (now_ns >= due_ns).then_some(now_ns + interval_ns);
+        if NEXT_WRITE_OUT_NS
+            .fetch_update(Relaxed, Relaxed, claim)
+            .is_ok()
+        {
+            self.write_out();
+        }
+    }
+}
