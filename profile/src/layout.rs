@@ -76,7 +76,12 @@ pub struct Header {
     pub threads_started: AtomicU64,
     /// Samples of threads for whose record there was no room.
     pub lost_samples: AtomicU64,
-    pub(crate) spare: [u64; 6],
+    /// The process's CPU clock as far as earlier programs have accounted for it. It outlasts exec.
+    pub charged_cpu_ns: AtomicU64,
+    /// The kernel's CPU time of the children that it waited for: at its end, and before its start.
+    pub children_cpu_ns: AtomicU64,
+    pub earlier_children_cpu_ns: AtomicU64,
+    pub(crate) spare: [u64; 3],
 }
 
 impl Header {
@@ -219,7 +224,9 @@ pub struct ThreadRecord {
     pub(crate) started_ns: u64,
     pub ended_ns: AtomicU64,
     pub(crate) name: [AtomicU64; 2],
-    pub(crate) spare: [u64; 5],
+    pub surplus_ns: AtomicU64,
+    pub shortfall_ns: AtomicU64,
+    pub(crate) spare: [u64; 3],
 }
 
 impl ThreadRecord {

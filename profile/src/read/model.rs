@@ -30,6 +30,8 @@ pub struct Process {
     pub threads_started: u64,
     /// Samples of threads that could not be listed, beyond each thread's own `lost`.
     pub lost_samples: u64,
+    /// The kernel's CPU time of the descendants that it waited for, if it has ended or called exec.
+    pub children_cpu_ns: u64,
     /// One for each program that the process ran, in order.
     pub images: Vec<Image>,
     pub notes: Vec<Note>,
@@ -134,6 +136,10 @@ pub struct Thread {
     pub ended_ns: Option<u64>,
     /// Its CPU clock's growth while it was followed, as last read.
     pub cpu_ns: u64,
+    /// In a brief process: CPU time for which no sample stands, and which is in `Location::Unsampled`.
+    pub surplus_ns: u64,
+    /// In a brief process: how much more its samples stand for than the CPU time that it had.
+    pub shortfall_ns: u64,
     /// Stacks that were recorded.
     pub samples: u64,
     /// Of those, how many did not reach the thread's first frame.

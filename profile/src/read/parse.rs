@@ -71,6 +71,9 @@ pub fn process(bytes: &[u8]) -> Result<Process, ReadError> {
         write_interval_ms: Some(header.write_interval_ms.into_inner()).filter(|&ms| ms != 0),
         threads_started: header.threads_started.into_inner().min(IMPLAUSIBLE),
         lost_samples: header.lost_samples.into_inner().min(IMPLAUSIBLE),
+        children_cpu_ns: (header.children_cpu_ns.into_inner())
+            .saturating_sub(header.earlier_children_cpu_ns.into_inner())
+            .min(IMPLAUSIBLE),
         images: contents.images,
         notes: contents.notes,
         damage: contents.damage,
@@ -337,6 +340,8 @@ fn parse_thread(payload: &[u8], metric_count: usize) -> Option<Thread> {
         started_ns: record.started_ns,
         ended_ns: instant(record.ended_ns),
         cpu_ns: count(record.cpu_ns)?,
+        surplus_ns: count(record.surplus_ns)?,
+        shortfall_ns: count(record.shortfall_ns)?,
         samples: count(record.samples)?,
         partial: count(record.partial)?,
         guessed: count(record.guessed)?,

@@ -62,10 +62,19 @@ impl NodeRef<'_> {
     }
 
     pub fn add(self, metric: usize, value: u64) {
+        self.update(metric, |total| total.saturating_add(value));
+    }
+
+    pub fn subtract(self, metric: usize, value: u64) {
+        self.update(metric, |total| total.saturating_sub(value));
+    }
+
+    #[inline]
+    fn update(self, metric: usize, change: impl FnOnce(u64) -> u64) {
         if metric < self.metric_count as usize {
             // SAFETY: that many aligned values follow the record, in the same chunk.
             let total = unsafe { self.record.add(1).cast::<AtomicU64>().add(metric).as_ref() };
-            total.store(total.load(Relaxed).saturating_add(value), Relaxed);
+            total.store(change(total.load(Relaxed)), Relaxed);
         }
     }
 
