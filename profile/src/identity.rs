@@ -22,7 +22,7 @@ impl Identity {
         let stat = read_start(c"/proc/self/stat", &mut buffer);
         Self {
             boot_id,
-            start_ticks: parse_stat(stat).map_or(0, |(_, start_ticks)| start_ticks),
+            start_ticks: Stat::parse(stat).map_or(0, |stat| stat.start_ticks),
             pid_namespace: rustix::fs::stat(c"/proc/self/ns/pid").map_or(0, |ns| ns.st_ino as u32),
             pid: rustix::process::getpid().as_raw_pid() as u32,
         }
@@ -43,12 +43,53 @@ fn parse_uuid(text: &[u8]) -> [u8; 16] {
         .to_be_bytes()
 }
 
-/// The state letter and the start time in a line of `/proc/PID/stat`.
-pub(crate) fn parse_stat(stat: &[u8]) -> Option<(u8, u64)> {
-    // The name before them may hold spaces and parentheses.
-    let after_name = stat.iter().rposition(|&byte| byte == b')')? + 2;
-    let mut fields = stat.get(after_name..)?.split(|&byte| byte == b' ');
-    let state = *fields.next()?.first()?;
-    let start_ticks = core::str::from_utf8(fields.nth(18)?).ok()?.parse().ok()?;
-    Some((state, start_ticks))
+/// What is needed of a line of `/proc/PID/stat`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stat<'a> {
+    /// As the kernel abbreviates it.
+    pub name: &'a [u8],
+    /// A letter, such as `Z` for a zombie.
+    pub state: u8,
+    pub parent_pid: u32,
+    pub start_ticks: u64,
+    /// `None` if the line was cut short.
+    pub latest_cpu: Option<usize>,
+}
+
+impl<'a> Stat<'a> {
+    pub fn parse(line: &'a [u8]) -> Option<Self> {
+        fn number<T: core::str::FromStr>(field: Option<&[u8]>) -> Option<T> {
+            core::str::from_utf8(field?).ok()?.parse().ok()
+        }
+        // The name may hold spaces and parentheses.
+        let open = line.iter().position(|&byte| byte == b'(')?;
+        let close = line.iter().rposition(|&byte| byte == b')')?;
+        let mut fields = line.get(close + 2..)?.split(|&byte| byte == b' ');
+        Some(Self {
+            name: line.get(open + 1..close)?,
+            state: *fields.next()?.first()?,
+            parent_pid: number(fields.next())?,
+            start_ticks: number(fields.nth(17))?,
+            latest_cpu: number(fields.nth(16)),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_field_of_stat_is_found_after_any_name() {
+        let line = b"1 (a) (\xff b) S 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 \
+                     26 27 28 29 30 31 32 33 34 35 36 37 38 39 40\n";
+        let expected = Stat {
+            name: b"a) (\xff b",
+            state: b'S',
+            parent_pid: 4,
+            start_ticks: 22,
+            latest_cpu: Some(39),
+        };
+        assert_eq!(Stat::parse(line), Some(expected));
+    }
 }

@@ -13,7 +13,7 @@ mod trace;
 mod vocabulary;
 mod write;
 
-pub use identity::Identity;
+pub use identity::{Identity, Stat};
 pub use layout::{Header, MetricRecord, ThreadRecord};
 #[cfg(feature = "std")]
 pub use read::{Image, Liveness, Metric, Module, Node, Note, Process, ReadError, Thread};

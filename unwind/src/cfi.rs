@@ -34,12 +34,19 @@ pub(crate) fn search_index(module: &Module, address: u64) -> Option<Entry> {
     let index = module.index()?;
     let section = eh_frame(index.eh_frame);
     let bases = BaseAddresses::default().set_eh_frame(index.eh_frame.as_ptr() as u64);
-    let offset = EhFrameOffset(index.search(address)?);
+    let local = module.local_address(address);
+    let offset = EhFrameOffset(index.search(local)?);
     let function = section
         .fde_from_offset(&bases, offset, EhFrame::cie_from_offset)
         .ok()
-        .filter(|function| function.contains(address))?;
-    entry(&section, &bases, &function, address, 0)
+        .filter(|function| function.contains(local))?;
+    entry(
+        &section,
+        &bases,
+        &function,
+        local,
+        module.run_time_address(0),
+    )
 }
 
 /// Looks `address` up in the tables of the module's `file` that have no index, entry by entry.

@@ -2,6 +2,8 @@
 //!
 //! gimli can search it too, but a miss spends most of its time here, waiting for memory. This search
 //! starts where one for nearby code ended, and asks for several entries at once.
+//!
+//! Its addresses are local ones: see [`Module::local_address`](crate::Module::local_address).
 
 use core::ops::Range;
 

@@ -1,31 +1,33 @@
 //! Registers in, frames and the reason for stopping out.
 //!
-//! All of this crate runs in a signal handler, so it allocates nothing, calls nothing in libc and
-//! treats every byte that it reads as possibly wrong. `docs/unwinding.md` describes the method.
+//! The stack may be this process's or, through `hprun-remote`, another's. The former is walked in a
+//! signal handler, so this crate allocates nothing, calls nothing in libc and treats every byte
+//! that it reads as possibly wrong. `docs/unwinding.md` describes the method.
 
 #![no_std]
 
 mod analyze;
 mod arch;
+mod blocked;
 mod cache;
 mod cfi;
 mod code;
 mod describe;
 mod elf;
 mod expression;
+mod fast_cfi;
 mod generated;
 mod index;
 mod instruction;
-mod knowledge;
 mod module;
-mod plain;
+mod previous_walk;
 mod progress;
 #[cfg(test)]
 mod real_libraries;
 mod registers;
 mod row;
 mod rule;
-mod trail;
+mod slow_path;
 mod walk;
 
 pub use arch::prefetch;

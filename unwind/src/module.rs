@@ -14,13 +14,15 @@ use crate::index::Index;
 /// How much is certain to be mapped behind an ELF header: the smallest page.
 const FIRST_PAGE: usize = 4096;
 
-/// A module in this process's memory.
+/// A module in this process's memory, or a copy there of another process's.
 #[derive(Clone, Copy, Debug)]
 pub struct Module {
     header_address: u64,
     /// No byte at or past this address is read.
     limit: u64,
     bias: u64,
+    /// From where the module runs to where its bytes can be read here.
+    displacement: u64,
     entry_point: u64,
     program_headers: &'static [u8],
     /// What nearly every miss needs, so that it reads no header: the largest executable segment,
@@ -66,11 +68,23 @@ impl Module {
 
     /// A module that is laid out in `image` as if loaded there. Nothing outside `image` is read.
     pub fn from_image(image: &'static [u8]) -> Option<Self> {
-        let header = elf::header(image)?;
+        Self::of_other_process(image.as_ptr() as u64, image, image)
+    }
+
+    /// The module that another process has loaded from `file` at `header_address`. Its segments
+    /// are laid out in `image` as they are there. Nothing outside the two is read.
+    pub fn of_other_process(
+        header_address: u64,
+        file: &'static [u8],
+        image: &'static [u8],
+    ) -> Option<Self> {
+        let header = elf::header(file)?;
         let table_length = u64::from(header.e_phnum) * size_of::<Elf64_Phdr>() as u64;
-        let table = elf::slice(image, header.e_phoff, table_length)?;
-        let Range { start, end } = image.as_ptr_range();
-        Self::new(start as u64, header.e_entry, table, end as u64).map(Self::with_shortcuts)
+        let table = elf::slice(file, header.e_phoff, table_length)?;
+        let limit = header_address.checked_add(image.len() as u64)?;
+        let mut module = Self::new(header_address, header.e_entry, table, limit)?;
+        module.displacement = (image.as_ptr() as u64).wrapping_sub(header_address);
+        Some(module.with_shortcuts())
     }
 
     fn new(
@@ -83,6 +97,7 @@ impl Module {
             header_address,
             limit,
             bias: 0,
+            displacement: 0,
             entry_point,
             program_headers,
             main_code: &[],
@@ -98,9 +113,10 @@ impl Module {
         let code = (self.segments(PT_LOAD))
             .filter_map(|segment| self.segment_around(self.start_of(&segment), PF_R | PF_X));
         self.main_code = code.max_by_key(|bytes| bytes.len()).unwrap_or_default();
+        let bytes_from = |local| self.bytes_from(self.run_time_address(local));
         self.index = (self.segments(PT_GNU_EH_FRAME).next())
             .and_then(|segment| self.contents(&segment))
-            .and_then(|bytes| Index::parse(bytes, |address| self.bytes_from(address)));
+            .and_then(|bytes| Index::parse(bytes, bytes_from));
         self
     }
 
@@ -138,6 +154,18 @@ impl Module {
         self.entry_point.wrapping_add(self.bias)
     }
 
+    /// Where the byte at a run-time address can be read. Tables refer to code by its distance, so
+    /// they are searched with such an address.
+    #[inline(always)]
+    pub(crate) fn local_address(&self, address: u64) -> u64 {
+        address.wrapping_add(self.displacement)
+    }
+
+    #[inline(always)]
+    pub(crate) fn run_time_address(&self, local: u64) -> u64 {
+        local.wrapping_sub(self.displacement)
+    }
+
     pub(crate) fn index(&self) -> Option<&Index<'_>> {
         self.index.as_ref()
     }
@@ -148,19 +176,19 @@ impl Module {
         let bytes = match self
             .main_code
             .as_ptr_range()
-            .contains(&(address as *const u8))
+            .contains(&(self.local_address(address) as *const u8))
         {
             true => self.main_code,
             false => self.segment_around(address, PF_R | PF_X)?,
         };
-        let start = bytes.as_ptr() as u64;
+        let start = self.run_time_address(bytes.as_ptr() as u64);
         Some(Code { start, bytes })
     }
 
     /// The bytes from `address` to the end of its segment.
     fn bytes_from(&self, address: u64) -> Option<&'static [u8]> {
         let bytes = self.segment_around(address, PF_R)?;
-        bytes.get((address - bytes.as_ptr() as u64) as usize..)
+        bytes.get((self.local_address(address) - bytes.as_ptr() as u64) as usize..)
     }
 
     fn contents(&self, segment: &Elf64_Phdr) -> Option<&'static [u8]> {
@@ -178,9 +206,10 @@ impl Module {
             let end = start.checked_add(segment.p_filesz)?.min(self.limit);
             let is_match = segment.p_flags & flags == flags && (start..end).contains(&address);
             (is_match && start >= self.header_address).then(|| {
+                let local = self.local_address(start) as *const u8;
                 // SAFETY: this is a readable segment, which `loaded_at` requires to be mapped, or
-                // it lies within the slice that `from_image` was given.
-                unsafe { core::slice::from_raw_parts(start as *const u8, (end - start) as usize) }
+                // it lies within the image that `of_other_process` was given.
+                unsafe { core::slice::from_raw_parts(local, (end - start) as usize) }
             })
         })
     }

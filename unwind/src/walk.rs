@@ -2,32 +2,32 @@
 //! and frame pointers.
 
 use crate::describe::{ANALYSIS_BUDGET, Place, module_at};
-use crate::knowledge::{Knowledge, Step};
+use crate::previous_walk::PreviousWalk;
 use crate::progress::Progress;
 use crate::rule::{Frame, Kind};
-use crate::trail::Trail;
+use crate::slow_path::{SlowPath, Step};
 use crate::{Memory, Outcome, Registers, analyze, arch};
 
 /// One thread's unwinder. All-zero bytes are a valid, empty one, so it can live in fresh pages,
 /// which it touches only as it needs them.
 #[repr(C)]
 pub struct Unwinder {
-    trail: Trail,
-    knowledge: Knowledge,
+    previous_walk: PreviousWalk,
+    slow_path: SlowPath,
 }
 
 impl Unwinder {
     /// Drops all that is cached. Call it once a module has been unloaded.
     pub fn forget(&mut self) {
-        self.trail.clear();
-        self.knowledge.clear();
+        self.previous_walk.clear();
+        self.slow_path.clear();
     }
 
     /// Starts to load what a walk from `pc` needs first.
     #[inline(always)]
     pub fn prefetch(&self, pc: u64) {
-        self.knowledge.rules.prefetch_interrupted(pc);
-        self.trail.prefetch();
+        self.slow_path.rules.prefetch_interrupted(pc);
+        self.previous_walk.prefetch();
     }
 
     /// Hands each frame to `sink`, innermost first, as an address inside the instruction that it is
@@ -39,21 +39,35 @@ impl Unwinder {
         memory: &mut impl Memory,
         mut sink: impl FnMut(u64),
     ) -> Outcome {
-        let Self { trail, knowledge } = self;
-        let mut trail = trail.follow();
+        self.walk_frames(registers, memory, |frame| sink(frame.address))
+    }
+
+    #[inline(always)]
+    pub(crate) fn walk_frames(
+        &mut self,
+        registers: &Registers,
+        memory: &mut impl Memory,
+        mut sink: impl FnMut(Frame),
+    ) -> Outcome {
+        let Self {
+            previous_walk,
+            slow_path,
+        } = self;
+        let mut previous_walk = previous_walk.follow();
         let mut progress = Progress::new(registers);
         let mut frame = Frame::of(registers);
-        let mut rule = knowledge.rules.get_interrupted(frame.address);
+        let mut rule = slow_path.rules.get_interrupted(frame.address);
         let mut depth = 0;
         let broken = loop {
             while let Some(caller) = rule.caller(frame, memory) {
-                sink(frame.address);
+                sink(frame);
                 frame = caller;
                 depth += 1;
-                rule = trail.rule(frame, &knowledge.rules);
+                rule = previous_walk.rule(frame, &slow_path.rules);
             }
             if rule.kind == Kind::Missing
-                && let Some(found) = knowledge.learn_plain(progress.place_of(frame, depth), memory)
+                && let Some(found) =
+                    slow_path.learn_quickly(progress.place_of(frame, depth), memory)
             {
                 rule = found;
                 continue;
@@ -61,10 +75,11 @@ impl Unwinder {
             let (address, caller) = if rule.kind == Kind::Root {
                 (frame.address, Ok(None))
             } else if let (Kind::Leaf, 0, Some(link)) = (rule.kind, depth, arch::LINK_REGISTER) {
-                let link = registers.get(link).unwrap_or(0);
+                // A lost one must not be 0, which would mark the first frame.
+                let link = registers.get(link).unwrap_or(1);
                 (frame.address, Ok(Some(rule.caller_of_leaf(frame, link))))
             } else {
-                match knowledge.step_slowly(&mut progress, frame, depth, rule, memory) {
+                match slow_path.step_slowly(&mut progress, frame, depth, rule, memory) {
                     Step::Retry(found) => {
                         rule = found;
                         continue;
@@ -74,20 +89,20 @@ impl Unwinder {
                         let Some(caller) = second_opinion(registers, &mut progress, memory) else {
                             break Some(reason);
                         };
-                        (frame, rule) = (caller, knowledge.rules.get(caller.address));
+                        (frame, rule) = (caller, slow_path.rules.get(caller.address));
                         continue;
                     }
                     Step::Invalid(broken) => break broken,
                 }
             };
-            sink(address);
+            sink(Frame { address, ..frame });
             frame = match caller {
                 Ok(Some(caller)) => caller,
                 Ok(None) => break None,
                 Err(reason) => break Some(reason),
             };
             depth += 1;
-            rule = trail.rule(frame, &knowledge.rules);
+            rule = previous_walk.rule(frame, &slow_path.rules);
         };
         let guessed = progress.guessed();
         Outcome { broken, guessed }

@@ -28,14 +28,12 @@ impl Ancestor {
     /// `None` if the process has ended or is hidden.
     pub fn read(pid: u32) -> Option<Self> {
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        let fields: Vec<_> = fields.split(' ').collect();
-        (fields[0] != "Z").then_some(Self {
+        let stat = hprun_profile::Stat::parse(&stat)?;
+        (stat.state != b'Z').then(|| Self {
             pid,
-            name: name.to_owned(),
-            parent: fields.get(1)?.parse().ok()?,
-            start_ticks: fields.get(19)?.parse().ok()?,
+            name: String::from_utf8_lossy(stat.name).into_owned(),
+            parent: stat.parent_pid,
+            start_ticks: stat.start_ticks,
         })
     }
 

@@ -1,6 +1,6 @@
 //! A profile as its users see it. Every time is in nanoseconds, and an instant counts from 1970.
 
-use crate::identity::parse_stat;
+use crate::identity::Stat;
 use crate::trace::Codec;
 use crate::{
     Identity, Location, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity, Rank, Rate,
@@ -67,11 +67,11 @@ impl Process {
         if start_ticks == 0 || (boot_id, pid_namespace) != (HERE.boot_id, HERE.pid_namespace) {
             return Liveness::Unknown;
         }
-        let state = |path: String| parse_stat(&std::fs::read(path).ok()?);
+        let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
         // The first thread is a zombie after `pthread_exit`, while the others run on.
         let has_other_threads =
             || std::fs::read_dir(format!("/proc/{pid}/task")).is_ok_and(|tasks| tasks.count() > 1);
-        match state(format!("/proc/{pid}/stat")) {
+        match Stat::parse(&stat).map(|stat| (stat.state, stat.start_ticks)) {
             Some((b'Z' | b'X', _)) if !has_other_threads() => Liveness::Dead,
             Some((_, started)) if started == start_ticks => Liveness::Alive,
             _ => Liveness::Dead,

@@ -15,7 +15,7 @@ mod tests;
 use core::ops::Range;
 
 pub(crate) use epilogue::row_from_return;
-pub(crate) use prologue::{possible_starts, row_from_start};
+pub(crate) use prologue::{frame_pointer_offset, possible_starts, reaches, row_from_start};
 
 use crate::arch;
 use crate::code::Code;

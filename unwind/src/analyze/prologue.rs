@@ -5,10 +5,11 @@
 
 use super::machine::{Machine, Value};
 use super::path::{Reader, Router};
+use super::straight_line;
 use crate::arch::{self, FRAME_POINTER, STACK_POINTER};
 use crate::code::Code;
 use crate::describe::{ANALYSIS_BUDGET, Place};
-use crate::instruction::Flow;
+use crate::instruction::{Effect, Flow, Instruction};
 use crate::row::{Cfa, Location, Origin, Register, Row};
 
 const MAX_FUNCTION_BYTES: u64 = 8192;
@@ -43,20 +44,7 @@ pub(crate) fn row_from_start(
     let mut frameless = None;
     for start in starts {
         let mut router = Router::towards(pc);
-        let mut paths = (0..MAX_PATHS).map_while(|_| {
-            router.start_path().then(|| {
-                let mut machine = Machine::new();
-                run(
-                    &mut reader,
-                    &mut router,
-                    &mut machine,
-                    start,
-                    |address, _| address == pc,
-                )
-                .map(|()| machine)
-            })
-        });
-        let Some(mut machine) = paths.find_map(|machine| machine) else {
+        let Some(mut machine) = arrive(&mut reader, &mut router, start, pc) else {
             continue;
         };
         let is_frameless = machine.sp() == Value::initial(STACK_POINTER);
@@ -76,6 +64,55 @@ pub(crate) fn row_from_start(
         }
     }
     frameless
+}
+
+/// Whether a function that starts at `start` can come to `pc`.
+pub(crate) fn reaches(code: Code, start: u64, pc: u64) -> bool {
+    machine_at(code, start, pc).is_some()
+}
+
+/// How far above the stack pointer the function at `start` has its frame pointer at `pc`, if its
+/// frame has a fixed size.
+pub(crate) fn frame_pointer_offset(code: Code, start: u64, pc: u64) -> Option<i32> {
+    // The path that is followed may go round an `alloca` that the thread went through.
+    let takes_any_amount = |instruction: Instruction| {
+        let is_sum = |effect| {
+            matches!(
+                effect,
+                Effect::Sum {
+                    to: STACK_POINTER,
+                    ..
+                }
+            )
+        };
+        instruction.clobbered & 1 << STACK_POINTER != 0 || instruction.effects().any(is_sum)
+    };
+    let mut before = straight_line(code, start).take_while(|instruction| instruction.next <= pc);
+    let machine = machine_at(code, start, pc).filter(|_| !before.any(takes_any_amount))?;
+    machine.get(FRAME_POINTER).above(machine.sp())
+}
+
+fn machine_at(mut code: Code, start: u64, pc: u64) -> Option<Machine> {
+    let mut reader = Reader {
+        text: &mut code,
+        budget: ANALYSIS_BUDGET,
+    };
+    arrive(&mut reader, &mut Router::towards(pc), start, pc)
+}
+
+/// The state at `pc`, on the first path that leads there from `start`.
+#[inline(always)]
+fn arrive(reader: &mut Reader, router: &mut Router, start: u64, pc: u64) -> Option<Machine> {
+    let mut paths = (0..MAX_PATHS).map_while(|_| {
+        router.start_path().then(|| {
+            let mut machine = Machine::new();
+            run(reader, router, &mut machine, start, |address, _| {
+                address == pc
+            })
+            .map(|()| machine)
+        })
+    });
+    paths.find_map(|machine| machine)
 }
 
 /// Runs `machine` from `address` up to a goal, as long as it behaves as a whole function would.

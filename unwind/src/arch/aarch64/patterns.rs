@@ -49,3 +49,21 @@ pub(crate) fn is_end_of_context(code: Code, pc: u64) -> bool {
             && word(code, pc, first + 1).is_some_and(|word| word & 0xff00_001f == CBNZ_X0)
     })
 }
+
+/// Where the stub of a procedure linkage table at `address` keeps its target.
+pub(crate) fn stub_slot(code: Code, address: u64) -> Option<u64> {
+    const ADRP_X16: u32 = 0x9000_0010;
+    const LDR_X17_X16: u32 = 0xf940_0211;
+    // A landing pad may come first.
+    [0, 1].into_iter().find_map(|first| {
+        let page = word(code, address, first).filter(|word| word & 0x9f00_001f == ADRP_X16)?;
+        let load =
+            word(code, address, first + 1).filter(|word| word & 0xffc0_03ff == LDR_X17_X16)?;
+        let pages = ((page << 8) as i32 >> 13) << 2 | (page >> 29 & 3) as i32;
+        let own_page = address.wrapping_add_signed(4 * first) & !0xfff;
+        Some(
+            own_page.wrapping_add_signed(i64::from(pages) << 12)
+                | u64::from(load >> 10 & 0xfff) << 3,
+        )
+    })
+}

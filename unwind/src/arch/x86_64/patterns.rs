@@ -56,3 +56,16 @@ pub(crate) fn is_end_of_context(code: Code, pc: u64) -> bool {
     code.from(pc)
         .starts_with(&[0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24])
 }
+
+/// Where the stub of a procedure linkage table at `address` keeps its target.
+pub(crate) fn stub_slot(code: Code, address: u64) -> Option<u64> {
+    let whole = code.from(address);
+    // endbr64 and the prefix bnd may come before `jmp [rip + distance]`.
+    let rest = whole
+        .strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfa])
+        .unwrap_or(whole);
+    let rest = rest.strip_prefix(&[0xf2]).unwrap_or(rest);
+    let (distance, after) = rest.strip_prefix(&[0xff, 0x25])?.split_first_chunk()?;
+    let next = address + (whole.len() - after.len()) as u64;
+    Some(next.wrapping_add_signed(i32::from_le_bytes(*distance).into()))
+}

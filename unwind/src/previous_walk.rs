@@ -15,28 +15,28 @@ const MAX_FRAMES: usize = 320;
 const PREFETCHED_FRAMES: usize = 64;
 
 #[derive(Clone, Copy)]
-struct Mark {
+struct Visit {
     sp: u64,
     address: u64,
     rule: Rule,
 }
 
 #[repr(C)]
-pub(crate) struct Trail {
+pub(crate) struct PreviousWalk {
     length: usize,
-    /// Whether the previous walk wrote the second of `marks`.
+    /// Whether the previous walk wrote the second of `visits`.
     is_swapped: bool,
-    marks: [[Mark; MAX_FRAMES]; 2],
+    visits: [[Visit; MAX_FRAMES]; 2],
 }
 
-/// Follows the previous trail, and lays the next.
+/// Follows the previous walk, and records this one for the next.
 pub(crate) struct Follower<'a> {
-    ahead: &'a [Mark],
-    free: core::slice::IterMut<'a, Mark>,
+    ahead: &'a [Visit],
+    free: core::slice::IterMut<'a, Visit>,
     length: &'a mut usize,
 }
 
-impl Trail {
+impl PreviousWalk {
     pub fn clear(&mut self) {
         self.length = 0;
     }
@@ -44,15 +44,15 @@ impl Trail {
     /// Starts to load the stack where the previous walk found return addresses.
     #[inline(always)]
     pub fn prefetch(&self) {
-        let previous = &self.marks[usize::from(self.is_swapped)];
-        for mark in &previous[..self.length.min(PREFETCHED_FRAMES)] {
-            prefetch(mark.sp.wrapping_sub(8) as *const u64);
+        let previous = &self.visits[usize::from(self.is_swapped)];
+        for visit in &previous[..self.length.min(PREFETCHED_FRAMES)] {
+            prefetch(visit.sp.wrapping_sub(8) as *const u64);
         }
     }
 
     #[inline(always)]
     pub fn follow(&mut self) -> Follower<'_> {
-        let [first, second] = &mut self.marks;
+        let [first, second] = &mut self.visits;
         let (previous, next) = if self.is_swapped {
             (second, first)
         } else {
@@ -73,18 +73,18 @@ impl Follower<'_> {
     pub fn rule(&mut self, frame: Frame, cache: &RuleCache) -> Rule {
         let rule = loop {
             match self.ahead {
-                [mark, rest @ ..] if mark.address == frame.address => {
+                [visit, rest @ ..] if visit.address == frame.address => {
                     self.ahead = rest;
-                    break mark.rule;
+                    break visit.rule;
                 }
-                [mark, rest @ ..] if mark.sp <= frame.sp => self.ahead = rest,
+                [visit, rest @ ..] if visit.sp <= frame.sp => self.ahead = rest,
                 _ => break cache.get(frame.address),
             }
         };
         if rule.kind != Kind::Missing
-            && let Some(mark) = self.free.next()
+            && let Some(visit) = self.free.next()
         {
-            *mark = Mark {
+            *visit = Visit {
                 sp: frame.sp,
                 address: frame.address,
                 rule,

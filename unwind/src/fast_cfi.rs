@@ -25,8 +25,10 @@ pub(crate) fn rule(place: Place, module: &Module, hints: &mut Hints) -> Option<(
     }
     let code = module.code_around(place.address)?;
     let index = module.index()?;
-    let function = Function::parse(index.eh_frame, index.search_near(place.address, hints)?)?;
-    let (state, range) = function.state_at(place.address)?;
+    let local = module.local_address(place.address);
+    let function = Function::parse(index.eh_frame, index.search_near(local, hints)?)?;
+    let (state, range) = function.state_at(local)?;
+    let range = module.run_time_address(range.start)..module.run_time_address(range.end);
     let is_frame = place.interrupted || arch::ends_with_call(code.before(place.pc()));
     if !is_frame || arch::is_signal_return(code, place.pc()) {
         return None;

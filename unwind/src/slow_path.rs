@@ -12,11 +12,11 @@ use crate::index::Hints;
 use crate::progress::Progress;
 use crate::row::{Origin, Row};
 use crate::rule::{Frame, Kind, Rule};
-use crate::{Break, Memory, plain};
+use crate::{Break, Memory, fast_cfi};
 
 /// What a thread has learnt about the code that it was seen in.
 #[repr(C)]
-pub(crate) struct Knowledge {
+pub(crate) struct SlowPath {
     hints: Hints,
     pub rules: RuleCache,
     rows: RowCache,
@@ -40,7 +40,7 @@ enum Found {
     Nothing,
 }
 
-impl Knowledge {
+impl SlowPath {
     pub fn clear(&mut self) {
         self.rules.clear();
         self.rows.clear();
@@ -48,7 +48,7 @@ impl Knowledge {
 
     /// Serves nearly every miss of the rule cache.
     #[inline(never)]
-    pub fn learn_plain(&mut self, place: Place, memory: &mut impl Memory) -> Option<Rule> {
+    pub fn learn_quickly(&mut self, place: Place, memory: &mut impl Memory) -> Option<Rule> {
         // Past a signal frame, the walk has looked only among return addresses.
         if place.interrupted {
             let rule = self.rules.get_interrupted(place.address);
@@ -57,7 +57,7 @@ impl Knowledge {
             }
         }
         let module = memory.module(place.address)?;
-        let (rule, range) = plain::rule(place, &module, &mut self.hints)?;
+        let (rule, range) = fast_cfi::rule(place, &module, &mut self.hints)?;
         self.rules.insert(place, &range, rule);
         Some(rule)
     }
