@@ -295,18 +295,18 @@ fn hpprof_for(mpi: Mpi, scratch: &Scratch) -> PathBuf {
     };
     // The binding does not notice that MPICC has changed.
     cargo("clean -p mpi-sys");
-    cargo("build -p hprun-mpi --features mpi");
+    cargo("build -p hpprof-mpi --features mpi");
 
     let libraries = std::env::current_exe().unwrap().with_file_name("");
-    let is_analysis = |path: &PathBuf| {
+    let is_cli = |path: &PathBuf| {
         let name = path.file_name().unwrap().to_string_lossy();
-        name.starts_with("libhprun_analysis-") && name.ends_with(".rlib")
+        name.starts_with("libhpprof_cli-") && name.ends_with(".rlib")
     };
     let candidates = fs::read_dir(&libraries)
         .unwrap()
         .map(|entry| entry.unwrap().path())
-        .filter(is_analysis);
-    let analysis = candidates
+        .filter(is_cli);
+    let cli = candidates
         .max_by_key(|path| path.metadata().unwrap().modified().unwrap())
         .unwrap();
     let binary = scratch.join(format!("hpprof-{mpi:?}"));
@@ -323,9 +323,9 @@ fn hpprof_for(mpi: Mpi, scratch: &Scratch) -> PathBuf {
     rustc.arg(repository().join("src/bin/hpprof/main.rs"));
     rustc.env("HPRUN_LIBRARY_DIR", env!("HPRUN_LIBRARY_DIR"));
     rustc.arg(format!("-Clinker={}", mpi.mpicc_path().display()));
-    rustc.arg(format!("--extern=hprun_analysis={}", analysis.display()));
+    rustc.arg(format!("--extern=hpprof_cli={}", cli.display()));
     rustc.arg(format!(
-        "--extern=hprun_mpi={}/debug/libhprun_mpi.rlib",
+        "--extern=hpprof_mpi={}/debug/libhpprof_mpi.rlib",
         target.display()
     ));
     rustc

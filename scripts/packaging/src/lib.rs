@@ -29,10 +29,7 @@ const BUILD_FOLDER: &str = "build";
 pub fn install(built: &Path, prefix: &Path) -> Result<()> {
     let checkout = Path::new(CHECKOUT);
     let share = prefix.join("share");
-    for command in [
-        hprun_launcher::command(),
-        hprun_analysis::cli::Command::command(),
-    ] {
+    for command in [hprun_launcher::command(), hpprof_cli::Command::command()] {
         let name = command.get_name();
         copy(&built.join(name), &prefix.join("bin").join(name))?;
         for (file, text) in manual::pages(&command)? {

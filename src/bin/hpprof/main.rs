@@ -1,10 +1,10 @@
 //! `hpprof`: reads the profiles that `hprun` writes.
 
 #[cfg(feature = "mpi")]
-mod team;
+mod communicator;
 #[cfg(not(feature = "mpi"))]
-mod team {
-    pub const JOIN: Option<hprun_analysis::merge::JoinTeam> = None;
+mod communicator {
+    pub const START: Option<hpprof_cli::StartMpi> = None;
 }
 
 const LIBRARIES: &[&[u8]] = &[
@@ -13,6 +13,8 @@ const LIBRARIES: &[&[u8]] = &[
 ];
 
 fn main() -> std::process::ExitCode {
-    hprun_analysis::symbols::RUNTIME_COPIES.get_or_init(|| LIBRARIES);
-    hprun_analysis::cli::main(team::JOIN)
+    hpprof_cli::main(hpprof_cli::Build {
+        runtime_libraries: LIBRARIES,
+        start_mpi: communicator::START,
+    })
 }

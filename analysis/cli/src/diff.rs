@@ -1,0 +1,106 @@
+//! `hpprof diff`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use hpprof_model::Selection;
+use hpprof_report::output::Format;
+use hpprof_report::views::diff::{self, By, Scaling};
+
+use crate::Build;
+use crate::destination::{Destination, FORMATS};
+use crate::input::Reading;
+use crate::parsers::{Choices, one_of};
+use crate::view_options::ViewArguments;
+
+const SCALINGS: Choices<Scaling> = &[
+    (
+        Scaling::Strong,
+        "strong",
+        "The same problem: the sum over ranks should stay the same",
+    ),
+    (
+        Scaling::Weak,
+        "weak",
+        "The same problem for each rank: the mean over ranks should stay the same",
+    ),
+    (
+        Scaling::None,
+        "none",
+        "Compare the sums, and say nothing of scaling",
+    ),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum View {
+    /// The functions, and the call paths that changed beyond noise
+    Summary,
+    /// By function
+    Flat,
+    /// By call path
+    #[value(aliases = ["topdown", "top_down", "tree", "paths"])]
+    TopDown,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The earlier or smaller run
+    #[arg(value_name = "A")]
+    before: PathBuf,
+
+    /// The later or larger run
+    #[arg(value_name = "B")]
+    after: PathBuf,
+
+    /// What to compare by
+    #[arg(short, long, ignore_case = true, default_value = "summary")]
+    view: View,
+
+    /// The format to write [default: as -o's name ends, otherwise text]
+    #[arg(short, long, ignore_case = true, value_parser = one_of(FORMATS))]
+    format: Option<Format>,
+
+    /// What to expect of more ranks [default: judged by the work done, if their numbers differ]
+    #[arg(long, value_name = "KIND", ignore_case = true, value_parser = one_of(SCALINGS))]
+    scaling: Option<Scaling>,
+
+    #[command(flatten)]
+    output: Destination,
+
+    #[command(flatten)]
+    options: ViewArguments,
+
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
+    let format = arguments.output.answer_format(arguments.format);
+    let open = |path| arguments.reading.open_for(path, format, build);
+    let (before, after) = rayon::join(|| open(&arguments.before), || open(&arguments.after));
+    let (before, mut after) = (before?, after?);
+    if after.measure.name != before.measure.name {
+        let same_event = Selection {
+            event: Some(before.measure.name.clone()),
+            daemons: true,
+            ..Selection::default()
+        };
+        ensure!(
+            after.select(&same_event).is_ok(),
+            "A measured {} and B measured {}; name an event that both have with --event, or measure both alike",
+            before.measure.name,
+            after.measure.name
+        );
+    }
+    let jobs = [&before, &after];
+    let options = &arguments.options.get(format == Format::Text);
+    options.check(&jobs)?;
+    let by = match arguments.view {
+        View::Summary => By::Both,
+        View::Flat => By::Function,
+        View::TopDown => By::Path,
+    };
+    arguments
+        .output
+        .answer(&diff::answer(jobs, by, arguments.scaling, options), format)
+}

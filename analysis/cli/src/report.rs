@@ -1,0 +1,148 @@
+//! `hpprof report`: the summary, and one view of the job.
+
+use std::io::IsTerminal;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use hpprof_model::Job;
+use hpprof_report::html::{self, Tab};
+use hpprof_report::output::{self, Answer, Tone};
+use hpprof_report::views::balance::{self, Compared};
+use hpprof_report::views::options::ViewOptions;
+use hpprof_report::views::summary::{Summary, why_empty};
+use hpprof_report::views::{bottom_up, flat, lines, mpi, overview, top_down};
+
+use crate::Build;
+use crate::destination::Destination;
+use crate::input::Input;
+use crate::view_options::ViewArguments;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum View {
+    /// Where does the time go? The hot path and the top functions
+    Summary,
+    /// Each function once
+    Flat,
+    /// The call tree, with inlined calls and loops
+    #[value(aliases = ["topdown", "top_down", "tree"])]
+    TopDown,
+    /// Each function with its callers
+    #[value(aliases = ["bottomup", "bottom_up", "callers"])]
+    BottomUp,
+    /// Source lines
+    Lines,
+    /// MPI functions, and the lines that call them
+    Mpi,
+    /// Which ranks lag, and in which functions
+    Ranks,
+    /// Which threads lag, and in which functions
+    Threads,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Csv,
+    Json,
+    /// One page with every view, which opens offline
+    Html,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The question to answer
+    #[arg(short, long, ignore_case = true, default_value = "summary")]
+    view: View,
+
+    /// The format to write [default: as -o's name ends, otherwise text]
+    #[arg(short, long, ignore_case = true)]
+    format: Option<Format>,
+
+    /// With --view ranks or threads: one row for each of them
+    #[arg(long)]
+    each: bool,
+
+    /// With --format html: leave the text of source files out of the page
+    #[arg(long)]
+    no_source: bool,
+
+    #[command(flatten)]
+    output: Destination,
+
+    #[command(flatten)]
+    options: ViewArguments,
+
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
+    ensure!(
+        !arguments.each || matches!(arguments.view, View::Ranks | View::Threads),
+        "--each lists ranks or threads; add --view ranks or --view threads"
+    );
+    let format = match arguments
+        .output
+        .format(arguments.format, |name| Format::from_str(name, true).ok())
+    {
+        Format::Text => output::Format::Text,
+        Format::Csv => output::Format::Csv,
+        Format::Json => output::Format::Json,
+        Format::Html => return write_page(arguments, build),
+    };
+    let job = arguments.input.open_for(format, build)?;
+    let options = arguments.options.get(format == output::Format::Text);
+    options.check(&[&job])?;
+    arguments
+        .output
+        .answer(&answer(&job, arguments, &options)?, format)
+}
+
+fn write_page(arguments: &Arguments, build: Build) -> Result<()> {
+    ensure!(
+        arguments.output.file().is_some() || !std::io::stdout().is_terminal(),
+        "the page is for a browser, not a terminal; add -o report.html"
+    );
+    let job = arguments.input.open_for(output::Format::Text, build)?;
+    let options = arguments.options.get(false);
+    options.check(&[&job])?;
+    let opening = match arguments.view {
+        View::Summary | View::Mpi => Tab::Flame,
+        View::Flat => Tab::Flat,
+        View::TopDown => Tab::TopDown,
+        View::BottomUp => Tab::BottomUp,
+        View::Lines => Tab::Source,
+        View::Ranks => Tab::Ranks,
+        View::Threads => Tab::Threads,
+    };
+    let page = html::report(&job, &options, opening, !arguments.no_source)?;
+    arguments
+        .output
+        .write(|out| Ok(out.write_all(page.as_bytes())?))
+}
+
+fn answer(job: &Job, arguments: &Arguments, options: &ViewOptions) -> Result<Answer> {
+    let mut answer = Answer::default();
+    answer.fact("view", arguments.view);
+    let summary = Summary::of(job);
+    summary.write(&mut answer);
+    if summary.is_empty() && options.is_text {
+        answer.say(Tone::Plain, why_empty(job));
+        return Ok(answer);
+    }
+    match arguments.view {
+        View::Summary => overview::answer(job, options, &arguments.output.screen(), &mut answer)?,
+        View::Flat => flat::answer(job, options, &mut answer),
+        View::TopDown => top_down::answer(job, options, &mut answer),
+        View::BottomUp => bottom_up::answer(job, options, &mut answer),
+        View::Lines => lines::answer(job, options, &mut answer),
+        View::Mpi => mpi::answer(job, options, &mut answer),
+        View::Ranks => balance::answer(job, options, Compared::Ranks, arguments.each, &mut answer)?,
+        View::Threads => {
+            balance::answer(job, options, Compared::Threads, arguments.each, &mut answer)?
+        }
+    }
+    Ok(answer)
+}

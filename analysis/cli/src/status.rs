@@ -1,0 +1,130 @@
+//! `hpprof status`
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use hpprof_status::{Options, Part, Status, Survey};
+
+use crate::destination::Destination;
+use crate::input::{SearchArguments, only_path};
+use crate::parsers::{duration, number_list};
+use crate::{Build, terminal};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The measurement folder, or a merged file
+    #[arg(value_name = "DIR", required = true)]
+    paths: Vec<PathBuf>,
+
+    /// Print JSON; with --watch, one line for each look
+    #[arg(long)]
+    json: bool,
+
+    /// Show every thread, and not only the one that speaks for each process
+    #[arg(long)]
+    threads: bool,
+
+    /// Look again at this interval until the job has ended
+    #[arg(long, short, value_name = "SECONDS", num_args = 0..=1, require_equals = true,
+          default_missing_value = "2", value_parser = interval)]
+    watch: Option<Duration>,
+
+    /// Stop a thread for a moment, with ptrace, if its stack cannot be read exactly otherwise
+    ///
+    /// A stop makes some calls, such as epoll_wait, return EINTR.
+    #[arg(long)]
+    stop: bool,
+
+    /// List every process, group and frame, however many
+    #[arg(long)]
+    all: bool,
+
+    /// Only these ranks and their descendants, such as 0,5,8-11
+    #[arg(long, alias = "rank", value_name = "LIST", value_parser = number_list)]
+    ranks: Option<String>,
+
+    /// Check that this event was measured; places come from the samples of all events
+    #[arg(short, long, value_name = "NAME")]
+    event: Option<String>,
+
+    /// Of several jobs in one folder, show this one, counting from 1 [default: the latest]
+    #[arg(long, value_name = "N")]
+    job: Option<usize>,
+
+    #[command(flatten)]
+    destination: Destination,
+
+    #[command(flatten)]
+    search: SearchArguments,
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    (duration(text).ok())
+        .filter(|interval| !interval.is_zero())
+        .ok_or_else(|| "write a time between looks, such as 5 (seconds) or 500ms".to_owned())
+}
+
+pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
+    let is_interval = |path: &&PathBuf| !path.exists() && interval(&path.to_string_lossy()).is_ok();
+    if arguments.watch.is_some()
+        && let Some(seconds) = arguments.paths.iter().find(is_interval)
+    {
+        bail!("write --watch={}, with the equals sign", seconds.display());
+    }
+    let path = only_path(&arguments.paths)?;
+    ensure!(
+        arguments.watch.is_none() || !hpprof_store::is_merged_file(path),
+        "{} is a merged file, which never changes; to --watch, give the job's folder",
+        path.display()
+    );
+    let options = &Options {
+        job: arguments.job,
+        ranks: arguments.ranks.clone(),
+        event: arguments.event.clone(),
+        threads: arguments.threads,
+        all: arguments.all,
+        stop: arguments.stop,
+        search: arguments.search.get(build),
+        progress: terminal::progress,
+    };
+    let part = Part::of_this_process();
+    let look = || hpprof_status::look(path, options, part, terminal::say);
+    let mut survey = look()?;
+    let mut watch = |show: &mut dyn FnMut(&Survey) -> Result<()>| loop {
+        show(&survey)?;
+        match arguments.watch {
+            Some(interval) if !survey.has_ended() => {
+                std::thread::sleep(interval);
+                survey = look()?;
+            }
+            _ => return Ok(()),
+        }
+    };
+    match part {
+        Part::Scout => watch(&mut |_| Ok(())),
+        Part::Alone | Part::Reporter { .. } => (arguments.destination)
+            .write(|out| watch(&mut |survey| write(&Status::of(options, survey), arguments, out))),
+    }
+}
+
+fn write(status: &Status, arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
+    let is_watching = arguments.watch.is_some();
+    if arguments.json {
+        status.write_json(out)?;
+        return Ok(out.flush()?);
+    }
+    let screen = arguments.destination.screen();
+    let refreshes = is_watching && screen.height.is_some();
+    if refreshes {
+        write!(out, "\x1b[H\x1b[2J")?;
+    }
+    for line in status.answer().lines(&screen) {
+        writeln!(out, "{line}")?;
+    }
+    if is_watching && !refreshes {
+        writeln!(out)?;
+    }
+    Ok(out.flush()?)
+}

@@ -1,0 +1,45 @@
+//! Folded stacks: `outermost;…;innermost VALUE`.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::parts::{Per, for_each_part};
+use super::stacks::Stacks;
+use hpprof_model::harmless;
+use hpprof_model::{Detail, Job, Marker, Unit};
+
+pub fn write(job: &Job, per: Per, full_names: bool, out: &mut dyn Write) -> Result<()> {
+    let stacks = Stacks::new(job, full_names);
+    let names = job
+        .symbols
+        .functions
+        .iter()
+        .map(|function| harmless(&function.bare_name(full_names)).replace(';', ":"));
+    let names = names.chain([Marker::Root.name().to_owned()]).collect_vec();
+    for_each_part(job, per, Detail::Values, |part| {
+        let process = part.process.map(|process| format!("{};", process.label()));
+        let thread = part
+            .thread
+            .map(|thread| format!("thread {};", thread.number));
+        let prefix: String = process.into_iter().chain(thread).collect();
+        // Two functions may have one name, and their stacks are then one line.
+        let mut lines: BTreeMap<Vec<&str>, u64> = BTreeMap::new();
+        for (stack, value) in stacks.weighed(job, &part.profile) {
+            let stack = stack.into_iter().map(|label| names[label].as_str());
+            *lines.entry(stack.collect()).or_default() += value;
+        }
+        for (stack, value) in lines {
+            let value = match job.measure.unit {
+                Unit::Nanoseconds => (value + 500) / 1000,
+                Unit::Events => value,
+            };
+            if value > 0 {
+                writeln!(out, "{prefix}{} {value}", stack.iter().format(";"))?;
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,41 @@
+//! A job in the formats of other tools.
+
+pub mod callgrind;
+pub mod firefox;
+pub mod folded;
+pub mod hpctoolkit;
+mod parts;
+pub mod perfetto;
+pub mod pprof;
+pub mod speedscope;
+mod stacks;
+mod timeline;
+
+use hpprof_model::{Job, Measure};
+
+pub use parts::Per;
+pub use timeline::is_traced;
+
+/// For formats with several columns: the chosen measure, then the others.
+fn columns(job: &Job) -> Vec<Measure> {
+    let others = Measure::all(&job.metrics)
+        .into_iter()
+        .filter(|other| *other != job.measure);
+    [job.measure.clone()].into_iter().chain(others).collect()
+}
+
+/// The command of the process that has most samples, and of several such the first.
+fn command(job: &Job) -> &[String] {
+    let busiest = job
+        .processes
+        .iter()
+        .rev()
+        .max_by_key(|process| process.samples());
+    busiest.map_or(&[], |process| &process.command)
+}
+
+/// A command's first word without its folder.
+fn program(command: &[String]) -> &str {
+    let name = command.first().and_then(|path| path.rsplit('/').next());
+    name.unwrap_or("program")
+}

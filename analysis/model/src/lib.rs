@@ -1,0 +1,40 @@
+//! One job, as every command sees it, whether it came from a folder or from a merged file.
+//!
+//! The tree, its symbols and its totals are in memory, with a few facts about each process. Each
+//! thread's own values and trace stay in a [`Store`] and are read one process at a time.
+
+mod activity;
+mod ids;
+mod job;
+mod labels;
+mod libraries;
+mod metric;
+pub mod names;
+mod pattern;
+mod process;
+mod progress;
+mod ranks;
+pub mod scopes;
+mod search;
+mod selection;
+mod source;
+mod stack_filter;
+mod symbols;
+mod text;
+mod tree;
+mod values;
+
+pub use activity::Activity;
+pub use ids::*;
+pub use job::{Job, OtherJob, Record, Store, Unread};
+pub use metric::{Measure, Metric, Quantity, Rate, Unit};
+pub use pattern::Pattern;
+pub use process::{Note, Process, Rank, State, Thread};
+pub use progress::Progress;
+pub use ranks::{World, rank_ranges};
+pub use search::SearchPaths;
+pub use selection::{Selection, Window};
+pub use symbols::*;
+pub use text::harmless;
+pub use tree::{Node, Tree};
+pub use values::{Cost, Detail, Latest, ThreadProfile, Totals, TraceEntry};

@@ -1,0 +1,256 @@
+//! The document: the job's summary, the tabs, and the scripts and data that fill them.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::clipped;
+use super::part::Part;
+use crate::output::numbers::{amount, count, duration};
+use crate::output::{Answer, Cell};
+use crate::views::options::ViewOptions;
+use crate::views::summary::{self, Summary};
+use crate::views::{mpi, overview};
+use hpprof_model::harmless;
+use hpprof_model::{Activity, Job};
+
+/// The page may load nothing, and no text may become markup or code.
+const POLICY: &str = "default-src 'none'; script-src data: 'unsafe-inline'; script-src-attr 'none'; \
+    style-src 'unsafe-inline'; base-uri 'none'; require-trusted-types-for 'script'";
+const STYLE: &str = concat!(
+    include_str!("../../web/page.css"),
+    include_str!("../../web/summary.css"),
+    include_str!("../../web/tables.css"),
+    include_str!("../../web/graphs.css")
+);
+/// For the hot path and the top functions together.
+const OVERVIEW_ROWS: usize = 24;
+const MOST_DOUBTS: usize = 50;
+
+macro_rules! scripts {
+    ($($name:literal),+) => {
+        &[$((concat!("#", $name), include_str!(concat!("../../web/", $name, ".js")))),+]
+    };
+}
+
+/// Each module under the name that others import it by.
+const SCRIPTS: &[(&str, &str)] = scripts![
+    "bottom-up",
+    "call-tree",
+    "canvas",
+    "colours",
+    "data",
+    "details",
+    "dom",
+    "flame",
+    "flat",
+    "format",
+    "heat-map",
+    "main",
+    "rows",
+    "scroller",
+    "session",
+    "source",
+    "table",
+    "timeline",
+    "top-down",
+    "trace",
+    "zoom"
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tab {
+    Flame,
+    TopDown,
+    BottomUp,
+    Flat,
+    Source,
+    Ranks,
+    Threads,
+    Timeline,
+}
+
+impl Tab {
+    pub(super) fn id(self) -> &'static str {
+        self.names().0
+    }
+
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Flame => ("flame", "Flame graph"),
+            Self::TopDown => ("top-down", "Top-down"),
+            Self::BottomUp => ("bottom-up", "Bottom-up"),
+            Self::Flat => ("flat", "Flat"),
+            Self::Source => ("source", "Source"),
+            Self::Ranks => ("ranks", "Ranks"),
+            Self::Threads => ("threads", "Threads"),
+            Self::Timeline => ("timeline", "Timeline"),
+        }
+    }
+}
+
+pub struct Contents {
+    pub tabs: Vec<Tab>,
+    pub opening: Tab,
+    pub lag: Option<String>,
+    pub parts: Vec<Part>,
+}
+
+pub fn markup(job: &Job, options: &ViewOptions, contents: &Contents) -> Markup {
+    let summary = Summary::of(job);
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta name="generator" content={ "hpprof " (env!("CARGO_PKG_VERSION")) };
+                title { (harmless(&summary.short_command())) " – hpprof" }
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                (header(job, &summary, contents.lag.as_deref()))
+                @if summary.is_empty() {
+                    p.message { (summary::why_empty(job)) }
+                } @else {
+                    (views(job, options, contents))
+                }
+            }
+        }
+    }
+}
+
+fn header(job: &Job, summary: &Summary, lag: Option<&str>) -> Markup {
+    let time = |seconds: f64| duration((seconds * 1e9) as u64);
+    let size = |number: usize, one: &str, many: &str| {
+        (
+            count(number as u64),
+            if number == 1 { one } else { many }.to_owned(),
+        )
+    };
+    let mut facts = vec![
+        (time(summary.wall_seconds), "wall time".to_owned()),
+        (time(summary.cpu_seconds), "CPU time".to_owned()),
+    ];
+    facts.extend((summary.ranks > 0).then(|| size(summary.ranks, "rank", "ranks")));
+    facts.extend(
+        (summary.processes != summary.ranks)
+            .then(|| size(summary.processes, "process", "processes")),
+    );
+    facts.push(size(summary.threads, "thread", "threads"));
+    facts.push(size(summary.hosts, "host", "hosts"));
+    facts.push((
+        count(summary.samples),
+        format!("samples{}", summary.sampled()),
+    ));
+    if summary.events.len() > 1 || summary.unit == "events" {
+        facts.extend(
+            summary
+                .events
+                .iter()
+                .filter_map(|(name, total)| match *total {
+                    Cell::Amount(value, unit) => Some((amount(value, unit), name.clone())),
+                    _ => None,
+                }),
+        );
+    }
+    let started = std::time::UNIX_EPOCH + std::time::Duration::from_nanos(job.started_ns);
+    html! {
+        header {
+            div.title {
+                h1 { (clipped(&summary.command)) }
+                time { (humantime::format_rfc3339_seconds(started).to_string().replace('T', " ").replace('Z', " UTC")) }
+            }
+            div.figures {
+                dl.facts { @for (value, name) in facts { div { dt { (clipped(&name)) } dd { (value) } } } }
+                @if !summary.is_empty() { (shares(job)) }
+            }
+            ul.remarks {
+                @if !summary.selection.is_empty() { li.remark { "Only " (clipped(&summary.selection.join(" "))) } }
+                @if let Some(lag) = lag { li.remark { (lag) } }
+                @for doubt in summary.doubts.iter().take(MOST_DOUBTS) { li.remark.doubt { (harmless(&doubt.text)) } }
+            }
+        }
+    }
+}
+
+fn shares(job: &Job) -> Markup {
+    let values = summary::activities(job);
+    let whole = values.iter().sum::<u64>() as f64;
+    let shares = Activity::ALL
+        .into_iter()
+        .zip(values)
+        .filter(|&(_, value)| value > 0);
+    let shares = shares
+        .map(|(activity, value)| (activity, 100.0 * value as f64 / whole))
+        .collect_vec();
+    html! {
+        div.shares {
+            div.stack {
+                @for (activity, share) in &shares {
+                    span class=(activity.key()) style={ "flex-grow:" (share) } {}
+                }
+            }
+            ul.legend {
+                @for (activity, share) in &shares {
+                    li { i class=(activity.key()) {} (activity.name()) " " b { (format!("{share:.1}%")) } }
+                }
+            }
+        }
+    }
+}
+
+fn views(job: &Job, options: &ViewOptions, contents: &Contents) -> Markup {
+    let modules = SCRIPTS.iter().map(|(name, code)| {
+        let address = format!(
+            "data:text/javascript;base64,{}",
+            BASE64_STANDARD.encode(code)
+        );
+        (name.to_string(), address.into())
+    });
+    let import_map = serde_json::json!({ "imports": serde_json::Map::from_iter(modules) });
+    let are_ranks = summary::rank_count(job) > 0;
+    html! {
+        nav id="tabs" {
+            @for &tab in &contents.tabs {
+                a href={ "#" (tab.id()) } data-opening[tab == contents.opening] {
+                    @if tab == Tab::Ranks && !are_ranks { "Processes" } @else { (tab.names().1) }
+                }
+            }
+            output id="found" {}
+            select id="event" aria-label="Event" hidden {}
+            input id="search" type="search" placeholder="Search functions  ( / )" aria-label="Search functions" spellcheck="false";
+        }
+        main {
+            p.message id="fallback" {
+                "The graphs need JavaScript, in Chrome 120, Firefox 119, Safari 17.2 or later."
+            }
+            @for &tab in &contents.tabs {
+                section id={ "panel-" (tab.id()) } hidden[tab != Tab::Flame] {
+                    @if tab == Tab::Flame { div.answers { (answers(job, options)) } }
+                }
+            }
+        }
+        footer id="details" {}
+        @for part in &contents.parts {
+            script type="application/gzip" id={ "part-" (part.name) } { (PreEscaped(&part.base64)) }
+        }
+        script type="importmap" { (PreEscaped(import_map.to_string())) }
+        script type="module" { (PreEscaped("import '#main';")) }
+    }
+}
+
+/// The short answers of the text report.
+fn answers(job: &Job, options: &ViewOptions) -> Markup {
+    let options = ViewOptions {
+        is_text: true,
+        ..options.clone()
+    };
+    let mut answer = Answer::default();
+    overview::tables(job, &options, OVERVIEW_ROWS, &mut answer);
+    if summary::activities(job)[Activity::Mpi as usize] > 0 {
+        mpi::answer(job, &options, &mut answer);
+    }
+    answer.markup(clipped)
+}

@@ -1,0 +1,200 @@
+//! What each thread was doing at evenly spaced instants.
+//!
+//! Looking at instants, and not for the commonest function of each interval, keeps every function's
+//! share of the picture true: a short call that comes often does not vanish.
+
+use anyhow::Result;
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::clipped;
+use super::part::Size;
+use hpprof_model::{Detail, Job, NodeId, Process, Quantity, Thread, TraceEntry, Unit};
+
+/// In instants, over all rows.
+pub const SIZE: Size = Size {
+    bytes: 2_200_000,
+    items: 3_000_000,
+};
+const MOST_ROWS: usize = 4096;
+const SHORTEST_STEP_NS: u64 = 100_000;
+/// A sample also stands for the time since the one before, if that is at most so many times its own.
+/// Otherwise the clock's jitter would show as holes.
+const SLACK: u64 = 2;
+
+/// Nothing was recorded. Any other cell is one more than twice a node, and two more off the CPU.
+const NOTHING: u32 = 0;
+
+pub struct Timeline {
+    start_ns: u64,
+    step_ns: u64,
+    instants: usize,
+    /// How many threads there were to show.
+    threads: usize,
+    rows: Vec<(Name, Vec<u32>)>,
+}
+
+#[derive(Clone, Serialize)]
+struct Name {
+    name: String,
+    detail: String,
+}
+
+#[derive(Serialize)]
+pub struct Shown<'a> {
+    start: u64,
+    step: u64,
+    instants: usize,
+    threads: usize,
+    rows: Vec<Row<'a>>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    #[serde(flatten)]
+    name: &'a Name,
+    cells: Vec<u32>,
+    repeats: Vec<usize>,
+}
+
+impl Timeline {
+    /// `None` without a trace. `place` gives the page's node for one of the job's.
+    pub fn of(job: &Job, place: impl Fn(NodeId) -> u32 + Sync) -> Result<Option<Self>> {
+        let (threads, chosen) = choose_threads(job);
+        let (from_ns, to_ns) = crate::views::summary::span_ns(job);
+        if chosen.is_empty() || to_ns <= from_ns {
+            return Ok(None);
+        }
+        let most_instants = (SIZE.items / chosen.len()) as u64;
+        let step_ns = (to_ns - from_ns)
+            .div_ceil(most_instants)
+            .max(SHORTEST_STEP_NS);
+        let instants = (to_ns - from_ns).div_ceil(step_ns) as usize;
+        let first_instant_from = |time_ns: u64| {
+            let since = time_ns.saturating_sub(from_ns + step_ns / 2);
+            (since.div_ceil(step_ns) as usize).min(instants)
+        };
+
+        let processes = chosen.chunk_by(|a, b| a.0.slot == b.0.slot).collect_vec();
+        let parts = job.fold(&processes, Vec::new, |rows, &chosen| {
+            let process = chosen[0].0;
+            for (thread, profile) in job.read(process, Detail::WithTraces)? {
+                if !chosen
+                    .iter()
+                    .any(|(_, wanted)| wanted.number == thread.number)
+                {
+                    continue;
+                }
+                let mut cells = vec![NOTHING; instants];
+                for (start_ns, entry) in stretches(job, profile.trace) {
+                    let quantity = job.metrics[entry.cost.metric.index()].quantity;
+                    let cell = 1
+                        + 2 * place(entry.cost.node)
+                        + u32::from(quantity == Quantity::OffCpuTime);
+                    cells[first_instant_from(start_ns)..first_instant_from(entry.time_ns)]
+                        .fill(cell);
+                }
+                rows.push((name(job, process, thread, chosen.len() > 1), cells));
+            }
+            Ok(())
+        })?;
+        Ok(Some(Self {
+            start_ns: from_ns.saturating_sub(job.started_ns),
+            step_ns,
+            instants,
+            threads,
+            rows: parts.into_iter().flatten().collect(),
+        }))
+    }
+
+    /// About so many instants in all.
+    pub fn cut(&self, most: usize) -> Shown<'_> {
+        let stride = (self.instants * self.rows.len())
+            .div_ceil(most)
+            .clamp(1, self.instants);
+        let rows = self.rows.iter().map(|(name, cells)| {
+            let middles = cells.chunks(stride).map(|cells| cells[cells.len() / 2]);
+            let (repeats, cells) = middles.dedup_with_count().unzip();
+            Row {
+                name,
+                cells,
+                repeats,
+            }
+        });
+        Shown {
+            start: self.start_ns,
+            step: self.step_ns * stride as u64,
+            instants: self.instants.div_ceil(stride),
+            threads: self.threads,
+            rows: rows.collect(),
+        }
+    }
+}
+
+/// How many threads have a trace, and those that get a row. Of too many, each process keeps its
+/// first, and then the processes are thinned evenly.
+fn choose_threads(job: &Job) -> (usize, Vec<(&Process, &Thread)>) {
+    let has_waits = job
+        .measure
+        .metrics
+        .iter()
+        .any(|metric| job.metrics[metric.index()].quantity == Quantity::OffCpuTime);
+    let traced = job.processes.iter().filter(|process| process.traced);
+    let threads =
+        traced.flat_map(|process| process.threads.iter().map(move |thread| (process, thread)));
+    let mut threads = threads
+        .filter(|(_, thread)| has_waits || thread.samples > 0)
+        .collect_vec();
+    let count = threads.len();
+    if count > MOST_ROWS {
+        let processes = threads.chunk_by(|a, b| a.0.slot == b.0.slot);
+        let each = (MOST_ROWS / processes.clone().count()).max(1);
+        threads = processes
+            .flat_map(|threads| threads.iter().take(each))
+            .copied()
+            .collect();
+    }
+    let stride = threads.len().div_ceil(MOST_ROWS).max(1);
+    (count, threads.into_iter().step_by(stride).collect())
+}
+
+/// The chosen event's entries, each with when its stretch began.
+fn stretches(job: &Job, mut trace: Vec<TraceEntry>) -> impl Iterator<Item = (u64, TraceEntry)> {
+    trace.retain(|entry| job.measure.metrics.contains(&entry.cost.metric));
+    // A count of events says nothing of time, so its samples last as long as they mostly do.
+    let usual_ns = (job.measure.unit == Unit::Events).then(|| {
+        let gaps = trace
+            .iter()
+            .tuple_windows()
+            .map(|(a, b)| b.time_ns.saturating_sub(a.time_ns));
+        gaps.sorted_unstable()
+            .nth(trace.len().saturating_sub(1) / 2)
+            .unwrap_or(0)
+    });
+    trace
+        .into_iter()
+        .scan(0, move |previous_ns: &mut u64, entry| {
+            let length_ns = usual_ns.unwrap_or(entry.cost.value);
+            let gap_ns = entry.time_ns.saturating_sub(*previous_ns);
+            *previous_ns = entry.time_ns;
+            let length_ns = if gap_ns <= SLACK * length_ns {
+                gap_ns
+            } else {
+                length_ns
+            };
+            Some((entry.time_ns - length_ns, entry))
+        })
+}
+
+fn name(job: &Job, process: &Process, thread: &Thread, has_siblings: bool) -> Name {
+    let name = match (job.processes.len() > 1, has_siblings) {
+        (true, true) => format!("{} thread {}", process.label(), thread.number),
+        (true, false) => process.label(),
+        (false, _) => format!("thread {}", thread.number),
+    };
+    let detail = format!("{}, tid {} on {}", thread.name, thread.tid, process.host);
+    Name {
+        name,
+        detail: clipped(&detail),
+    }
+}

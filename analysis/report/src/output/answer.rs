@@ -1,0 +1,139 @@
+//! What a view has to say, before a format is chosen.
+
+use std::io::Write;
+
+use anyhow::Result;
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use super::{Screen, Table};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Text,
+    Csv,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Heading,
+    Warning,
+    Hint,
+}
+
+enum Block {
+    /// In text alone.
+    Paragraph(Tone, String),
+    /// In text alone: a paragraph that hangs to the right of a label.
+    Beside(Tone, String, String),
+    /// In JSON alone.
+    Fact(&'static str, serde_json::Value),
+    Table(&'static str, Table),
+}
+
+#[derive(Default)]
+pub struct Answer {
+    blocks: Vec<Block>,
+}
+
+/// The key of the table that CSV holds.
+const MAIN_TABLE: &str = "rows";
+
+impl Answer {
+    pub fn say(&mut self, tone: Tone, text: impl Into<String>) {
+        self.blocks.push(Block::Paragraph(tone, text.into()));
+    }
+
+    pub fn say_beside(&mut self, tone: Tone, label: String, text: impl Into<String>) {
+        self.blocks.push(Block::Beside(tone, label, text.into()));
+    }
+
+    /// A heading after an empty line.
+    pub fn section(&mut self, title: impl Into<String>) {
+        self.gap();
+        self.say(Tone::Heading, title);
+    }
+
+    pub fn gap(&mut self) {
+        self.say(Tone::Plain, "");
+    }
+
+    pub fn fact(&mut self, key: &'static str, value: impl Serialize) {
+        let value = serde_json::to_value(value).expect("facts are plain data");
+        self.blocks.push(Block::Fact(key, value));
+    }
+
+    /// The table that every format has.
+    pub fn rows(&mut self, table: Table) {
+        self.side_table(MAIN_TABLE, table);
+    }
+
+    /// A table that CSV leaves out.
+    pub fn side_table(&mut self, key: &'static str, table: Table) {
+        self.blocks.push(Block::Table(key, table));
+    }
+
+    pub fn write(&self, format: Format, screen: &Screen, out: &mut dyn Write) -> Result<()> {
+        match format {
+            Format::Text => self.write_text(screen, out),
+            Format::Csv => self.blocks.iter().try_for_each(|block| match block {
+                Block::Table(MAIN_TABLE, table) => table.write_csv(out),
+                _ => Ok(()),
+            }),
+            Format::Json => {
+                serde_json::to_writer_pretty(&mut *out, self)?;
+                Ok(writeln!(out)?)
+            }
+        }
+    }
+
+    fn write_text(&self, screen: &Screen, out: &mut dyn Write) -> Result<()> {
+        for line in self.lines(screen) {
+            writeln!(out, "{line}")?;
+        }
+        Ok(())
+    }
+
+    /// Each table as an HTML article, under the heading that came before it.
+    pub fn markup(&self, clip: impl Fn(&str) -> String) -> maud::Markup {
+        let mut heading = "";
+        let tables = self.blocks.iter().filter_map(|block| match block {
+            Block::Paragraph(Tone::Heading, text) => {
+                heading = text;
+                None
+            }
+            Block::Table(_, table) if !table.is_empty() => Some((heading, table)),
+            _ => None,
+        });
+        maud::html! {
+            @for (heading, table) in tables {
+                article { h2 { (heading) } (super::markup::table(table, &clip)) }
+            }
+        }
+    }
+
+    pub fn lines(&self, screen: &Screen) -> impl Iterator<Item = String> {
+        self.blocks.iter().flat_map(|block| match block {
+            Block::Paragraph(tone, text) => screen.paragraph(*tone, text),
+            Block::Table(_, table) => super::layout::lines(table, screen),
+            Block::Beside(tone, label, text) => screen.paragraph_beside(*tone, label, text),
+            Block::Fact(..) => Vec::new(),
+        })
+    }
+}
+
+impl Serialize for Answer {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let mut map = out.serialize_map(None)?;
+        for block in &self.blocks {
+            match block {
+                Block::Fact(key, value) => map.serialize_entry(key, value)?,
+                Block::Table(key, table) => map.serialize_entry(key, table)?,
+                Block::Paragraph(..) | Block::Beside(..) => {}
+            }
+        }
+        map.end()
+    }
+}

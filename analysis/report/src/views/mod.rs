@@ -1,0 +1,18 @@
+//! The answers that `hpprof` gives. Each view builds an [`crate::output::Answer`], which is then
+//! written as text, CSV or JSON.
+
+pub mod annotate;
+pub mod balance;
+pub mod bottom_up;
+pub mod diff;
+pub mod doubts;
+pub mod flat;
+pub mod info;
+pub mod lines;
+pub mod mpi;
+pub mod options;
+pub mod overview;
+pub mod rows;
+pub mod summary;
+pub mod tally;
+pub mod top_down;

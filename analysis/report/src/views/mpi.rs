@@ -1,0 +1,231 @@
+//! Time in MPI, by function and by the line of the program that called it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::options::ViewOptions;
+use super::tally::Tally;
+use crate::output::numbers::{amount, percent};
+use crate::output::{Answer, Cell, Columns, Table, Tone};
+use hpprof_model::scopes::{Scope, ScopeId, Shape};
+use hpprof_model::{FunctionId, Job, Role, SourceLine};
+
+/// Text leaves out callers below this share of the time in MPI.
+const TEXT_PERCENT: f64 = 0.5;
+const TEXT_INTERNALS: usize = 3;
+
+type Caller = (Option<FunctionId>, Option<SourceLine>);
+
+enum Subject {
+    Function,
+    CallSite(Caller),
+    Internal(FunctionId),
+}
+
+struct MpiRow {
+    call: FunctionId,
+    subject: Subject,
+    value: u64,
+}
+
+pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
+    let tally = Tally::new(
+        job,
+        options,
+        &Shape {
+            call_lines: true,
+            ..options.shape()
+        },
+    );
+    let is_mpi = |id| {
+        tally
+            .tree
+            .function(id)
+            .is_some_and(|function| job.symbols[function].role.is_mpi())
+    };
+    let entries = tally
+        .tree
+        .outermost_by(|id| is_mpi(id).then_some(()))
+        .into_iter()
+        .map(|(_, id)| id)
+        .collect_vec();
+    let sum = |scopes: &[ScopeId]| scopes.iter().map(|&id| tally.total(id)).sum::<u64>();
+    let in_mpi = sum(&entries) as f64;
+
+    let is_wanted = |&id: &ScopeId| {
+        [tally.tree.function(id), caller(&tally, id).0]
+            .into_iter()
+            .flatten()
+            .any(|function| tally.wants(function))
+    };
+    let by_call = entries
+        .iter()
+        .copied()
+        .filter(is_wanted)
+        .filter_map(|id| Some((tally.tree.function(id)?, id)))
+        .into_group_map();
+    let by_call = by_call
+        .into_iter()
+        .map(|(call, scopes)| (sum(&scopes), call, scopes))
+        .filter(|(value, ..)| *value > 0);
+    let mut calls = by_call
+        .sorted_by_key(|&(value, call, _)| (Reverse(value), call))
+        .collect_vec();
+    let count = calls.len();
+    options.cut(&mut calls, tally.whole(), |(value, ..)| *value as f64);
+
+    let is_shown = |value: u64| match options.threshold {
+        None if options.is_text => percent(value as f64, in_mpi) >= TEXT_PERCENT,
+        threshold => percent(value as f64, tally.whole()) >= threshold.unwrap_or(0.0),
+    };
+    calls
+        .retain(|(value, ..)| options.is_filtered() || options.limit.is_some() || is_shown(*value));
+    let left_out = count - calls.len();
+    let mut rows = Vec::new();
+    for (value, call, scopes) in calls {
+        rows.push(MpiRow {
+            call,
+            subject: Subject::Function,
+            value,
+        });
+        let sites = ranked(
+            scopes
+                .iter()
+                .map(|&id| (caller(&tally, id), tally.total(id))),
+        );
+        let sites = sites.enumerate().filter(|&(place, (_, value))| {
+            options.reaches_depth(1) && (place == 0 || is_shown(value))
+        });
+        rows.extend(sites.map(|(_, (site, value))| MpiRow {
+            call,
+            subject: Subject::CallSite(site),
+            value,
+        }));
+        if options.internals {
+            let most = if options.is_text {
+                TEXT_INTERNALS
+            } else {
+                usize::MAX
+            };
+            let inside = ranked(internals(&tally, scopes)).take(most);
+            rows.extend(inside.map(|(function, value)| MpiRow {
+                call,
+                subject: Subject::Internal(function),
+                value,
+            }));
+        }
+    }
+
+    answer.fact("mpi_percent", Cell::Percent(percent(in_mpi, tally.whole())));
+    if in_mpi == 0.0 {
+        answer.section("No sample fell inside MPI.");
+    } else {
+        answer.section(format!(
+            "MPI calls and their callers: {} in all, or {:.1}% of the job",
+            amount(in_mpi, job.measure.unit),
+            percent(in_mpi, tally.whole())
+        ));
+    }
+    answer.rows(table(&tally, &rows, in_mpi));
+    options.mention_cut(answer, left_out, "MPI function");
+    if in_mpi > 0.0 {
+        answer.say(
+            Tone::Hint,
+            "A call's time includes waiting for other ranks: see --view ranks.",
+        );
+    }
+}
+
+/// The nearest function above that is not the system's or OpenMP's, and its line.
+fn caller(tally: &Tally, entry: ScopeId) -> Caller {
+    let tree = &tally.tree;
+    let call = tree.path_to_root(entry).find(|&id| {
+        tree.function(tree.parent(id)).is_some_and(|function| {
+            matches!(tally.job.symbols[function].role, Role::Program | Role::Io)
+        })
+    });
+    match call.map(|id| (tree.parent(id), tree[id])) {
+        Some((parent, Scope::Function { called_at, .. })) => (tree.function(parent), called_at),
+        _ => (None, None),
+    }
+}
+
+fn internals(tally: &Tally, mut pending: Vec<ScopeId>) -> impl Iterator<Item = (FunctionId, u64)> {
+    std::iter::from_fn(move || {
+        let id = pending.pop()?;
+        pending.extend(tally.tree.children(id));
+        Some((tally.tree.function(id)?, tally.own(id)))
+    })
+}
+
+fn ranked<K: Ord + Copy>(values: impl Iterator<Item = (K, u64)>) -> impl Iterator<Item = (K, u64)> {
+    let mut sums: BTreeMap<K, u64> = BTreeMap::new();
+    for (key, value) in values.filter(|(_, value)| *value > 0) {
+        *sums.entry(key).or_default() += value;
+    }
+    sums.into_iter().sorted_by_key(|&(_, value)| Reverse(value))
+}
+
+fn table(tally: &Tally, rows: &[MpiRow], in_mpi: f64) -> Table {
+    let symbols = &tally.job.symbols;
+    let site = |row: &MpiRow| {
+        if let Subject::CallSite(site) = row.subject {
+            site
+        } else {
+            (None, None)
+        }
+    };
+    let kind = |row: &MpiRow| match row.subject {
+        Subject::Function => "function",
+        Subject::CallSite(_) => "call_site",
+        Subject::Internal(_) => "internal",
+    };
+    let label = |row: &MpiRow| match row.subject {
+        Subject::Function => Cell::Nested(0, tally.label(row.call)),
+        Subject::CallSite((Some(caller), _)) => {
+            Cell::Nested(1, format!("from {}", tally.label(caller)))
+        }
+        Subject::CallSite((None, _)) => Cell::Nested(
+            1,
+            "with no known caller, as on MPI's own threads".to_owned(),
+        ),
+        Subject::Internal(function) => {
+            Cell::Nested(1, format!("spent in {}", tally.label(function)))
+        }
+    };
+    Columns::of(rows)
+        .data("function", |row| tally.label(row.call))
+        .data("kind", kind)
+        .data("caller", |row| {
+            site(row).0.map(|caller| tally.label(caller))
+        })
+        .data("file", |row| {
+            site(row).1.map(|line| symbols[line.file].path.as_str())
+        })
+        .data("line", |row| {
+            site(row).1.map(|line| Cell::Id(line.line.into()))
+        })
+        .data("internal", |row| {
+            if let Subject::Internal(function) = row.subject {
+                Some(tally.label(function))
+            } else {
+                None
+            }
+        })
+        .both("total", "Total", |row| {
+            Cell::Amount(row.value as f64, tally.job.measure.unit)
+        })
+        .both("total_percent", "Of job", |row| {
+            Cell::Percent(percent(row.value as f64, tally.whole()))
+        })
+        .both("mpi_percent", "Of MPI", |row| {
+            Cell::Percent(percent(row.value as f64, in_mpi))
+        })
+        .text("Call", label)
+        .text("Calling line", |row| {
+            site(row).1.map(|line| symbols.line_label(line))
+        })
+        .finish()
+}

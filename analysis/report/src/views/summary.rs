@@ -1,0 +1,305 @@
+//! The job in a few lines: what ran, for how long, doing what, and how far to trust the figures.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::doubts::{self, Doubt};
+use crate::output::numbers::{amount, counted, duration, percent};
+use crate::output::{Answer, Cell, Tone};
+use hpprof_model::{Activity, Job, Measure, Process, Quantity, Unit};
+
+const LONGEST_COMMAND: usize = 150;
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    pub command: String,
+    pub ranks: usize,
+    pub processes: usize,
+    pub threads: usize,
+    pub hosts: usize,
+    pub wall_seconds: f64,
+    pub cpu_seconds: f64,
+    pub samples: u64,
+    /// The chosen event, its unit in CSV and JSON, and its total.
+    pub event: String,
+    pub unit: &'static str,
+    pub total: Cell,
+    pub events: IndexMap<String, Cell>,
+    /// Percentages of the total, by [`Activity::key`].
+    pub shares: IndexMap<String, Cell>,
+    /// The options that narrowed the job.
+    pub selection: Vec<String>,
+    pub doubts: Vec<Doubt>,
+}
+
+/// The chosen measure's total in each of [`Activity::ALL`].
+pub fn activities(job: &Job) -> [u64; Activity::ALL.len()] {
+    let (nodes, mut sums) = (Activity::of_nodes(job), [0; Activity::ALL.len()]);
+    for &metric in &job.measure.metrics {
+        for (activity, value) in nodes.iter().zip(&job.totals.columns[metric.index()]) {
+            sums[activity.of_metric(job, metric) as usize] += value;
+        }
+    }
+    sums
+}
+
+/// What the first rank ran; outside MPI, what the first process did.
+pub fn command(job: &Job) -> String {
+    let first = job.processes.iter().find(|process| !process.is_helper);
+    first.map(command_line).unwrap_or_default()
+}
+
+/// The arguments as they could be typed.
+pub fn command_line(process: &Process) -> String {
+    let is_plain = |word: &str| {
+        !word.is_empty()
+            && word
+                .chars()
+                .all(|c| c.is_alphanumeric() || "%+,-./:=@_".contains(c))
+    };
+    let quote = |word: &String| {
+        if is_plain(word) {
+            word.clone()
+        } else {
+            format!("'{}'", word.replace('\'', r"'\''"))
+        }
+    };
+    process.command.iter().map(quote).join(" ")
+}
+
+pub fn wall_ns(job: &Job) -> u64 {
+    let (start, end) = span_ns(job);
+    end.saturating_sub(start)
+}
+
+/// When the selected part of the job began and ended.
+pub fn span_ns(job: &Job) -> (u64, u64) {
+    let start = job
+        .processes
+        .iter()
+        .map(|process| process.started_ns)
+        .min()
+        .unwrap_or(0);
+    let end = job
+        .processes
+        .iter()
+        .map(|process| process.last_seen_ns)
+        .max()
+        .unwrap_or(0);
+    job.window.map_or((start, end), |window| {
+        (start.max(window.from_ns), end.min(window.to_ns))
+    })
+}
+
+pub fn rank_count(job: &Job) -> usize {
+    job.processes
+        .iter()
+        .filter_map(|process| process.rank)
+        .dedup()
+        .count()
+}
+
+fn total_of(job: &Job, measure: &Measure) -> u64 {
+    measure
+        .metrics
+        .iter()
+        .flat_map(|metric| &job.totals.columns[metric.index()])
+        .sum()
+}
+
+/// From the samples where they measure it, so that it follows the selection; else from the clocks.
+fn cpu_ns(job: &Job) -> u64 {
+    let column = job
+        .metrics
+        .iter()
+        .position(|metric| matches!(metric.quantity, Quantity::CpuTime | Quantity::OnCpuTime));
+    let sampled = column.map_or(0, |column| job.totals.columns[column].iter().sum());
+    let threads = job.processes.iter().flat_map(|process| &process.threads);
+    if sampled > 0 || job.window.is_some() {
+        sampled
+    } else {
+        threads.map(|thread| thread.cpu_ns).sum()
+    }
+}
+
+impl Summary {
+    pub fn of(job: &Job) -> Self {
+        let whole = total_of(job, &job.measure) as f64;
+        let shares = Activity::ALL
+            .iter()
+            .zip(activities(job))
+            .map(|(activity, value)| (activity.key(), Cell::Percent(percent(value as f64, whole))));
+        let events = Measure::all(&job.metrics).into_iter().map(|measure| {
+            (
+                measure.name.clone(),
+                Cell::Amount(total_of(job, &measure) as f64, measure.unit),
+            )
+        });
+        Self {
+            command: command(job),
+            ranks: rank_count(job),
+            processes: job.processes.len(),
+            threads: job
+                .processes
+                .iter()
+                .map(|process| process.threads.len())
+                .sum(),
+            hosts: job
+                .processes
+                .iter()
+                .map(|process| &process.host)
+                .unique()
+                .count(),
+            wall_seconds: wall_ns(job) as f64 / 1e9,
+            cpu_seconds: cpu_ns(job) as f64 / 1e9,
+            samples: job.totals.samples.iter().sum(),
+            event: job.measure.name.clone(),
+            unit: if job.measure.unit == Unit::Events {
+                "events"
+            } else {
+                "seconds"
+            },
+            total: Cell::Amount(whole, job.measure.unit),
+            events: events.collect(),
+            shares: shares.collect(),
+            selection: job.narrowed_by.clone(),
+            doubts: doubts::of(job),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        matches!(self.total, Cell::Amount(0.0, _))
+    }
+
+    /// `2 ranks, 4 threads, 1 host`
+    pub fn size(&self) -> String {
+        let ranks = (self.ranks > 0).then(|| counted(self.ranks, "rank"));
+        let processes = (self.processes != self.ranks).then(|| counted(self.processes, "process"));
+        ranks
+            .into_iter()
+            .chain(processes)
+            .chain([counted(self.threads, "thread"), counted(self.hosts, "host")])
+            .join(", ")
+    }
+
+    pub fn times(&self) -> String {
+        let time = |seconds: f64| duration((seconds * 1e9) as u64);
+        format!(
+            "{} wall, {} CPU",
+            time(self.wall_seconds),
+            time(self.cpu_seconds)
+        )
+    }
+
+    pub fn short_command(&self) -> String {
+        console::truncate_str(&self.command, LONGEST_COMMAND, "…").into_owned()
+    }
+
+    /// Opens an answer.
+    pub fn write(&self, answer: &mut Answer) {
+        answer.fact("summary", self);
+        answer.say(Tone::Heading, self.short_command());
+        answer.say(
+            Tone::Plain,
+            format!(
+                "{}; {}; {}{}",
+                self.size(),
+                self.times(),
+                counted(self.samples, "sample"),
+                self.sampled()
+            ),
+        );
+        if self.events.len() > 1 || self.unit == "events" {
+            let totals = self.events.iter().filter_map(|(name, total)| match *total {
+                Cell::Amount(value, unit) => Some(format!("{name} {}", amount(value, unit))),
+                _ => None,
+            });
+            let ranked = if self.events.len() > 1 {
+                format!("; ranked by {}", self.event)
+            } else {
+                String::new()
+            };
+            answer.say(Tone::Plain, format!("{}{ranked}", totals.format(", ")));
+        }
+        if !self.is_empty() {
+            let shares =
+                Activity::ALL
+                    .iter()
+                    .zip(self.shares.values())
+                    .filter_map(|(activity, share)| match *share {
+                        Cell::Percent(share)
+                            if share > 0.0
+                                || !matches!(
+                                    activity,
+                                    Activity::OtherWaiting | Activity::Unplaced
+                                ) =>
+                        {
+                            Some(format!("{} {share:.1}%", activity.name()))
+                        }
+                        _ => None,
+                    });
+            answer.say(
+                Tone::Plain,
+                shares
+                    .format(", ")
+                    .to_string()
+                    .replacen("computing", "Computing", 1),
+            );
+        }
+        if !self.selection.is_empty() {
+            answer.say(Tone::Plain, format!("Only {}", self.selection.join(" ")));
+        }
+        for doubt in &self.doubts {
+            answer.say(Tone::Warning, &doubt.text);
+        }
+    }
+
+    /// ` of CPUTIME`, if there is one event.
+    pub fn sampled(&self) -> String {
+        let events = self.events.keys().filter(|name| !name.ends_with("-CPU"));
+        events
+            .exactly_one()
+            .map_or(String::new(), |name| format!(" of {name}"))
+    }
+}
+
+/// The mean value that one sample stands for. Waits are timed and not sampled, and do not count.
+pub fn sample_weight(job: &Job) -> f64 {
+    let sampled = job
+        .measure
+        .metrics
+        .iter()
+        .filter(|metric| job.metrics[metric.index()].quantity != Quantity::OffCpuTime);
+    let weights = sampled.map(|metric| {
+        let column = &job.totals.columns[metric.index()];
+        let samples = column
+            .iter()
+            .zip(&job.totals.samples)
+            .filter(|(value, _)| **value > 0)
+            .map(|(_, samples)| samples);
+        let mean = column.iter().sum::<u64>() as f64 / samples.sum::<u64>().max(1) as f64;
+        // With several events, the count of samples is that of them all.
+        match job.metrics[metric.index()].rate {
+            hpprof_model::Rate::Period(period) => mean.max(period as f64),
+            hpprof_model::Rate::Frequency(_) => mean,
+        }
+    });
+    weights.fold(0.0, f64::max)
+}
+
+pub fn why_empty(job: &Job) -> String {
+    if !job.narrowed_by.is_empty() {
+        "There are no samples in this part of the job.".to_owned()
+    } else if job.metrics.is_empty() {
+        "There are no samples: the program was not measured.".to_owned()
+    } else if job.totals.samples.iter().any(|&count| count > 0) {
+        format!(
+            "There are no samples of {}; choose another event with --event.",
+            job.measure.name
+        )
+    } else {
+        "There are no samples: the program ended before the first was due, or hardly ran on a CPU."
+            .to_owned()
+    }
+}

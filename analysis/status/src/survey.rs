@@ -1,0 +1,151 @@
+//! Reads a folder, looks at the processes that live on this host, and names where each is.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::{Context, Result};
+use hprun_profile::{Header, Identity, Process};
+use hprun_settings::RankList;
+use itertools::{Either, Itertools};
+use rayon::prelude::*;
+
+use super::outside::{Binaries, SchedulerClocks};
+use super::position::Names;
+use super::sighting::{Glance, Sighting, node_of};
+use super::view::ProcessView;
+use hpprof_model::SearchPaths;
+use hpprof_model::{Found, Progress, State, Unread};
+use hpprof_store::directory::ProfileFiles;
+
+/// A blocked thread is watched this long, to see whether it wakes.
+const WATCHED_FOR: Duration = Duration::from_millis(150);
+
+pub struct Survey {
+    pub folder: PathBuf,
+    pub processes: Vec<ProcessView>,
+    /// When the looking was over. Ages count from here, however long the naming takes.
+    pub looked_ns: u64,
+    pub unread: Vec<Unread>,
+    /// Jobs in the folder that were left out.
+    pub other_jobs: usize,
+    /// The events that were sampled.
+    pub events: Vec<String>,
+    /// Binaries that are gone or have changed, so that their functions have no names.
+    pub lost_binaries: Vec<PathBuf>,
+}
+
+pub struct Scope<'a> {
+    pub job: Option<usize>,
+    pub ranks: Option<RankList<'a>>,
+    pub only_this_node: bool,
+    pub may_stop: bool,
+    pub search: &'a SearchPaths,
+    pub progress: Progress,
+}
+
+impl Scope<'_> {
+    pub fn includes(&self, process: &hpprof_model::Process) -> bool {
+        let rank = process.rank.map_or(0, |rank| rank.number);
+        self.ranks.is_none_or(|list| list.contains(rank))
+    }
+}
+
+pub fn this_node() -> String {
+    node_of(&Identity::of_this_process())
+}
+
+impl Survey {
+    pub fn has_ended(&self) -> bool {
+        self.processes.iter().all(ProcessView::has_ended)
+    }
+
+    pub fn of(path: &Path, scope: &Scope) -> Result<Self> {
+        let ProfileFiles { folder, mut names } = ProfileFiles::list(path)?;
+        if scope.only_this_node {
+            let here = Some(this_node());
+            names.retain(|name| node_in_header(&folder.join(name)) == here);
+        }
+        let read = |name: &Path| {
+            let found = Process::read(&folder.join(name)).map_err(|error| Unread {
+                file: name.to_string_lossy().into_owned(),
+                reason: error.to_string(),
+            })?;
+            let metrics = found.images.iter().flat_map(|image| &image.metrics);
+            let events = metrics.map(|metric| metric.name.clone()).collect_vec();
+            Ok((Sighting::of_file(&folder, name, &found), events))
+        };
+        let progress = (scope.progress)("Reading profiles", names.len());
+        let (found, unread): (Vec<_>, Vec<Unread>) = (names.par_iter())
+            .inspect(|_| progress())
+            .partition_map(|name| read(name).map_or_else(Either::Right, Either::Left));
+        drop(progress);
+        if let (true, Some(Unread { file, reason })) = (found.is_empty(), unread.first()) {
+            anyhow::bail!(
+                "nothing in {} can be read. {file}: {reason}",
+                path.display()
+            );
+        }
+        let (sightings, events): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        let (mut sightings, other_jobs) = choose_job(sightings, scope.job)?;
+        sightings.retain(|it| scope.includes(&it.process.facts));
+
+        let is_here = |sighting: &&mut Sighting| sighting.process.facts.state == State::Running;
+        let live: Vec<_> = (sightings.par_iter_mut().filter(is_here))
+            .map(|sighting| (Glance::at(sighting.process.facts.pid), sighting))
+            .collect();
+        let glanced = Instant::now();
+        let (binaries, clocks) = (Binaries::default(), SchedulerClocks::default());
+        live.into_par_iter().for_each(|(glance, sighting)| {
+            thread::sleep(WATCHED_FOR.saturating_sub(glanced.elapsed()));
+            if let Ok((again, _)) = read(Path::new(&sighting.process.facts.file)) {
+                *sighting = again;
+            }
+            if sighting.process.facts.state == State::Running {
+                sighting.look_from_outside(&glance, &binaries, &clocks, scope.may_stop);
+            }
+        });
+
+        let looked_ns = hprun_profile::wall_clock_ns();
+        let names = Names::of(&mut sightings, scope.search, scope.progress);
+        let lost = names.symbols.modules.iter().filter(|module| {
+            matches!(module.found, Found::Changed | Found::Missing)
+                && !module.key.build_id.is_empty()
+        });
+        Ok(Self {
+            lost_binaries: lost.map(|module| module.key.path.clone()).collect(),
+            processes: (sightings.into_par_iter())
+                .map(|sighting| ProcessView::of(sighting, &names))
+                .collect(),
+            events: events.into_iter().flatten().unique().collect(),
+            folder,
+            looked_ns,
+            unread,
+            other_jobs,
+        })
+    }
+}
+
+/// Spares the file system, when every node of a large job looks for its own processes.
+fn node_in_header(path: &Path) -> Option<String> {
+    let mut header = [0; size_of::<Header>()];
+    let mut file = path.is_file().then(|| fs::File::open(path))?.ok()?;
+    file.read_exact(&mut header).ok()?;
+    Some(node_of(&Process::parse(&header).ok()?.identity))
+}
+
+/// The latest job unless one is asked for, and the number of others.
+fn choose_job(sightings: Vec<Sighting>, number: Option<usize>) -> Result<(Vec<Sighting>, usize)> {
+    let jobs = (sightings.into_iter()).into_group_map_by(|sighting| sighting.process.experiment);
+    let mut jobs = jobs.into_values().collect_vec();
+    jobs.sort_by_cached_key(|job| job.iter().map(|it| it.process.facts.started_ns).min());
+    let count = jobs.len();
+    let chosen = match number {
+        None => jobs.pop().unwrap_or_default(),
+        Some(number) => (jobs.into_iter().nth(number.wrapping_sub(1))).with_context(|| {
+            format!("--job must be from 1 to {count}, the number of jobs in the folder")
+        })?,
+    };
+    Ok((chosen, count.saturating_sub(1)))
+}

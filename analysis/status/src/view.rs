@@ -1,0 +1,224 @@
+//! Where each thread of a process is, by name, and on what evidence. Nodes exchange these.
+
+use serde::{Deserialize, Serialize};
+
+use super::outside::TaskState;
+use super::position::{Call, Names, Spot};
+use super::sighting::{Particulars, Pulse, Sighting, ThreadSighting};
+use super::{LEAST_STAY_NS, SECOND};
+use hpprof_model::State;
+
+/// A file or a note that says nothing newer may no longer be true.
+const CURRENT_FILE_NS: u64 = 2 * SECOND;
+const CURRENT_NOTE_NS: u64 = 20 * SECOND;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ProcessView {
+    pub about: Particulars,
+    /// The first thread comes first.
+    pub threads: Vec<ThreadView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ThreadView {
+    pub tid: u32,
+    pub name: String,
+    pub spot: Spot,
+    pub source: Source,
+    /// Nothing has it at another spot from the one instant to the other.
+    pub since_ns: u64,
+    pub until_ns: u64,
+    /// The part of that stay which samples vouch for. Between blocking calls there may be none.
+    sampled_ns: u64,
+    pub last_sample_ns: Option<u64>,
+    pub pulse: Option<Pulse>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// Its stack, read from outside.
+    Stack,
+    /// A blocking call that REALTIME's wrappers recorded.
+    Wait,
+    LastSample,
+    Nothing,
+}
+
+impl ThreadView {
+    fn of(thread: ThreadSighting, seen_ns: u64, names: &Names) -> Self {
+        let sampled = thread.latest.as_ref().map(|it| (it, names.of_samples(it)));
+        let last_sample_ns = thread.latest.as_ref().map(|latest| latest.time_ns);
+        // A stack that broke before it reached the program says less than the last sample.
+        let stack = thread.stack.as_ref().and_then(|stack| {
+            let spot = names.of_stack(stack);
+            (stack.is_whole || spot.position.call != Call::Foreign && !stack.places.is_empty())
+                .then_some(spot)
+        });
+        let is_running = (thread.pulse.as_ref()).is_some_and(|it| it.state == TaskState::Running);
+        let is_waiting = thread.latest.as_ref().is_some_and(|latest| latest.is_wait);
+        let (spot, source, since_ns, until_ns) = match (stack, sampled) {
+            (Some(now), Some((_, (sampled, since_ns)))) if is_same_stay(&now, &sampled) => {
+                let polls = sampled.position.call == Call::MpiPolling;
+                (
+                    if polls { sampled } else { now },
+                    Source::Stack,
+                    since_ns,
+                    seen_ns,
+                )
+            }
+            (Some(now), _) if is_running => (now, Source::Stack, seen_ns, seen_ns),
+            (Some(now), _) => {
+                let since_ns = last_sample_ns.unwrap_or(thread.started_ns);
+                (now, Source::Stack, since_ns, seen_ns)
+            }
+            (None, Some((latest, (spot, since_ns)))) if latest.is_wait => {
+                let is_confirmed = thread.pulse.is_some() && !is_running;
+                let until_ns = if is_confirmed {
+                    seen_ns
+                } else {
+                    latest.time_ns
+                };
+                (spot, Source::Wait, since_ns, until_ns)
+            }
+            (None, Some((latest, (spot, since_ns)))) => {
+                (spot, Source::LastSample, since_ns, latest.time_ns)
+            }
+            (None, None) => {
+                let started_ns = thread.started_ns;
+                (Spot::default(), Source::Nothing, started_ns, started_ns)
+            }
+        };
+        let vouched_until_ns = match source {
+            Source::Stack if !is_running && !is_waiting => last_sample_ns.unwrap_or(since_ns),
+            _ => until_ns,
+        };
+        Self {
+            sampled_ns: vouched_until_ns.saturating_sub(since_ns),
+            tid: thread.tid,
+            name: thread.name,
+            spot,
+            source,
+            since_ns,
+            until_ns,
+            last_sample_ns,
+            pulse: thread.pulse,
+        }
+    }
+
+    fn keep_sleeping(&mut self, earlier: &Self) {
+        if let (Some(now), Some(then)) = (&mut self.pulse, &earlier.pulse)
+            && now.switches == then.switches
+            && now.asleep_since_ns.is_some()
+        {
+            now.asleep_since_ns = now
+                .asleep_since_ns
+                .min(then.asleep_since_ns.or(now.asleep_since_ns));
+        }
+    }
+
+    pub fn stay_ns(&self) -> u64 {
+        self.until_ns.saturating_sub(self.since_ns)
+    }
+
+    /// As much of the stay as samples, or an unbroken sleep, prove.
+    pub fn proven_stay_ns(&self) -> u64 {
+        let asleep_since_ns = self.pulse.as_ref().and_then(|pulse| pulse.asleep_since_ns);
+        let asleep_ns = asleep_since_ns.map_or(0, |ns| self.until_ns.saturating_sub(ns));
+        self.sampled_ns.max(asleep_ns).min(self.stay_ns())
+    }
+
+    pub fn has_stayed(&self) -> bool {
+        self.stay_ns() >= LEAST_STAY_NS
+    }
+
+    /// Whether it runs the program's code, and is no helper of MPI's or idle worker.
+    pub fn is_the_programs(&self) -> bool {
+        self.spot.position.call != Call::Foreign && self.source != Source::Nothing
+    }
+}
+
+/// A loop that naps between its checks is sampled in one line and found asleep in another.
+fn is_same_stay(now: &Spot, sampled: &Spot) -> bool {
+    let (now, sampled) = (&now.position, &sampled.position);
+    now == sampled
+        || now.call == Call::Sleep
+            && !matches!(sampled.call, Call::Mpi | Call::OpenMp)
+            && now.functions().eq(sampled.functions())
+}
+
+impl ProcessView {
+    pub fn of(sighting: Sighting, names: &Names) -> Self {
+        let seen_ns = sighting.process.seen_ns;
+        let threads = sighting.threads.into_iter();
+        Self {
+            about: sighting.process,
+            threads: threads
+                .map(|it| ThreadView::of(it, seen_ns, names))
+                .collect(),
+        }
+    }
+
+    pub fn state(&self) -> State {
+        self.about.facts.state
+    }
+
+    pub fn has_ended(&self) -> bool {
+        !matches!(self.state(), State::Running | State::Unknown)
+    }
+
+    /// The thread that speaks for the process: one that is in MPI, or else the first.
+    pub fn main_thread(&self) -> Option<&ThreadView> {
+        let is_in_mpi = |thread: &&ThreadView| {
+            thread.spot.position.is_in_mpi()
+                && thread.until_ns.saturating_add(SECOND) >= self.about.last_sample_ns.unwrap_or(0)
+        };
+        self.threads.iter().find(is_in_mpi).or(self.threads.first())
+    }
+
+    /// How old the latest news of a live process is, if that is too old to judge by.
+    pub fn staleness_ns(&self, now_ns: u64) -> Option<u64> {
+        let (age_ns, limit_ns) = match self.state() {
+            State::Running => (now_ns.saturating_sub(self.about.seen_ns), CURRENT_NOTE_NS),
+            // A clock that runs ahead of ours must not make old news look fresh.
+            State::Unknown => (
+                self.about.seen_ns.abs_diff(self.about.facts.last_seen_ns),
+                CURRENT_FILE_NS,
+            ),
+            _ => return None,
+        };
+        (age_ns > limit_ns).then_some(age_ns)
+    }
+
+    /// Takes what an earlier look at the same process knew better.
+    pub fn learn_from(&mut self, earlier: Self) {
+        match self.state() {
+            State::Unknown => {
+                let news_ns = self.about.facts.last_seen_ns;
+                if news_ns.saturating_sub(earlier.about.seen_ns) <= CURRENT_FILE_NS {
+                    *self = earlier;
+                }
+            }
+            State::Running => {
+                for thread in &mut self.threads {
+                    if let Some(known) = earlier.threads.iter().find(|it| it.tid == thread.tid) {
+                        thread.keep_sleeping(known);
+                    }
+                }
+            }
+            State::Dead | State::Unmeasured => self.recall_stacks(earlier.threads),
+            State::Exited(_) => {}
+        }
+    }
+
+    /// A stack that was read from outside is a thread's last known place, unless a sample followed.
+    fn recall_stacks(&mut self, earlier: Vec<ThreadView>) {
+        for known in earlier.into_iter().filter(|it| it.source == Source::Stack) {
+            match self.threads.iter_mut().find(|it| it.tid == known.tid) {
+                Some(thread) if thread.last_sample_ns == known.last_sample_ns => *thread = known,
+                None if self.about.facts.threads.is_empty() => self.threads.push(known),
+                _ => {}
+            }
+        }
+    }
+}

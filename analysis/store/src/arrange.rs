@@ -1,0 +1,86 @@
+//! What can be said of processes only when all of a job's are at hand.
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use hpprof_model::{Process, World};
+
+/// The ranks and the time that a job covers.
+#[derive(Clone)]
+pub struct Extent {
+    pub worlds: Vec<World>,
+    pub started_ns: u64,
+    pub last_seen_ns: u64,
+}
+
+impl Extent {
+    pub fn of(arranged: &[Process]) -> Self {
+        Self {
+            worlds: World::survey(arranged),
+            started_ns: arranged
+                .iter()
+                .map(|process| process.started_ns)
+                .min()
+                .unwrap_or(0),
+            last_seen_ns: arranged
+                .iter()
+                .map(|process| process.last_seen_ns)
+                .max()
+                .unwrap_or(0),
+        }
+    }
+}
+
+/// Numbers the spawned worlds in order of starting, sorts the processes, and marks the helpers.
+/// Gives the slot that each had before.
+pub fn arrange(processes: &mut [Process]) -> Vec<usize> {
+    let spawned = processes
+        .iter()
+        .filter_map(|process| Some((process.started_ns, process.rank?.world)));
+    let spawned = spawned
+        .filter(|&(_, world)| world != 0)
+        .sorted()
+        .map(|(_, world)| world)
+        .unique();
+    let worlds: FxHashMap<u32, u32> = spawned.zip(1..).chain([(0, 0)]).collect();
+    for rank in processes
+        .iter_mut()
+        .filter_map(|process| process.rank.as_mut())
+    {
+        rank.world = worlds[&rank.world];
+    }
+    processes.sort_by_cached_key(|process| {
+        (
+            process.rank.is_none(),
+            process.rank,
+            process.started_ns,
+            process.file.clone(),
+        )
+    });
+    let slots = processes.iter_mut().enumerate();
+    let former_slots = slots
+        .map(|(slot, process)| std::mem::replace(&mut process.slot, slot))
+        .collect();
+    for members in processes.chunk_by_mut(|a, b| a.rank.is_some() && a.rank == b.rank) {
+        let work = |process: &Process| {
+            (
+                !process.is_daemon,
+                process.samples(),
+                process
+                    .threads
+                    .iter()
+                    .map(|thread| thread.cpu_ns)
+                    .sum::<u64>(),
+            )
+        };
+        let main = members
+            .iter()
+            .position_min_by_key(|process| Reverse(work(process)));
+        for (index, process) in members.iter_mut().enumerate() {
+            process.is_helper = Some(index) != main;
+        }
+    }
+    former_slots
+}

@@ -1,0 +1,220 @@
+//! From one process's own trees to values on the job's tree.
+
+use hprun_profile::{self as profile, Location, ModuleFlags};
+use itertools::Itertools;
+
+use super::{Numbers, facts};
+use hpprof_model::{
+    Cost, Detail, Latest, Marker, MetricId, ModuleId, ModuleKey, ModuleKind, NodeId, Place,
+    ThreadProfile, TraceEntry,
+};
+
+/// A hundred days at one node of one thread. A greater value is damage, and
+/// leaving it out keeps sums from overflowing.
+pub(super) const LARGEST_VALUE: u64 = 1 << 53;
+
+/// One profile for each thread, in the order of [`facts::thread_numbers`].
+pub fn translate(
+    process: &profile::Process,
+    mut numbers: impl Numbers,
+    detail: Detail,
+) -> Vec<ThreadProfile> {
+    let mut thread_numbers = facts::thread_numbers(process).into_iter();
+    let mut profiles = Vec::new();
+    for image in &process.images {
+        let mut translator = Translator::new(process, image, &mut numbers);
+        for (thread, number) in image.threads.iter().zip(&mut thread_numbers) {
+            profiles.resize_with(profiles.len().max(number + 1), ThreadProfile::default);
+            translator.add(thread, detail, &mut profiles[number]);
+        }
+    }
+    profiles
+}
+
+struct Translator<'a, N> {
+    numbers: &'a mut N,
+    image: &'a profile::Image,
+    pid: u32,
+    /// Each is numbered when it is first met, so that a module with no samples is never opened.
+    modules: Vec<Option<ModuleId>>,
+    metrics: Vec<Option<MetricId>>,
+}
+
+/// Where a thread's node went. The two differ for frames of our own runtime, which are left out of
+/// stacks unless they end one: there the outermost stands for the libc call that it wraps.
+#[derive(Clone, Copy)]
+struct Mapped {
+    for_children: NodeId,
+    for_values: NodeId,
+    /// In a run of the runtime's frames, the outermost.
+    wrapper: Option<Place>,
+}
+
+impl<'a, N: Numbers> Translator<'a, N> {
+    fn new(process: &profile::Process, image: &'a profile::Image, numbers: &'a mut N) -> Self {
+        let mut metrics = Vec::new();
+        for (position, metric) in image.metrics.iter().enumerate() {
+            // Two events that fell back to one timer must not count its time twice.
+            let id = numbers.metric(facts::metric(metric, position));
+            metrics.push(id.filter(|_| !metrics.contains(&id)));
+        }
+        Self {
+            numbers,
+            image,
+            pid: process.identity.pid,
+            modules: vec![None; image.modules.len()],
+            metrics,
+        }
+    }
+
+    fn place(&mut self, location: Location) -> Option<Place> {
+        Some(match location {
+            Location::Code { module, address } => {
+                let known = self.modules.get_mut(module as usize)?;
+                if known.is_none() {
+                    *known = self
+                        .numbers
+                        .module(facts::module(&self.image.modules[module as usize]));
+                }
+                Place::Code {
+                    module: (*known)?,
+                    address,
+                }
+            }
+            Location::Unmapped { address } => {
+                let path = format!("/tmp/perf-{}.map", self.pid).into();
+                let key = ModuleKey {
+                    path,
+                    build_id: Vec::new(),
+                    kind: ModuleKind::Generated,
+                    stamp: None,
+                };
+                Place::Code {
+                    module: self.numbers.module(key)?,
+                    address,
+                }
+            }
+            Location::Root => return None,
+            Location::Partial(reason) => Place::Marker(Marker::Partial(reason as u32)),
+            Location::Elided => Place::Marker(Marker::Elided),
+            Location::Unsampled => Place::Marker(Marker::Unsampled),
+            Location::UnplacedSystemTime => Place::Marker(Marker::UnplacedSystemTime),
+            Location::UnplacedWait => Place::Marker(Marker::UnplacedWait),
+        })
+    }
+
+    fn has_flag(&self, location: Location, flag: ModuleFlags) -> bool {
+        let Location::Code { module, .. } = location else {
+            return false;
+        };
+        self.image
+            .modules
+            .get(module as usize)
+            .is_some_and(|module| module.flags.contains(flag))
+    }
+
+    /// A path that the job's tree lacks, as in a file that has grown, ends at its last known frame.
+    fn map_nodes(&mut self, thread: &profile::Thread) -> Vec<Mapped> {
+        let mut mapped = Vec::with_capacity(thread.nodes.len());
+        mapped.push(Mapped {
+            for_children: NodeId::ROOT,
+            for_values: NodeId::ROOT,
+            wrapper: None,
+        });
+        for (index, node) in thread.nodes.iter().enumerate().skip(1) {
+            let outer: Mapped = mapped[node.parent as usize];
+            let (parent, place) = (outer.for_children, self.place(node.location));
+            // Our wrappers read the clock, which the program must not seem to do.
+            let is_runtime = self.has_flag(node.location, ModuleFlags::RUNTIME)
+                || outer.wrapper.is_some() && self.has_flag(node.location, ModuleFlags::VDSO);
+            let mut child = |place: Option<Place>| {
+                place
+                    .and_then(|place| self.numbers.child(parent, place))
+                    .unwrap_or(parent)
+            };
+            mapped.push(if is_runtime {
+                let wrapper = outer.wrapper.or(place);
+                let is_latest = thread
+                    .latest
+                    .is_some_and(|(latest, _)| latest as usize == index);
+                let ends_a_stack = is_latest
+                    || node.samples > 0
+                    || thread.values(index).iter().any(|&value| value > 0);
+                Mapped {
+                    for_children: parent,
+                    for_values: child(wrapper.filter(|_| ends_a_stack)),
+                    wrapper,
+                }
+            } else {
+                let id = child(place);
+                Mapped {
+                    for_children: id,
+                    for_values: id,
+                    wrapper: None,
+                }
+            });
+        }
+        mapped
+    }
+
+    fn add(&mut self, thread: &profile::Thread, detail: Detail, profile: &mut ThreadProfile) {
+        let mapped = self.map_nodes(thread);
+        let cost = |node: usize, metric: usize, value: u64| {
+            let metric = self.metrics[metric].filter(|_| (1..LARGEST_VALUE).contains(&value))?;
+            Some(Cost {
+                node: mapped[node].for_values,
+                metric,
+                value,
+            })
+        };
+        for (index, node) in thread.nodes.iter().enumerate() {
+            let values = thread.values(index).iter().enumerate();
+            profile
+                .costs
+                .extend(values.filter_map(|(metric, &value)| cost(index, metric, value)));
+            if node.samples > 0 {
+                profile
+                    .samples
+                    .push((mapped[index].for_values, node.samples.into()));
+            }
+        }
+        if detail == Detail::WithTraces {
+            profile.trace.extend(thread.trace().filter_map(|record| {
+                Some(TraceEntry {
+                    time_ns: record.time_ns,
+                    cost: cost(record.node as usize, record.metric, record.value)?,
+                })
+            }));
+        }
+        if let Some((node, time_ns)) = thread.latest {
+            let path = std::iter::successors(Some(node as usize), |&index| {
+                Some(thread.nodes[index].parent as usize)
+            });
+            let steps = path.take_while(|&index| index != 0).map(|index| {
+                let id = if index == node as usize {
+                    mapped[index].for_values
+                } else {
+                    mapped[index].for_children
+                };
+                (id, thread.nodes[index].entered_ns)
+            });
+            // Of the frames that became one node, the outermost is that node's own.
+            let kept = steps.coalesce(|inner, outer| {
+                if inner.0 == outer.0 {
+                    Ok(outer)
+                } else {
+                    Err((inner, outer))
+                }
+            });
+            let entered_ns = kept
+                .filter(|step| step.0 != NodeId::ROOT)
+                .map(|step| step.1)
+                .collect();
+            profile.latest = Some(Latest {
+                node: mapped[node as usize].for_values,
+                time_ns,
+                entered_ns,
+            });
+        }
+    }
+}

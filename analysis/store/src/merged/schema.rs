@@ -1,0 +1,81 @@
+//! The order of every field and the code of every variant in a merged file.
+//!
+//! Files outlive releases. Add a field at the end of its list, where older files read as zero or
+//! empty, and give a new variant a new code. Anything else needs a new `layout::VERSION`, and a
+//! reader for the old one. Change `docs/merging.md` with this file.
+
+use super::blocks::{TraceRows, ValueRows};
+use super::encoding::{choice, record};
+use super::layout::{Catalog, Entry, Group, Part};
+use super::write::Body;
+use crate::Extent;
+use crate::directory::{AddressTree, Gathered, ProfileFiles, Survey};
+use hpprof_model::*;
+
+record! {
+    Catalog { experiment, metrics, symbols, tree, totals, unread, other_jobs, groups, part }
+    Group { block_bytes, list_bytes }
+    Part { extent, narrowed_by, event, window }
+    Extent { worlds, started_ns, last_seen_ns }
+    World { number, size, present, missing, is_subset }
+    Window { from_ns, to_ns }
+    Unread { file, reason }
+    OtherJob { number, command, started_ns, processes }
+    Metric { name, quantity, position, requested, rate, flag_bits }
+    Tree { nodes }
+    Node { parent, site }
+    Totals { samples, columns }
+
+    Symbols { modules, files, functions, sites, code }
+    Module { key, found }
+    ModuleKey { path, build_id, kind, stamp }
+    SourceFile { path, text, is_newer }
+    SourceLine { file, line }
+    Function { name, signature, module, source, role, region_of, hint }
+    Site { place, frames, code, import, passed, mpi_call }
+    Frame { function, inlined, line, loops }
+    Loop { address, lines }
+    LineRange { file, first, last }
+    Code { architecture, address, bytes }
+
+    Entry { process, value_bytes, trace_bytes }
+    Process {
+        file, rank, world_size, is_helper, is_daemon, host, pid, parent_pid, command, state,
+        phase_code, started_ns, last_seen_ns, traced, measured_ranks, write_interval_ms,
+        threads_started, lost_samples, threads, notes, damage; not slot
+    }
+    Rank { world, number }
+    Note { time_ns, is_warning, text }
+    Thread {
+        number, tid, name, started_ns, ended_ns, cpu_ns, samples, partial, guessed, skipped, lost,
+        signals, handler_ns, longest_handler_ns, in_handler_since_ns, waiting_since_ns
+    }
+
+    ValueRows { usual, rows, latest }
+    Latest { node, time_ns, entered_ns }
+    TraceRows { tick_ns, rows }
+}
+
+choice! {
+    Quantity { 0 CpuTime, 1 OnCpuTime, 2 OffCpuTime, 3 Events }
+    Rate { 0 Period(period), 1 Frequency(frequency) }
+    State { 0 Exited(status), 1 Running, 2 Dead, 3 Unmeasured, 4 Unknown }
+    ModuleKind { 0 Elf, 1 Runtime, 2 Generated }
+    Found { 0 Lines, 1 Names, 2 Changed, 3 Missing }
+    Role {
+        0 Program, 1 MpiCall, 2 MpiInternal, 3 OpenMpScheduling, 4 OpenMpRuntime, 5 Io, 6 System,
+        7 Profiler, 8 Marker
+    }
+    Place { 0 Marker(marker), 1 Code { module, address } }
+    Marker { 0 Root, 1 Partial(reason), 2 Elided, 3 Unsampled, 4 UnplacedSystemTime, 5 UnplacedWait }
+    Architecture { 0 X86_64, 1 Aarch64 }
+}
+
+// What the ranks of a parallel merge send each other.
+record! {
+    ProfileFiles { folder, names }
+    Survey { jobs, unread }
+    Gathered { experiment, tree, outline; not totals, processes, snapshots }
+    AddressTree { modules, metrics, nodes }
+    Body { groups, totals, unread, processes, damaged }
+}

@@ -1,0 +1,76 @@
+//! What a module says of its addresses, before equal names and paths are given one number.
+
+use std::sync::Arc;
+
+use hpprof_model::names::Name;
+use hpprof_model::{Code, Found};
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct DescribedFunction {
+    pub name: Name,
+    pub source: Option<(String, u32)>,
+    /// It is the program's entry point.
+    pub is_entry: bool,
+}
+
+#[derive(Clone)]
+pub struct DescribedLoop {
+    pub address: u64,
+    /// A file, and the first and last lines in it.
+    pub lines: Option<(String, u32, u32)>,
+}
+
+impl DescribedLoop {
+    pub fn first_line(&self) -> Option<u32> {
+        self.lines.as_ref().map(|lines| lines.1)
+    }
+}
+
+pub struct DescribedFrame {
+    pub function: Arc<DescribedFunction>,
+    pub line: Option<(String, u32)>,
+    pub loops: Vec<DescribedLoop>,
+}
+
+/// The parts of a [`hpprof_model::Site`].
+#[derive(Default)]
+pub struct DescribedSite {
+    pub frames: Vec<DescribedFrame>,
+    pub import: Option<String>,
+    pub passed: Vec<DescribedFrame>,
+}
+
+/// Neighbouring addresses of one function.
+pub struct DescribedRun {
+    pub sites: Vec<DescribedSite>,
+    pub code: Option<Code>,
+}
+
+impl DescribedRun {
+    /// One address of which only a name is known.
+    pub fn named(name: Name) -> Self {
+        let function = Arc::new(DescribedFunction {
+            name,
+            source: None,
+            is_entry: false,
+        });
+        let frame = DescribedFrame {
+            function,
+            line: None,
+            loops: Vec::new(),
+        };
+        Self {
+            sites: vec![DescribedSite {
+                frames: vec![frame],
+                ..DescribedSite::default()
+            }],
+            code: None,
+        }
+    }
+}
+
+pub struct DescribedModule {
+    pub found: Found,
+    /// Together they cover the addresses that were asked for, in order.
+    pub runs: Vec<DescribedRun>,
+}

@@ -1,0 +1,251 @@
+//! Source lines and inlined calls, from DWARF that may be compressed, shared or split.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
+use gimli::{
+    AttributeValue, Dwarf, DwarfPackage, DwarfSections, EndianSlice, LittleEndian, UnitOffset,
+    UnitRef,
+};
+use typed_arena::Arena;
+
+use super::elf::ElfFile;
+use hpprof_model::SearchPaths;
+
+type Reader<'a> = EndianSlice<'a, LittleEndian>;
+
+/// A definition refers to its declaration through at most a few other entries.
+const MAX_REFERENCES: usize = 8;
+
+/// A module's debug sections, decompressed.
+pub struct Sections<'a> {
+    own: DwarfSections<Cow<'a, [u8]>>,
+    supplement: Option<DwarfSections<Cow<'a, [u8]>>>,
+}
+
+impl<'a> Sections<'a> {
+    pub fn load(file: &'a ElfFile, supplement: Option<&'a ElfFile>) -> Option<Self> {
+        Some(Self {
+            own: load_sections(file)?,
+            supplement: supplement.and_then(load_sections),
+        })
+    }
+}
+
+fn load_sections(file: &ElfFile) -> Option<DwarfSections<Cow<'_, [u8]>>> {
+    use gimli::SectionId::{
+        DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes,
+    };
+    DwarfSections::load(|id| match id {
+        // Large, and of no use for finding lines.
+        DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes => {
+            Ok::<_, ()>(Cow::default())
+        }
+        _ => Ok(file.section(id.name())),
+    })
+    .ok()
+}
+
+/// Keeps split-DWARF files for as long as a [`DebugInfo`] refers to them.
+#[derive(Default)]
+pub struct SplitFiles(Arena<Vec<u8>>);
+
+impl SplitFiles {
+    fn keep(&self, file: &ElfFile, id: gimli::SectionId) -> gimli::Result<Reader<'_>> {
+        let data = id.dwo_name().map(|name| file.section(name).into_owned());
+        Ok(Reader::new(
+            self.0.alloc(data.unwrap_or_default()),
+            LittleEndian,
+        ))
+    }
+}
+
+/// One function of an address's stack of inlined calls.
+#[derive(Clone, Copy)]
+pub struct DwarfFrame<'a> {
+    /// The entry that describes this very instance of the function.
+    pub entry: Option<UnitOffset>,
+    name: Option<Reader<'a>>,
+    pub is_fortran: bool,
+    pub line: Option<(&'a str, u32)>,
+}
+
+impl DwarfFrame<'_> {
+    pub fn name(&self) -> Option<Cow<'_, str>> {
+        self.name.as_ref().map(Reader::to_string_lossy)
+    }
+}
+
+pub struct DebugInfo<'a> {
+    context: Context<Reader<'a>>,
+    binary: &'a Path,
+    search: &'a SearchPaths,
+    split_files: &'a SplitFiles,
+    /// Loaded when the first split unit is needed.
+    package: RefCell<Option<Option<DwarfPackage<Reader<'a>>>>>,
+}
+
+impl<'a> DebugInfo<'a> {
+    pub fn new(
+        sections: &'a Sections,
+        binary: &'a Path,
+        search: &'a SearchPaths,
+        split_files: &'a SplitFiles,
+    ) -> Option<Self> {
+        let mut dwarf = sections
+            .own
+            .borrow_with_sup(sections.supplement.as_ref(), |data| {
+                Reader::new(data, LittleEndian)
+            });
+        dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+        let context = Context::from_dwarf(dwarf).ok()?;
+        Some(Self {
+            context,
+            binary,
+            search,
+            split_files,
+            package: RefCell::default(),
+        })
+    }
+
+    /// Outermost first. Empty where DWARF says nothing of `address`.
+    pub fn frames(&self, address: u64) -> Vec<DwarfFrame<'_>> {
+        let mut frames = Vec::new();
+        let Ok(mut found) = self.finish(self.context.find_frames(address)) else {
+            return frames;
+        };
+        while let Ok(Some(frame)) = found.next() {
+            let language = frame
+                .function
+                .as_ref()
+                .and_then(|function| function.language?.static_string());
+            frames.push(DwarfFrame {
+                entry: frame.dw_die_offset,
+                name: frame.function.map(|function| function.name),
+                is_fortran: language.is_some_and(|language| language.contains("Fortran")),
+                line: frame
+                    .location
+                    .and_then(|at| Some((at.file?, at.line.filter(|&line| line > 0)?))),
+            });
+        }
+        frames.reverse();
+        frames
+    }
+
+    /// Where the function of one of `address`'s frames is defined.
+    pub fn definition(&self, address: u64, frame: &DwarfFrame) -> Option<(String, u32)> {
+        let unit = self.finish(self.context.find_dwarf_and_unit(address))?;
+        let (file, line) = declared_at(unit, frame.entry?, MAX_REFERENCES);
+        // A split unit has no table of files.
+        Some((file.or_else(|| Some(frame.line?.0.to_owned()))?, line?))
+    }
+
+    fn finish<L: LookupContinuation<Buf = Reader<'a>>>(
+        &self,
+        mut lookup: LookupResult<L>,
+    ) -> L::Output {
+        loop {
+            match lookup {
+                LookupResult::Output(output) => return output,
+                LookupResult::Load { load, continuation } => {
+                    let unit = self
+                        .packaged_unit(&load)
+                        .or_else(|| self.separate_unit(&load));
+                    lookup = continuation.resume(unit.map(Arc::new));
+                }
+            }
+        }
+    }
+
+    fn packaged_unit(&self, load: &SplitDwarfLoad<Reader<'a>>) -> Option<Dwarf<Reader<'a>>> {
+        let mut package = self.package.borrow_mut();
+        let package = package.get_or_insert_with(|| {
+            let candidates = self
+                .search
+                .candidates(&self.binary.with_added_extension("dwp"));
+            let file = candidates.iter().find_map(|path| ElfFile::open(path))?;
+            DwarfPackage::load(
+                |id| self.split_files.keep(&file, id),
+                Reader::new(&[], LittleEndian),
+            )
+            .ok()
+        });
+        package.as_ref()?.find_cu(load.dwo_id, &load.parent).ok()?
+    }
+
+    fn separate_unit(&self, load: &SplitDwarfLoad<Reader<'a>>) -> Option<Dwarf<Reader<'a>>> {
+        let name = path_of(load.path?);
+        let mut candidates = self
+            .search
+            .candidates(&load.comp_dir.map(path_of).unwrap_or_default().join(&name));
+        candidates.push(self.binary.with_file_name(name.file_name()?));
+        candidates.iter().find_map(|path| {
+            let file = ElfFile::open(path)?;
+            let mut dwarf = Dwarf::load(|id| self.split_files.keep(&file, id)).ok()?;
+            dwarf.make_dwo(&load.parent);
+            let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
+            (unit.dwo_id == Some(load.dwo_id)).then_some(dwarf)
+        })
+    }
+}
+
+fn path_of(text: Reader) -> PathBuf {
+    PathBuf::from(text.to_string_lossy().as_ref())
+}
+
+/// An entry's file and line. Each may stand on the entry itself or on the one that it refers to.
+fn declared_at(
+    unit: UnitRef<Reader>,
+    offset: UnitOffset,
+    references: usize,
+) -> (Option<String>, Option<u32>) {
+    let Ok(entry) = unit.entry(offset) else {
+        return (None, None);
+    };
+    let number = |name| {
+        entry
+            .attr(name)
+            .and_then(|attribute| attribute.udata_value())
+    };
+    let file = number(gimli::DW_AT_decl_file).and_then(|index| file_path(unit, index));
+    let line = number(gimli::DW_AT_decl_line).and_then(|line| u32::try_from(line).ok());
+    if file.is_some() && line.is_some() || references == 0 {
+        return (file, line);
+    }
+    let origin = entry
+        .attr_value(gimli::DW_AT_abstract_origin)
+        .or_else(|| entry.attr_value(gimli::DW_AT_specification));
+    let inherited = match origin {
+        Some(AttributeValue::UnitRef(offset)) => Some(declared_at(unit, offset, references - 1)),
+        // Link-time optimisation refers across units.
+        Some(AttributeValue::DebugInfoRef(offset)) => {
+            unit.dwarf.units().map_while(Result::ok).find_map(|header| {
+                let offset = offset.to_unit_offset(&header)?;
+                let other = unit.dwarf.unit(header).ok()?;
+                Some(declared_at(
+                    other.unit_ref(unit.dwarf),
+                    offset,
+                    references - 1,
+                ))
+            })
+        }
+        _ => None,
+    };
+    let (inherited_file, inherited_line) = inherited.unwrap_or_default();
+    (file.or(inherited_file), line.or(inherited_line))
+}
+
+fn file_path(unit: UnitRef<Reader>, index: u64) -> Option<String> {
+    let header = unit.line_program.as_ref()?.header();
+    let file = header.file(index)?;
+    let mut path = unit.comp_dir.map(path_of).unwrap_or_default();
+    // Directory 0 is the compilation directory.
+    if file.directory_index() != 0 {
+        path.push(path_of(unit.attr_string(file.directory(header)?).ok()?));
+    }
+    path.push(path_of(unit.attr_string(file.path_name()).ok()?));
+    Some(path.to_string_lossy().into_owned())
+}

@@ -1,0 +1,282 @@
+//! Describing the sampled addresses of one ELF module.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use object::Object;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::calls::Callee;
+use super::described::{
+    DescribedFrame, DescribedFunction, DescribedModule, DescribedRun, DescribedSite,
+};
+use super::dwarf::{DebugInfo, DwarfFrame, Sections, SplitFiles};
+use super::elf::{ElfFile, Text};
+use super::extents::{Extent, Extents};
+use super::search::{self, Binary};
+use super::source_loops::FunctionLoops;
+use hpprof_model::names::Name;
+use hpprof_model::{Code, Found, ModuleKey, SearchPaths};
+
+/// Each thread indexes the module's DWARF anew, which pays only for this many functions.
+const FUNCTIONS_PER_THREAD: usize = 200;
+
+/// `addresses` is sorted.
+pub fn describe(module: &ModuleKey, addresses: &[u64], search: &SearchPaths) -> DescribedModule {
+    let (binary, absence) = match search::binary(search, module) {
+        Binary::Matching(file) => (Some(file), None),
+        Binary::Changed => (None, Some(Found::Changed)),
+        Binary::Missing => (None, Some(Found::Missing)),
+    };
+    let binary = binary.as_ref();
+    let separate = match binary {
+        Some(binary) if binary.has_dwarf() => None,
+        _ => search::by_build_id(search, &module.build_id)
+            .or_else(|| search::by_debuglink(search, binary?)),
+    };
+    let separate = separate.as_ref();
+    let with_dwarf = separate.or(binary).filter(|file| file.has_dwarf());
+    let supplement = with_dwarf.and_then(|file| search::supplement(search, file));
+    let text = binary.and_then(ElfFile::text);
+    let (sections, extents) = rayon::join(
+        || Sections::load(with_dwarf?, supplement.as_ref()),
+        || Extents::read(binary, separate, text.as_ref()),
+    );
+
+    let by_extent = addresses
+        .iter()
+        .map(|&address| (extents.find(address), address));
+    let functions: Vec<(Option<Extent>, Vec<u64>)> = by_extent
+        .chunk_by(|(extent, address)| {
+            extent
+                .as_ref()
+                .map_or(*address, |extent| extent.addresses.start)
+        })
+        .into_iter()
+        .map(|(_, members)| {
+            let (mut extents, addresses): (Vec<_>, Vec<_>) = members.unzip();
+            (extents.swap_remove(0), addresses)
+        })
+        .collect();
+
+    let path = binary.map_or(&module.path, |file| &file.path);
+    let name = module.name();
+    let entry = binary
+        .map(|file| file.object().entry())
+        .filter(|&entry| entry != 0);
+    let links_fortran = binary.is_some_and(links_fortran);
+    let share = functions
+        .len()
+        .div_ceil(rayon::current_num_threads())
+        .max(FUNCTIONS_PER_THREAD);
+    let runs = functions.par_chunks(share).flat_map_iter(|functions| {
+        let split_files = SplitFiles::default();
+        let debug = sections
+            .as_ref()
+            .and_then(|sections| DebugInfo::new(sections, path, search, &split_files));
+        let reader = ModuleReader {
+            name: &name,
+            entry,
+            links_fortran,
+            extents: &extents,
+            text: text.as_ref(),
+            debug: debug.as_ref(),
+        };
+        let runs = functions
+            .iter()
+            .map(|(extent, addresses)| reader.describe(extent.as_ref(), addresses));
+        runs.collect::<Vec<_>>()
+    });
+    let found = match (with_dwarf, absence) {
+        (Some(_), _) => Found::Lines,
+        (None, Some(absence)) if separate.is_none() => absence,
+        (None, _) => Found::Names,
+    };
+    DescribedModule {
+        found,
+        runs: runs.collect(),
+    }
+}
+
+fn links_fortran(file: &ElfFile) -> bool {
+    let object = file.object();
+    let mut libraries = object
+        .import_libraries()
+        .into_iter()
+        .flatten()
+        .map_while(Result::ok);
+    libraries.any(|library| {
+        let runtimes: [&[u8]; 4] = [b"libgfortran", b"libifcore", b"libflang", b"libnvf"];
+        runtimes
+            .iter()
+            .any(|runtime| library.name().starts_with(runtime))
+    })
+}
+
+struct ModuleReader<'a, 'data> {
+    name: &'a str,
+    entry: Option<u64>,
+    links_fortran: bool,
+    extents: &'a Extents<'a>,
+    text: Option<&'a Text<'a>>,
+    debug: Option<&'a DebugInfo<'data>>,
+}
+
+impl ModuleReader<'_, '_> {
+    fn frames(&self, address: u64) -> Vec<DwarfFrame<'_>> {
+        self.debug
+            .map(|debug| debug.frames(address))
+            .unwrap_or_default()
+    }
+
+    /// Describes addresses that lie in one function.
+    fn describe(&self, extent: Option<&Extent>, addresses: &[u64]) -> DescribedRun {
+        let outermost = Arc::new(self.outermost_function(extent, addresses[0]));
+        let code = self.text.zip(extent).and_then(|(text, extent)| {
+            let bytes = text.get(&extent.addresses)?.to_vec();
+            Some(Code {
+                architecture: text.architecture,
+                address: extent.addresses.start,
+                bytes,
+            })
+        });
+        let directive = outermost
+            .name
+            .region_of
+            .as_ref()
+            .and(outermost.source.as_ref());
+        let mut loops = code.as_ref().map(|code| {
+            FunctionLoops::find(code, self.extents, self.debug, directive.map(|at| at.1))
+        });
+        let (mut inlined, mut callees) = (FxHashMap::default(), FxHashMap::default());
+
+        let sites = addresses.iter().map(|&address| {
+            let found = self.frames(address);
+            let mut site = DescribedSite {
+                frames: self.describe_frames(&outermost, address, &found, &mut inlined),
+                ..DescribedSite::default()
+            };
+            for (depth, described) in loops
+                .iter_mut()
+                .flat_map(|loops| loops.around(address, &found))
+            {
+                site.frames[depth].loops.push(described);
+            }
+            // Clang moves a region's body into a second function, and inlines that again.
+            if site
+                .frames
+                .get(1)
+                .is_some_and(|body| body.function.name.is_region_body())
+            {
+                site.frames[1].function = Arc::clone(&outermost);
+                site.frames.remove(0);
+            }
+            let target = loops
+                .as_ref()
+                .and_then(|loops| loops.call_target(address))
+                .zip(self.text);
+            if let Some(callee) = target.and_then(|(target, text)| {
+                callees
+                    .entry(target)
+                    .or_insert_with(|| Callee::at(target, self.extents, text))
+                    .as_ref()
+            }) {
+                site.import.clone_from(&callee.import);
+                site.passed = self.passed_frames(callee);
+            }
+            site
+        });
+        DescribedRun {
+            sites: sites.collect(),
+            code,
+        }
+    }
+
+    fn describe_frames(
+        &self,
+        outermost: &Arc<DescribedFunction>,
+        address: u64,
+        found: &[DwarfFrame],
+        inlined: &mut FxHashMap<Option<gimli::UnitOffset>, Arc<DescribedFunction>>,
+    ) -> Vec<DescribedFrame> {
+        let inner = found.iter().skip(1).map(|inner| {
+            let function = inlined
+                .entry(inner.entry)
+                .or_insert_with(|| Arc::new(self.inlined_function(address, inner)));
+            frame(function, Some(inner))
+        });
+        [frame(outermost, found.first())]
+            .into_iter()
+            .chain(inner)
+            .collect()
+    }
+
+    fn passed_frames(&self, callee: &Callee) -> Vec<DescribedFrame> {
+        let Some((extent, jump)) = &callee.passed else {
+            return Vec::new();
+        };
+        let function = Arc::new(self.outermost_function(Some(extent), extent.addresses.start));
+        match *jump {
+            Some(jump) => self.describe_frames(
+                &function,
+                jump,
+                &self.frames(jump),
+                &mut FxHashMap::default(),
+            ),
+            None => vec![frame(&function, None)],
+        }
+    }
+
+    fn outermost_function(&self, extent: Option<&Extent>, address: u64) -> DescribedFunction {
+        let start = extent.map_or(address, |extent| extent.addresses.start);
+        let frame = self.frames(start).first().copied();
+        let fortran = frame
+            .filter(|frame| frame.entry.is_some())
+            .map_or(self.links_fortran, |frame| frame.is_fortran);
+        let symbol = extent
+            .and_then(Extent::name)
+            .or_else(|| frame.as_ref()?.name());
+        let mut name = match symbol {
+            Some(symbol) => Name::demangle(&symbol, fortran),
+            None => Name::plain(format!("{}+{start:#x}", self.name)),
+        };
+        if extent.is_some_and(|extent| extent.is_stub) {
+            name = Name::plain(format!("{}@plt", name.bare));
+        }
+        let source = frame.and_then(|frame| {
+            // An OpenMP region has no definition; its first instruction stands at its directive.
+            let first_line = || frame.line.map(|(file, line)| (file.to_owned(), line));
+            self.debug?.definition(start, &frame).or_else(first_line)
+        });
+        DescribedFunction {
+            name,
+            source,
+            is_entry: self.entry == Some(start),
+        }
+    }
+
+    fn inlined_function(&self, address: u64, frame: &DwarfFrame) -> DescribedFunction {
+        DescribedFunction {
+            name: Name::demangle(
+                frame.name().as_deref().unwrap_or("[unnamed]"),
+                frame.is_fortran,
+            ),
+            source: self
+                .debug
+                .and_then(|debug| debug.definition(address, frame)),
+            is_entry: false,
+        }
+    }
+}
+
+fn frame(function: &Arc<DescribedFunction>, found: Option<&DwarfFrame>) -> DescribedFrame {
+    let line = found
+        .and_then(|found| found.line)
+        .map(|(file, line)| (file.to_owned(), line));
+    DescribedFrame {
+        function: Arc::clone(function),
+        line,
+        loops: Vec::new(),
+    }
+}

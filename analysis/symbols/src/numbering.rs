@@ -1,0 +1,254 @@
+//! Gathering what the modules said into tables, with one number for each function and file.
+
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+
+use super::described::{DescribedFrame, DescribedFunction, DescribedRun};
+use super::roles::Classifier;
+use hpprof_model::{
+    CodeId, FileId, Frame, Function, FunctionId, LineRange, Loop, Module, ModuleId, ModuleKind,
+    Place, Role, Site, SourceFile, SourceLine, Symbols,
+};
+
+#[derive(Default)]
+pub struct Numbering {
+    pub symbols: Symbols,
+    files: FxHashMap<String, FileId>,
+    /// A function's copies, parts and inlined instances are all one function.
+    functions: FxHashMap<(Option<ModuleId>, String, Option<SourceLine>), FunctionId>,
+    /// The first of each set of modules that are one: a file under two paths, or all generated code.
+    representatives: FxHashMap<(ModuleKind, Vec<u8>, PathBuf), ModuleId>,
+}
+
+impl Numbering {
+    pub fn new(modules: Vec<Module>) -> Self {
+        let mut numbering = Self::default();
+        numbering.symbols.modules = modules;
+        let waiting = numbering.marker("[OpenMP waiting]").function;
+        debug_assert_eq!(waiting, FunctionId::OPENMP_WAITING);
+        numbering
+    }
+
+    /// Returns a site for each of the module's addresses. hprun's own modules must come last, when
+    /// the functions that they wrap are known.
+    pub fn add_module(
+        &mut self,
+        id: ModuleId,
+        addresses: &[u64],
+        runs: Vec<DescribedRun>,
+    ) -> Vec<Site> {
+        let key = &self.symbols[id].key.clone();
+        let mut places = addresses.iter().map(|&address| Place::Code {
+            module: id,
+            address,
+        });
+        if key.kind == ModuleKind::Runtime {
+            let sites = runs.into_iter().flat_map(|run| run.sites).zip(places);
+            return sites
+                .map(|(site, place)| {
+                    Site::new(
+                        place,
+                        vec![self.wrapper(&site.frames[0].function.name.bare)],
+                    )
+                })
+                .collect();
+        }
+        let known_by_path = key.kind != ModuleKind::Generated && key.build_id.is_empty();
+        let path = if known_by_path {
+            key.path.clone()
+        } else {
+            key.name().into()
+        };
+        let module = *self
+            .representatives
+            .entry((key.kind, key.build_id.clone(), path))
+            .or_insert(id);
+        let classifier = Classifier::new(key);
+
+        let mut sites = Vec::new();
+        for run in runs {
+            let code = run.code.map(|code| {
+                self.symbols.code.push(code);
+                CodeId::new(self.symbols.code.len() - 1)
+            });
+            for (site, place) in run.sites.into_iter().zip(&mut places) {
+                let [frames, passed] = [site.frames, site.passed].map(|frames| {
+                    let frames = frames.into_iter().enumerate();
+                    frames
+                        .map(|(depth, frame)| self.frame(frame, depth > 0, module, &classifier))
+                        .collect()
+                });
+                let mpi_call = site
+                    .import
+                    .as_ref()
+                    .and_then(|name| Classifier::MPI.mpi_call(name));
+                let mpi_call =
+                    mpi_call.map(|name| self.number(Function::bare(&name, None, Role::MpiCall)));
+                sites.push(Site {
+                    place,
+                    frames,
+                    code,
+                    import: site.import,
+                    passed,
+                    mpi_call,
+                });
+            }
+        }
+        sites
+    }
+
+    pub fn marker(&mut self, name: &str) -> Frame {
+        Frame::bare(self.number(Function::bare(name, None, Role::Marker)))
+    }
+
+    /// One of hprun's frames that ends a stack: it stands for the C library's function that it wraps.
+    fn wrapper(&mut self, name: &str) -> Frame {
+        // A wrapper that is put into a table is not exported, so a Rust path precedes its C name.
+        let last = name.rsplit("::").next().unwrap_or(name);
+        let name = if last.starts_with("_IO_") { last } else { name };
+        if last.starts_with("GOMP_") || last.starts_with("omp_") {
+            return Frame::bare(self.number(Function::bare(last, None, Role::OpenMpRuntime)));
+        }
+        let is_wrapper = !name.contains("hprun")
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        if !is_wrapper {
+            return Frame::bare(self.number(Function::bare("[hprun]", None, Role::Profiler)));
+        }
+        let is_libc = |module: &Module| {
+            ["libc.so", "libc-2."]
+                .iter()
+                .any(|start| module.key.name().starts_with(start))
+        };
+        let libc = self
+            .symbols
+            .modules
+            .iter()
+            .position(is_libc)
+            .map(ModuleId::new);
+        let known = self
+            .symbols
+            .functions
+            .iter()
+            .position(|function| function.module == libc && function.name == name);
+        Frame::bare(known.map(FunctionId::new).unwrap_or_else(|| {
+            self.number(Function::bare(name, libc, Classifier::LIBC.role(name)))
+        }))
+    }
+
+    fn frame(
+        &mut self,
+        frame: DescribedFrame,
+        inlined: bool,
+        module: ModuleId,
+        classifier: &Classifier,
+    ) -> Frame {
+        let loops = frame.loops.into_iter().map(|found| Loop {
+            address: found.address,
+            lines: found.lines.map(|(path, first, last)| LineRange {
+                file: self.file(&path),
+                first,
+                last,
+            }),
+        });
+        Frame {
+            loops: loops.collect(),
+            function: self.function(&frame.function, module, classifier),
+            inlined,
+            line: frame.line.map(|line| self.line(&line)),
+        }
+    }
+
+    fn function(
+        &mut self,
+        described: &DescribedFunction,
+        module: ModuleId,
+        classifier: &Classifier,
+    ) -> FunctionId {
+        let source = described.source.as_ref().map(|line| self.line(line));
+        let name = &described.name;
+        if let Some(&known) = self.functions.get(&(
+            Some(module),
+            identity(&name.bare, &name.signature, source),
+            source,
+        )) {
+            return known;
+        }
+        let mut function = Function {
+            name: name.bare.clone(),
+            signature: name.signature.clone(),
+            module: Some(module),
+            source,
+            role: if described.is_entry {
+                Role::System
+            } else {
+                classifier.role(&name.bare)
+            },
+            hint: None,
+            region_of: name.region_of.clone(),
+        };
+        if let Some(standard) = classifier.mpi_call(&name.bare) {
+            function.signature.clone_from(&standard);
+            function.name = standard;
+            function.role = Role::MpiCall;
+        }
+        self.number(function)
+    }
+
+    fn number(&mut self, function: Function) -> FunctionId {
+        let key = match function.role {
+            // The C function and its Fortran wrappers live in different libraries.
+            Role::MpiCall => (None, function.name.clone(), None),
+            _ => (
+                function.module,
+                identity(&function.name, &function.signature, function.source),
+                function.source,
+            ),
+        };
+        let id = *self
+            .functions
+            .entry(key)
+            .or_insert(FunctionId::new(self.symbols.functions.len()));
+        match self.symbols.functions.get_mut(id.index()) {
+            None => self.symbols.functions.push(function),
+            // So far it was known from a call alone.
+            Some(known) if known.module.is_none() => *known = function,
+            Some(_) => {}
+        }
+        id
+    }
+
+    fn line(&mut self, (path, line): &(String, u32)) -> SourceLine {
+        SourceLine {
+            file: self.file(path),
+            line: *line,
+        }
+    }
+
+    fn file(&mut self, path: &str) -> FileId {
+        if let Some(&known) = self.files.get(path) {
+            return known;
+        }
+        let tidy: PathBuf = Path::new(path).components().collect();
+        let id = *self
+            .files
+            .entry(tidy.to_string_lossy().into_owned())
+            .or_insert_with_key(|tidy| {
+                self.symbols.files.push(SourceFile {
+                    path: tidy.clone(),
+                    text: None,
+                    is_newer: false,
+                });
+                FileId::new(self.symbols.files.len() - 1)
+            });
+        self.files.insert(path.to_owned(), id);
+        id
+    }
+}
+
+/// DWARF may name an inlined instance without its parameters. Its line tells overloads apart then.
+fn identity(name: &str, signature: &str, source: Option<SourceLine>) -> String {
+    if source.is_some() { name } else { signature }.to_owned()
+}
