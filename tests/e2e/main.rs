@@ -24,6 +24,7 @@ mod merge;
 mod mpi;
 mod ranks;
 mod realtime;
+mod released;
 mod reports;
 mod signal_safety;
 mod stacks;
