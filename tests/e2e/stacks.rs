@@ -15,6 +15,7 @@ tests![
     from_the_vdso,
     from_the_plt_and_lazy_binding,
     from_a_coroutine,
+    from_c_into_a_goroutine,
     before_and_after_main,
     from_a_library_constructor,
     past_a_call_that_never_returns,
@@ -129,6 +130,21 @@ fn never_wrong_while_an_exception_is_handed_over() {
         folded.share("main;catcher;middle;thrower") > 80.0,
         "{folded}"
     );
+}
+
+fn from_c_into_a_goroutine() {
+    let scratch = Scratch::new();
+    hprun(&scratch, Fixture::new("stacks/cgo.go").build())
+        .run()
+        .success();
+    let folded = scratch.profile().folded();
+    let has = |stack: &[String], name: &str| stack.iter().any(|frame| frame == name);
+    let in_c = folded.value_where(|stack| has(stack, "in_c"));
+    let whole = folded.value_where(|stack| {
+        let callers = ["main.main", "main.callC", "runtime.cgocall", "in_c"];
+        stack[0] != "[partial]" && callers.iter().all(|name| has(stack, name))
+    });
+    assert!(in_c > folded.total() / 2 && whole == in_c, "{folded}");
 }
 
 fn from_a_coroutine() {

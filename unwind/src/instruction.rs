@@ -44,6 +44,16 @@ pub(crate) enum Effect {
         base: Register,
         offset: i32,
     },
+    /// `to -= *(base + offset)`
+    #[cfg_attr(
+        target_arch = "aarch64",
+        expect(dead_code, reason = "no such instruction")
+    )]
+    SubtractLoaded {
+        to: Register,
+        base: Register,
+        offset: i32,
+    },
     /// `from` is `None` for a value that is in no register.
     Store {
         from: Option<Register>,
@@ -99,6 +109,7 @@ impl Instruction {
                 Effect::Copy { to, .. }
                 | Effect::Constant { to, .. }
                 | Effect::Sum { to, .. }
+                | Effect::SubtractLoaded { to, .. }
                 | Effect::Load { to, .. } => written | 1 << to,
                 Effect::Store { .. } => written,
             })

@@ -123,11 +123,11 @@ impl Row {
         self.return_address == Location::Undefined
     }
 
-    /// One bit for each register that the row reads, expressions aside.
+    /// One bit for each register that the row may read, the expressions of saved values aside.
     pub fn registers_read(&self) -> u32 {
         let cfa = match self.cfa {
             Cfa::RegisterPlus(base, _) | Cfa::Loaded(base, ..) => 1 << base,
-            Cfa::Expression(_) => 0,
+            Cfa::Expression(_) => u32::MAX,
         };
         let locations = self.registers.iter().chain([&self.return_address]);
         locations.fold(cfa, |read, location| match location {

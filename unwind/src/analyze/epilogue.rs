@@ -7,6 +7,7 @@ use super::path::{Reader, Router};
 use crate::arch::{self, STACK_POINTER};
 use crate::code::Text;
 use crate::describe::Place;
+use crate::expression::Expressions;
 use crate::instruction::Flow;
 use crate::row::{Cfa, Location, Origin, Row};
 
@@ -127,19 +128,22 @@ fn row_at_return(machine: &mut Machine) -> Option<Row> {
         None => machine.load(machine.sp()),
     };
     let caller_sp = machine.sp().plus(arch::CALL_PUSHES_BYTES);
+    let mut expressions = Expressions::EMPTY;
     let cfa = match caller_sp.symbol {
         Symbol::Initial(STACK_POINTER) if caller_sp.offset < 0 => return None,
         Symbol::Initial(base) => Cfa::RegisterPlus(base, caller_sp.offset),
         Symbol::Loaded(base, offset) => Cfa::Loaded(base, offset, caller_sp.offset),
+        Symbol::OtherStack(switch) => {
+            Cfa::Expression(switch.plus(caller_sp.offset, &mut expressions)?)
+        }
         _ => return None,
     };
     let saved = |register| locate(machine.get(register), caller_sp).unwrap_or(Location::Undefined);
-    Some(Row::with_saved(
-        Origin::Instructions,
-        cfa,
-        locate(return_address, caller_sp)?,
-        saved,
-    ))
+    let return_address = locate(return_address, caller_sp)?;
+    Some(Row {
+        expressions,
+        ..Row::with_saved(Origin::Instructions, cfa, return_address, saved)
+    })
 }
 
 fn locate(value: Value, caller_sp: Value) -> Option<Location> {

@@ -1,5 +1,6 @@
 //! Registers and stack slots, as functions of what they were where an analysis started.
 
+use super::stack_switch::StackSwitch;
 use crate::arch::{self, FRAME_POINTER, REGISTER_COUNT, STACK_POINTER};
 use crate::instruction::{Effect, Flow, Instruction};
 use crate::row::Register;
@@ -17,6 +18,10 @@ pub(super) enum Symbol {
     Loaded(Register, i32),
     /// The word that lay at an offset from that in turn.
     LoadedTwice(Register, i32, i32),
+    /// The stack pointer on another stack.
+    OtherStack(StackSwitch),
+    /// The word that lay at an offset from that.
+    OnOtherStack(StackSwitch, i32),
     /// The numbered result of a computation, such as an aligned stack pointer.
     Opaque(u32),
 }
@@ -54,6 +59,9 @@ impl Value {
             (Symbol::Loaded(base, offset), 0) => Some(Self::initial(base).plus(offset)),
             (Symbol::LoadedTwice(base, first, second), 0) => {
                 Some(Self::of(Symbol::Loaded(base, first)).plus(second))
+            }
+            (Symbol::OnOtherStack(switch, offset), 0) => {
+                Some(Self::of(Symbol::OtherStack(switch)).plus(offset))
             }
             _ => None,
         }
@@ -124,6 +132,7 @@ impl Machine {
             Symbol::Loaded(base, first) => {
                 Value::of(Symbol::LoadedTwice(base, first, address.offset))
             }
+            Symbol::OtherStack(switch) => Value::of(Symbol::OnOtherStack(switch, address.offset)),
             _ => self.opaque(),
         }
     }
@@ -142,8 +151,13 @@ impl Machine {
                     symbol: Symbol::Zero,
                     offset,
                 } => (to, self.get(left).plus(offset.wrapping_mul(sign))),
+                right if sign < 0 => (to, self.difference(self.get(left), right)),
                 _ => (to, self.opaque()),
             },
+            Effect::SubtractLoaded { to, base, offset } => {
+                let loaded = self.load(self.get(base).plus(offset));
+                (to, self.difference(self.get(to), loaded))
+            }
             Effect::Load { to, base, offset } => {
                 (to, self.restore(to, self.get(base).plus(offset)))
             }
@@ -155,6 +169,11 @@ impl Machine {
             }
         };
         self.set(to, value);
+    }
+
+    fn difference(&mut self, left: Value, right: Value) -> Value {
+        let switch = StackSwitch::difference(left, right);
+        switch.map_or_else(|| self.opaque(), |it| Value::of(Symbol::OtherStack(it)))
     }
 
     /// Loads `register`. From inside a prologue, a path can save a register through the stack

@@ -9,6 +9,7 @@ mod epilogue;
 mod machine;
 mod path;
 mod prologue;
+mod stack_switch;
 #[cfg(test)]
 mod tests;
 

@@ -82,6 +82,9 @@ pub(crate) fn frame_pointer_offset(code: Code, start: u64, pc: u64) -> Option<i3
                 Effect::Sum {
                     to: STACK_POINTER,
                     ..
+                } | Effect::SubtractLoaded {
+                    to: STACK_POINTER,
+                    ..
                 }
             )
         };

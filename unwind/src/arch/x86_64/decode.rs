@@ -104,6 +104,9 @@ pub(crate) fn decode(code: Code, address: u64) -> Option<Instruction> {
         }
         (Opcode::ADD, Whole(to), Immediate(offset)) => result.adjust(to, offset),
         (Opcode::SUB, Whole(to), Immediate(offset)) => result.adjust(to, offset.wrapping_neg()),
+        (Opcode::SUB, Whole(to), Memory(base, offset)) => {
+            result.add(Effect::SubtractLoaded { to, base, offset });
+        }
         (opcode @ (Opcode::ADD | Opcode::SUB), Whole(to), Whole(right)) => {
             let sign = if opcode == Opcode::ADD { 1 } else { -1 };
             result.add(Effect::Sum {
