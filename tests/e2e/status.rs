@@ -21,6 +21,7 @@ tests![
     a_hang_before_main_is_found,
     work_is_told_from_spinning,
     stacks_are_read_through_frame_pointers_and_signals,
+    a_stub_counts_as_the_call_that_it_leads_to,
     looking_does_not_interrupt_a_blocked_call,
     a_script_waits_for_its_child,
     stopping_replaces_a_guess,
@@ -322,6 +323,30 @@ fn stacks_are_read_through_frame_pointers_and_signals() {
             await_verdict(&scratch, "stuck")["groups"][0]["frames"],
             frames
         );
+    }
+}
+
+fn a_stub_counts_as_the_call_that_it_leads_to() {
+    let source = || Fixture::new("status/stubs.c");
+    let library = source().flag("-DLIBRARY").shared_library().build();
+    let program = source().flags(["-fno-pic", "-no-pie", "-Wl,-z,lazy"]);
+    let program = program.flag(library).build();
+    for (symbol, call, mpi_percent) in [
+        ("MPI_Iprobe", "MPI_Iprobe", 100.0),
+        ("mpi_test_", "MPI_Test", 100.0),
+        ("library_call", "library_call", 0.0),
+    ] {
+        let scratch = Scratch::new();
+        let job = started(measured(&scratch, &program).arg(symbol));
+        let answer = await_answer(&mut status(&scratch, &["--json"]), |answer| {
+            answer["processes"][0]["samples"].as_u64() > Some(30)
+        });
+        drop(job);
+        assert_eq!(answer["groups"][0]["frames"], json!(["main", call]));
+        let report = scratch.hpprof().args(["report", "out"]).run().success();
+        let (_, share) = report.stdout.split_once(", MPI ").unwrap();
+        let share: f64 = share.split_once('%').unwrap().0.parse().unwrap();
+        assert!((share - mpi_percent).abs() < 40.0, "{}", report.stdout);
     }
 }
 

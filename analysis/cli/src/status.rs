@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use hpprof_status::{Options, Part, Status, Survey};
+use hpprof_status::{JobView, LaunchRole, Options, Status};
 
 use crate::destination::Destination;
 use crate::input::{SearchArguments, only_path};
@@ -89,23 +89,23 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
         search: arguments.search.get(build),
         progress: terminal::progress,
     };
-    let part = Part::of_this_process();
-    let look = || hpprof_status::look(path, options, part, terminal::say);
-    let mut survey = look()?;
-    let mut watch = |show: &mut dyn FnMut(&Survey) -> Result<()>| loop {
-        show(&survey)?;
+    let role = LaunchRole::of_this_process();
+    let look = || hpprof_status::look(path, options, role, terminal::say);
+    let mut job = look()?;
+    let mut watch = |show: &mut dyn FnMut(&JobView) -> Result<()>| loop {
+        show(&job)?;
         match arguments.watch {
-            Some(interval) if !survey.has_ended() => {
+            Some(interval) if !job.has_ended() => {
                 std::thread::sleep(interval);
-                survey = look()?;
+                job = look()?;
             }
             _ => return Ok(()),
         }
     };
-    match part {
-        Part::Scout => watch(&mut |_| Ok(())),
-        Part::Alone | Part::Reporter { .. } => (arguments.destination)
-            .write(|out| watch(&mut |survey| write(&Status::of(options, survey), arguments, out))),
+    match role {
+        LaunchRole::Scout => watch(&mut |_| Ok(())),
+        LaunchRole::Alone | LaunchRole::Reporter { .. } => (arguments.destination)
+            .write(|out| watch(&mut |job| write(&Status::of(options, job), arguments, out))),
     }
 }
 

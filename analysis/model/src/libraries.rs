@@ -2,6 +2,9 @@
 
 use super::{Function, Role, SourceFile, Symbols};
 
+/// Follows the name of the function to which a stub of the procedure linkage table leads.
+pub const STUB_SUFFIX: &str = "@plt";
+
 impl SourceFile {
     /// Whether it is of the C++ or Rust standard library, or one of a compiler's own headers.
     fn is_standard_library(&self) -> bool {
@@ -36,7 +39,9 @@ impl Symbols {
         let functions = self.functions.iter().zip(self.standard_library());
         functions
             .map(|(function, is_standard)| {
-                is_standard || function.role != Role::Program || function.name.ends_with("@plt")
+                is_standard
+                    || function.role != Role::Program
+                    || function.name.ends_with(STUB_SUFFIX)
             })
             .collect()
     }

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use hprun_profile::Phase;
+use hprun_remote::TaskState;
 use itertools::Itertools;
 
 use super::Status;
 use super::groups::{who, who_if_any};
-use super::outside::TaskState;
 use super::verdict::Motion;
-use super::view::{ProcessView, Source};
+use super::view::{Evidence, ProcessView};
 use hpprof_model::{State, Unread, rank_ranges};
 use hpprof_report::output::numbers::counted;
 
@@ -21,10 +21,10 @@ fn typed(path: &Path) -> String {
 }
 
 pub fn warnings(status: &Status) -> Vec<String> {
-    let survey = status.survey;
-    let folder = typed(&survey.folder);
+    let job = status.job;
+    let folder = typed(&job.folder);
     let who_is = |test: &dyn Fn(&ProcessView) -> bool| {
-        who_if_any(survey.processes.iter().filter(|it| test(it)))
+        who_if_any(job.processes.iter().filter(|it| test(it)))
     };
     let mut warnings = Vec::new();
     for world in status.picture.worlds.iter().filter(|it| it.number == 0) {
@@ -60,7 +60,7 @@ pub fn warnings(status: &Status) -> Vec<String> {
     let was_last_sampled = |process: &ProcessView| {
         process.state() == State::Dead
             && (process.main_thread())
-                .is_some_and(|it| it.source == Source::LastSample && !it.has_stayed())
+                .is_some_and(|it| it.evidence == Evidence::LastSample && !it.has_stayed())
     };
     if let Some(who) = who_is(&was_last_sampled) {
         warnings.push(format!(
@@ -68,7 +68,7 @@ pub fn warnings(status: &Status) -> Vec<String> {
              hprun -e REALTIME records blocking calls too."
         ));
     }
-    let notes = survey.processes.iter().flat_map(|process| {
+    let notes = job.processes.iter().flat_map(|process| {
         let notes = process.about.facts.notes.iter().filter(|it| it.is_warning);
         let step = process.about.last_step.as_ref();
         let step = step.filter(|_| process.about.phase() != Phase::WaitingForDebugger);
@@ -82,16 +82,16 @@ pub fn warnings(status: &Status) -> Vec<String> {
         .sorted_by(|a, b| a.0.cmp(&b.0));
     let notes = notes.map(|(text, processes)| format!("In {}: {text}", who(processes)));
     warnings.extend(notes.take(MOST_NAMED));
-    warnings.extend(survey.lost_binaries.iter().take(MOST_NAMED).map(|path| {
+    warnings.extend(job.lost_binaries.iter().take(MOST_NAMED).map(|path| {
         let path = path.display();
         format!("{path} is gone or has changed, so its functions have no names; see --search-path.")
     }));
-    if let Some(Unread { file, reason }) = survey.unread.first() {
-        let files = counted(survey.unread.len(), "file");
+    if let Some(Unread { file, reason }) = job.unread.first() {
+        let files = counted(job.unread.len(), "file");
         warnings.push(format!("{files} cannot be read, such as {file}: {reason}."));
     }
-    if survey.other_jobs > 0 {
-        let jobs = counted(survey.other_jobs, "other job");
+    if job.other_jobs > 0 {
+        let jobs = counted(job.other_jobs, "other job");
         warnings.push(format!("The folder holds {jobs}; choose one with --job."));
     }
     warnings
@@ -103,10 +103,10 @@ fn would_gain_by_stopping(process: &ProcessView) -> bool {
             (thread.spot.position.frames.first()).is_none_or(|it| it.name == "[partial]");
         let is_old = process.about.seen_ns.saturating_sub(thread.until_ns) > super::SECOND;
         let can_stop =
-            (thread.pulse.as_ref()).is_some_and(|it| it.state != TaskState::StoppedByDebugger);
+            (thread.activity.as_ref()).is_some_and(|it| it.state != TaskState::StoppedByDebugger);
         can_stop
             && (is_old
-                || thread.source != Source::LastSample && is_broken
+                || thread.evidence != Evidence::LastSample && is_broken
                 || thread.spot.is_guessed)
     });
     process.state() == State::Running && is_inexact
@@ -118,7 +118,7 @@ pub fn next_steps(status: &Status) -> Vec<String> {
     if members.clone().any(|it| it.verdict.motion == Motion::Held) {
         steps.push(format!(
             "release: hpprof resume {}",
-            typed(&status.survey.folder)
+            typed(&status.job.folder)
         ));
     }
     let mut unfinished = members.filter(|member| !member.has_finished());

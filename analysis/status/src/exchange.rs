@@ -15,7 +15,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::survey::{Survey, this_node};
+use super::job::{JobView, this_node};
 use super::view::ProcessView;
 use hpprof_model::State;
 
@@ -25,9 +25,9 @@ const PATIENCE: Duration = Duration::from_secs(15);
 /// A note that is older than ours by less than this comes from the same launch.
 const SAME_LAUNCH: Duration = Duration::from_secs(2);
 
-/// This copy's part, when a launcher has started several.
+/// This copy's role, when a launcher has started several.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Part {
+pub enum LaunchRole {
     Alone,
     /// Waits for the notes of so many copies at most, and prints.
     Reporter {
@@ -37,7 +37,7 @@ pub enum Part {
     Scout,
 }
 
-impl Part {
+impl LaunchRole {
     pub fn of_this_process() -> Self {
         let variables: FxHashMap<_, _> = std::env::vars_os().collect();
         let lookup = |name: &str| {
@@ -62,14 +62,14 @@ fn note_path(folder: &Path, node: &str) -> PathBuf {
 }
 
 /// Adds what earlier looks, here or on other nodes, have seen.
-pub fn read_notes(survey: &mut Survey, is_wanted: impl Fn(&str) -> bool) {
-    let nodes = survey.processes.iter().map(|process| &process.about.node);
+pub fn read_notes(job: &mut JobView, is_wanted: impl Fn(&str) -> bool) {
+    let nodes = job.processes.iter().map(|process| &process.about.node);
     let nodes = nodes.unique().filter(|node| is_wanted(node)).collect_vec();
     let mut noted: FxHashMap<_, _> = (nodes.into_par_iter())
-        .flat_map_iter(|node| read_note(&note_path(&survey.folder, node)))
+        .flat_map_iter(|node| read_note(&note_path(&job.folder, node)))
         .map(|view| (identity(&view), view))
         .collect();
-    for process in &mut survey.processes {
+    for process in &mut job.processes {
         if let Some(earlier) = noted.remove(&identity(process)) {
             process.learn_from(earlier);
         }
@@ -88,14 +88,14 @@ fn read_note(path: &Path) -> Vec<ProcessView> {
 }
 
 /// Returns the time that the file system gave the note, which needs no agreement between clocks.
-pub fn leave_note(survey: &Survey) -> io::Result<SystemTime> {
+pub fn leave_note(job: &JobView) -> io::Result<SystemTime> {
     let here = this_node();
-    let path = note_path(&survey.folder, &here);
-    let ours = (survey.processes.iter())
+    let path = note_path(&job.folder, &here);
+    let ours = (job.processes.iter())
         .filter(|it| it.about.node == here && !matches!(it.state(), State::Exited(_)))
         .collect_vec();
     // A look at some ranks keeps what is known of the others.
-    let seen: rustc_hash::FxHashSet<_> = survey
+    let seen: rustc_hash::FxHashSet<_> = job
         .processes
         .iter()
         .map(|it| &it.about.facts.file)
@@ -107,7 +107,7 @@ pub fn leave_note(survey: &Survey) -> io::Result<SystemTime> {
     let file = tempfile::Builder::new()
         .prefix(PREFIX)
         .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(&survey.folder)?;
+        .tempfile_in(&job.folder)?;
     let mut out = BufWriter::new(file);
     serde_json::to_writer(&mut out, &kept.chain(ours).collect_vec())?;
     out.into_inner()?.into_temp_path().persist(&path)?;
@@ -115,20 +115,18 @@ pub fn leave_note(survey: &Survey) -> io::Result<SystemTime> {
 }
 
 /// Waits until each node that we cannot see has left a note, or all `copies` have.
-pub fn await_notes(survey: &Survey, ours: SystemTime, copies: usize) {
-    let unseen = survey
+pub fn await_notes(job: &JobView, ours: SystemTime, copies: usize) {
+    let unseen = job
         .processes
         .iter()
         .filter(|it| it.state() == State::Unknown);
     let nodes = unseen.map(|process| &process.about.node).unique();
-    let mut awaited = nodes
-        .map(|node| note_path(&survey.folder, node))
-        .collect_vec();
+    let mut awaited = nodes.map(|node| note_path(&job.folder, node)).collect_vec();
     let beyond_reach = awaited.len().saturating_sub(copies - 1);
     let started = Instant::now();
     loop {
         // Opening a folder or a file makes an NFS client ask the server.
-        drop(fs::read_dir(&survey.folder));
+        drop(fs::read_dir(&job.folder));
         awaited.retain(|path| {
             let written = fs::File::open(path).and_then(|note| note.metadata()?.modified());
             !written.is_ok_and(|written| written + SAME_LAUNCH >= ours)

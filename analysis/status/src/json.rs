@@ -22,7 +22,7 @@ pub fn write(status: &Status, out: &mut dyn Write) -> Result<()> {
         "processes": processes.collect_vec(),
         "missing_ranks": missing.flat_map(|world| &world.missing).filter(|rank| status.wants(**rank)).collect_vec(),
         "conclusion": status.conclusion(),
-        "profiler": status.blame,
+        "profiler": status.overhead,
     });
     serde_json::to_writer(&mut *out, &answer)?;
     Ok(writeln!(out)?)
@@ -85,7 +85,7 @@ fn thread(thread: &ThreadView) -> Value {
         "name": thread.name,
         "frames": names(&thread.spot.position),
         "lines": lines(&thread.spot.position),
-        "source": thread.source,
+        "source": thread.evidence,
         "seconds": seconds(thread.proven_stay_ns()),
         "seconds_at_most": seconds(thread.stay_ns()),
         "waits_for_tid": verdict::lock_holder(thread),

@@ -1,21 +1,20 @@
 //! Where each process of a job is now, and whether it is getting anywhere.
 //!
-//! A [`survey`] reads the profiles and looks at this host's processes from [`outside`]. Each stack
-//! is reduced to a [`position`], and nodes [`exchange`] what they saw. Then every process gets a
-//! [`verdict`], and those at one position form [`groups`].
+//! Each process of the [`job`] gets a [`snapshot`], from its profile and from what `hprun-remote`
+//! sees of it. Each stack is reduced to a [`position`], and nodes [`exchange`] what they saw. Then
+//! every process gets a [`verdict`], and those at one position form [`groups`].
 
 mod advice;
-mod blame;
 mod conclusion;
 mod exchange;
 mod groups;
+mod job;
 mod json;
 mod merged;
-mod outside;
 mod position;
+mod profiler_overhead;
 pub mod resume;
-mod sighting;
-mod survey;
+mod snapshot;
 mod text;
 mod verdict;
 mod view;
@@ -29,11 +28,11 @@ use hpprof_report::output::Answer;
 use hprun_profile::Phase;
 use hprun_settings::RankList;
 
-use blame::Blame;
-pub use exchange::Part;
+pub use exchange::LaunchRole;
 use groups::Picture;
-use survey::Scope;
-pub use survey::Survey;
+use job::JobFilter;
+pub use job::JobView;
+use profiler_overhead::ProfilerOverhead;
 use view::ProcessView;
 
 const SECOND: u64 = 1_000_000_000;
@@ -64,57 +63,54 @@ fn rank_list(text: &Option<String>) -> Option<RankList<'_>> {
 /// One look at a job, ready to be shown.
 pub struct Status<'a> {
     options: &'a Options,
-    survey: &'a Survey,
+    job: &'a JobView,
     picture: Picture<'a>,
-    blame: Blame,
+    overhead: ProfilerOverhead,
     now_ns: u64,
 }
 
 /// `warn` is told of trouble that does not stop the look.
-pub fn look(path: &Path, options: &Options, part: Part, warn: fn(&str)) -> Result<Survey> {
-    let scope = Scope {
+pub fn look(path: &Path, options: &Options, role: LaunchRole, warn: fn(&str)) -> Result<JobView> {
+    let filter = JobFilter {
         job: options.job,
         ranks: rank_list(&options.ranks),
-        only_this_node: part == Part::Scout,
+        only_this_node: role == LaunchRole::Scout,
         may_stop: options.stop,
         search: &options.search,
         progress: options.progress,
     };
     if hpprof_store::is_merged_file(path) {
-        let survey = merged::survey(path, &scope)?;
-        return check_selection(options, &survey).map(|()| survey);
+        let job = merged::job_view(path, &filter)?;
+        return check_selection(options, &job).map(|()| job);
     }
-    let mut survey = Survey::of(path, &scope)?;
-    if part != Part::Scout {
-        check_selection(options, &survey)?;
+    let mut job = JobView::of(path, &filter)?;
+    if role != LaunchRole::Scout {
+        check_selection(options, &job)?;
     }
-    let here = survey::this_node();
-    exchange::read_notes(&mut survey, |node| node == here);
-    let is_live_here = survey
-        .processes
-        .iter()
-        .any(|it| it.state() == State::Running);
-    match part {
+    let here = job::this_node();
+    exchange::read_notes(&mut job, |node| node == here);
+    let is_live_here = job.processes.iter().any(|it| it.state() == State::Running);
+    match role {
         // Whoever cannot write to the folder still gets an answer.
-        Part::Alone => drop(is_live_here.then(|| exchange::leave_note(&survey))),
-        Part::Scout => {
-            exchange::leave_note(&survey).with_context(|| {
+        LaunchRole::Alone => drop(is_live_here.then(|| exchange::leave_note(&job))),
+        LaunchRole::Scout => {
+            exchange::leave_note(&job).with_context(|| {
                 format!("cannot tell the other nodes through {}", path.display())
             })?;
         }
-        Part::Reporter { copies } => match exchange::leave_note(&survey) {
-            Ok(written) => exchange::await_notes(&survey, written, copies),
+        LaunchRole::Reporter { copies } => match exchange::leave_note(&job) {
+            Ok(written) => exchange::await_notes(&job, written, copies),
             Err(error) => warn(&format!("cannot write in {}: {error}", path.display())),
         },
     }
-    exchange::read_notes(&mut survey, |node| node != here);
-    Ok(survey)
+    exchange::read_notes(&mut job, |node| node != here);
+    Ok(job)
 }
 
-fn check_selection(options: &Options, survey: &Survey) -> Result<()> {
+fn check_selection(options: &Options, job: &JobView) -> Result<()> {
     if let Some(ranks) = &options.ranks {
         ensure!(
-            !survey.processes.is_empty(),
+            !job.processes.is_empty(),
             "--ranks {ranks}: none of these has a profile; leave it out to see which have"
         );
     }
@@ -122,22 +118,22 @@ fn check_selection(options: &Options, survey: &Survey) -> Result<()> {
         let name = event.split('@').next().unwrap_or(event).trim();
         let is_it = |measured: &String| measured.eq_ignore_ascii_case(name);
         ensure!(
-            survey.events.is_empty() || survey.events.iter().any(is_it),
+            job.events.is_empty() || job.events.iter().any(is_it),
             "--event {event}: this profile has only {}; status needs no --event",
-            survey.events.join(", ")
+            job.events.join(", ")
         );
     }
     Ok(())
 }
 
 impl<'a> Status<'a> {
-    pub fn of(options: &'a Options, survey: &'a Survey) -> Self {
-        let now_ns = survey.looked_ns;
+    pub fn of(options: &'a Options, job: &'a JobView) -> Self {
+        let now_ns = job.looked_ns;
         Self {
             options,
-            survey,
-            picture: Picture::of(&survey.processes, now_ns),
-            blame: Blame::of(&survey.processes, now_ns),
+            job,
+            picture: Picture::of(&job.processes, now_ns),
+            overhead: ProfilerOverhead::of(&job.processes, now_ns),
             now_ns,
         }
     }

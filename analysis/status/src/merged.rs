@@ -7,26 +7,28 @@ use hprun_profile::wall_clock_ns;
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::job::{JobFilter, JobView};
 use super::position::Names;
-use super::sighting::{Latest, Particulars, Sighting, Step, ThreadSighting, current_threads};
-use super::survey::{Scope, Survey};
+use super::snapshot::{
+    Latest, ProcessSummary, ProfileSnapshot, ProfileThread, Step, current_threads,
+};
 use super::view::ProcessView;
 use hpprof_model::{Detail, Job, Process, State, Thread, ThreadProfile};
 
-pub fn survey(path: &Path, scope: &Scope) -> Result<Survey> {
-    let job = hpprof_store::open(path, scope.job, scope.search, scope.progress)?;
+pub fn job_view(path: &Path, filter: &JobFilter) -> Result<JobView> {
+    let job = hpprof_store::open(path, filter.job, filter.search, filter.progress)?;
     let looked_ns = wall_clock_ns();
-    let wanted = job.processes.par_iter().filter(|it| scope.includes(it));
-    let sightings: Vec<_> = wanted
-        .map(|process| sighting(&job, process, looked_ns))
+    let wanted = job.processes.par_iter().filter(|it| filter.includes(it));
+    let snapshots: Vec<_> = wanted
+        .map(|process| snapshot(&job, process, looked_ns))
         .collect::<Result<_>>()?;
     let record = job.record;
     let names = Names::known(record.symbols);
     let events = record.metrics.into_iter().map(|metric| metric.name);
-    Ok(Survey {
+    Ok(JobView {
         folder: path.to_owned(),
-        processes: (sightings.into_par_iter())
-            .map(|sighting| ProcessView::of(sighting, &names))
+        processes: (snapshots.into_par_iter())
+            .map(|snapshot| ProcessView::of(snapshot, &names))
             .collect(),
         looked_ns,
         unread: record.unread,
@@ -36,7 +38,7 @@ pub fn survey(path: &Path, scope: &Scope) -> Result<Survey> {
     })
 }
 
-fn sighting(job: &Job, process: &Process, seen_ns: u64) -> Result<Sighting> {
+fn snapshot(job: &Job, process: &Process, seen_ns: u64) -> Result<ProfileSnapshot> {
     let mut facts = process.clone();
     if facts.state == State::Running {
         facts.state = State::Unknown;
@@ -48,18 +50,18 @@ fn sighting(job: &Job, process: &Process, seen_ns: u64) -> Result<Sighting> {
     let current = current_threads(threads.iter(), facts.pid, has_exited, |(thread, _)| {
         (thread.tid, thread.ended_ns.is_some())
     });
-    let current = current.map(|(thread, profile)| ThreadSighting {
+    let current = current.map(|(thread, profile)| ProfileThread {
         tid: thread.tid,
         name: thread.name.clone(),
         started_ns: thread.started_ns,
         latest: latest(job, thread, profile),
-        pulse: None,
+        activity: None,
         stack: None,
     });
-    Ok(Sighting {
+    Ok(ProfileSnapshot {
         modules: Vec::new(),
         threads: current.collect(),
-        process: Particulars {
+        process: ProcessSummary {
             experiment: job.experiment,
             node: facts.host.clone(),
             seen_ns,

@@ -6,8 +6,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::LEAST_STAY_NS;
-use super::outside::Stack;
-use super::sighting::{Latest, Sighting};
+use super::snapshot::{Latest, LiveStack, ProfileSnapshot};
 use hpprof_model::SearchPaths;
 use hpprof_model::{
     Function, Marker, ModuleId, ModuleKind, Node, NodeId, Place, Role, Site, SiteId, Symbols, Tree,
@@ -76,12 +75,18 @@ pub struct Spot {
 
 impl Frame {
     fn named(name: String) -> Self {
+        let name = past_stub(name);
         Self {
             label: name.clone(),
             name,
             line: None,
         }
     }
+}
+
+/// A thread in a linker's stub is in the function to which that leads.
+fn past_stub(name: String) -> String {
+    name.replace(hpprof_model::STUB_SUFFIX, "")
 }
 
 impl Call {
@@ -119,7 +124,7 @@ impl Position {
     }
 }
 
-/// The symbols of every place in some sightings.
+/// The symbols of every place in some snapshots.
 pub struct Names {
     pub symbols: Symbols,
     places: Vec<Place>,
@@ -132,17 +137,17 @@ struct Outline {
 }
 
 impl Names {
-    /// Renumbers the sightings' modules, so that equal places are looked up once.
+    /// Renumbers the snapshots' modules, so that equal places are looked up once.
     pub fn of(
-        sightings: &mut [Sighting],
+        snapshots: &mut [ProfileSnapshot],
         search: &SearchPaths,
         progress: hpprof_model::Progress,
     ) -> Self {
         let mut modules = IndexSet::<_, FxBuildHasher>::default();
         let mut places = FxHashSet::from_iter([ROOT, PARTIAL]);
-        for sighting in sightings.iter_mut() {
-            let mut numbers = vec![None; sighting.modules.len()];
-            sighting.for_each_place(|place, keys| {
+        for snapshot in snapshots.iter_mut() {
+            let mut numbers = vec![None; snapshot.modules.len()];
+            snapshot.for_each_place(|place, keys| {
                 if let Place::Code { module, .. } = place {
                     let number = || modules.insert_full(keys[module.index()].clone()).0;
                     *module = ModuleId::new(*numbers[module.index()].get_or_insert_with(number));
@@ -157,12 +162,12 @@ impl Names {
             search,
             progress,
         );
-        let tree = tree_of(sightings, &places);
+        let tree = tree_of(snapshots, &places);
         symbols::learn_from_callers(&mut symbols, &tree);
         Self { symbols, places }
     }
 
-    /// For sightings whose places are those of these symbols.
+    /// For snapshots whose places are those of these symbols.
     pub fn known(symbols: Symbols) -> Self {
         let places = symbols.sites.iter().map(|site| site.place).collect();
         Self { symbols, places }
@@ -176,7 +181,7 @@ impl Names {
         &self.symbols[self.site(place).outermost().function]
     }
 
-    pub fn of_stack(&self, stack: &Stack) -> Spot {
+    pub fn of_stack(&self, stack: &LiveStack) -> Spot {
         let marker = (!stack.is_whole).then_some(PARTIAL);
         let places = marker.into_iter().chain(stack.places.iter().rev().copied());
         Spot {
@@ -277,8 +282,8 @@ impl Names {
         let mut frames = shown
             .chain(jumped.flat_map(|place| &self.site(place).passed))
             .map(|frame| Frame {
-                name: self.symbols[frame.function].bare_name(false),
-                label: self.symbols.function_label(frame.function, false),
+                name: past_stub(self.symbols[frame.function].bare_name(false)),
+                label: past_stub(self.symbols.function_label(frame.function, false)),
                 line: frame.line.map(|line| self.symbols.line_label(line)),
             })
             .collect_vec();
@@ -335,14 +340,14 @@ impl Names {
 }
 
 /// Every stack in one tree, whose sites index the sorted `places`.
-fn tree_of(sightings: &[Sighting], places: &[Place]) -> Tree {
+fn tree_of(snapshots: &[ProfileSnapshot], places: &[Place]) -> Tree {
     let node = |parent, place| Node {
         parent,
         site: SiteId::new(places.partition_point(|&other| other < place)),
     };
     let mut nodes = IndexSet::<_, FxBuildHasher>::from_iter([node(NodeId::ROOT, ROOT)]);
     let mut add = |parent, place| NodeId::new(nodes.insert_full(node(parent, place)).0);
-    for thread in sightings.iter().flat_map(|sighting| &sighting.threads) {
+    for thread in snapshots.iter().flat_map(|snapshot| &snapshot.threads) {
         let steps = thread.latest.iter().flat_map(|latest| &latest.steps);
         steps.map(|step| step.place).fold(NodeId::ROOT, &mut add);
         let stack = thread.stack.iter().flat_map(|stack| &stack.places);

@@ -5,11 +5,11 @@ use std::path::Path;
 use console::measure_text_width as width_of;
 use itertools::Itertools;
 
-use super::blame::Cause;
 use super::groups::{Group, Member, who};
 use super::position::{Call, Position};
+use super::profiler_overhead::Cause;
 use super::verdict::{self, Motion};
-use super::view::{ProcessView, Source, ThreadView};
+use super::view::{Evidence, ProcessView, ThreadView};
 use super::{Status, advice, phase_name, span};
 use hpprof_report::output::numbers::counted;
 use hpprof_report::output::{Answer, Cell, Columns, Tone};
@@ -58,12 +58,7 @@ impl Page<'_> {
     }
 
     fn heading(&mut self) {
-        let all = self
-            .status
-            .survey
-            .processes
-            .iter()
-            .map(|it| &it.about.facts);
+        let all = self.status.job.processes.iter().map(|it| &it.about.facts);
         let ranks = all.clone().filter_map(|facts| facts.rank).unique().count();
         let size = match ranks {
             0 => counted(all.len(), "process"),
@@ -75,7 +70,7 @@ impl Page<'_> {
             _ => counted(hosts.len(), "host"),
         };
         let started_ns = all.map(|facts| facts.started_ns).min().unwrap_or(0);
-        let folder = self.status.survey.folder.display();
+        let folder = self.status.job.folder.display();
         let heading = format!(
             "{folder}: {size} on {hosts}, started {} ago",
             self.age(started_ns)
@@ -84,7 +79,7 @@ impl Page<'_> {
     }
 
     fn processes(&mut self) {
-        let total = self.status.survey.processes.len();
+        let total = self.status.job.processes.len();
         let listed = self.status.processes().take(self.limit(MOST_PROCESSES));
         let rows = listed
             .sorted_by_key(|it| (it.about.facts.rank, it.about.facts.started_ns))
@@ -319,14 +314,14 @@ impl Page<'_> {
         let is_past = |thread: &&&ThreadView| {
             member.process.has_ended()
                 || self.status.now_ns.saturating_sub(thread.until_ns) > 3 * super::SECOND
-                || thread.source == Source::LastSample
+                || thread.evidence == Evidence::LastSample
                     && member.process.about.seen_ns.saturating_sub(thread.until_ns) > super::SECOND
         };
         match oldest.filter(is_past) {
             None if most < super::LEAST_STAY_NS => "just now".to_owned(),
             None => stay,
             Some(thread) => {
-                let what = if thread.source == Source::LastSample {
+                let what = if thread.evidence == Evidence::LastSample {
                     "last sample"
                 } else {
                     "last seen"
@@ -365,13 +360,13 @@ impl Page<'_> {
         if let Some(conclusion) = status.conclusion() {
             self.answer.say(Tone::Plain, conclusion);
         }
-        let is_suspect = status.blame.cause == Cause::Possibly;
+        let is_suspect = status.overhead.cause == Cause::Possibly;
         let tone = if is_suspect {
             Tone::Warning
         } else {
             Tone::Plain
         };
-        self.answer.say(tone, status.blame.sentence());
+        self.answer.say(tone, status.overhead.sentence());
         for warning in advice::warnings(status) {
             self.answer.say(Tone::Warning, warning);
         }

@@ -1,12 +1,12 @@
 //! Whether a process is stuck or moving, how sure that is, and why.
 
 use hprun_profile::Phase;
+use hprun_remote::TaskState;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::outside::TaskState;
 use super::position::Call;
-use super::view::{ProcessView, Source, ThreadView};
+use super::view::{Evidence, ProcessView, ThreadView};
 use super::{LEAST_STAY_NS, SECOND, span};
 use hpprof_model::State;
 
@@ -163,7 +163,7 @@ pub fn of_thread(process: &ProcessView, thread: &ThreadView) -> Verdict {
     let (stay, silent) = (span(thread.stay_ns()), span(silent_ns));
     let call = thread.spot.position.call;
     let stopped = |reason| Verdict::new(Motion::Stopped, Confidence::Certain, reason);
-    let state = thread.pulse.as_ref().map(|pulse| pulse.state);
+    let state = thread.activity.as_ref().map(|activity| activity.state);
     let is_sampled = thread.last_sample_ns.is_some() && silent_ns < 2 * SECOND;
     match state {
         Some(TaskState::Stopped) => stopped("a signal has stopped it; kill -CONT lets it go on"),
@@ -186,7 +186,7 @@ pub fn of_thread(process: &ProcessView, thread: &ThreadView) -> Verdict {
             thread.stay_ns(),
             format!("it has polled for {stay}, and no sample shows another call"),
         ),
-        _ if (thread.pulse.as_ref()).is_some_and(|pulse| pulse.repeats_itself) => {
+        _ if (thread.activity.as_ref()).is_some_and(|activity| activity.repeats_itself) => {
             let reason =
                 format!("it has spun here for {stay}, and its integer registers do not change");
             Verdict::stuck_for(thread.stay_ns(), reason)
@@ -201,18 +201,18 @@ pub fn of_thread(process: &ProcessView, thread: &ThreadView) -> Verdict {
 }
 
 fn of_blocked(thread: &ThreadView, seen_ns: u64) -> Verdict {
-    let pulse = thread.pulse.as_ref();
-    let asleep_ns = pulse.and_then(|it| Some(seen_ns.saturating_sub(it.asleep_since_ns?)));
-    let is_dated = pulse.is_some_and(|it| it.is_sleep_dated);
+    let activity = thread.activity.as_ref();
+    let asleep_ns = activity.and_then(|it| Some(seen_ns.saturating_sub(it.asleep_since_ns?)));
+    let is_dated = activity.is_some_and(|it| it.is_sleep_dated);
     let asleep_ns = asleep_ns.filter(|&ns| !is_dated || ns >= LEAST_STAY_NS);
-    let is_placed = matches!(thread.source, Source::Stack | Source::Wait);
+    let is_placed = matches!(thread.evidence, Evidence::Stack | Evidence::Wait);
     let quiet_ns = match is_placed {
         true => thread.stay_ns(),
         false => seen_ns.saturating_sub(thread.until_ns),
     };
     let quiet = span(quiet_ns);
     let waiting = |reason| Verdict::new(Motion::Waiting, Confidence::Unsure, reason);
-    let blocked = match pulse.map(|it| (it.state, &it.wait_channel)) {
+    let blocked = match activity.map(|it| (it.state, &it.wait_channel)) {
         Some((TaskState::Uninterruptible, Some(channel))) => {
             format!("blocked in the kernel's {channel}, where no signal reaches it")
         }
@@ -220,7 +220,7 @@ fn of_blocked(thread: &ThreadView, seen_ns: u64) -> Verdict {
         _ => "blocked".to_owned(),
     };
     let position = &thread.spot.position;
-    let awaits_child = pulse.is_some_and(|it| it.wait_channel.as_deref() == Some("do_wait"))
+    let awaits_child = activity.is_some_and(|it| it.wait_channel.as_deref() == Some("do_wait"))
         || is_placed && (position.frames.last()).is_some_and(|it| CHILD_WAITS.contains(&&*it.name));
     match asleep_ns {
         _ if quiet_ns < LEAST_STAY_NS && thread.last_sample_ns.is_some() => Verdict::new(
@@ -254,11 +254,11 @@ fn of_blocked(thread: &ThreadView, seen_ns: u64) -> Verdict {
 
 /// The thread that holds the mutex which `thread` has been waiting for all the time we watched.
 pub fn lock_holder(thread: &ThreadView) -> Option<u32> {
-    let pulse = thread.pulse.as_ref()?;
+    let activity = thread.activity.as_ref()?;
     let call = &thread.spot.position.frames.last()?.name;
     let is_mutex = call.ends_with("mutex_lock") || call.ends_with("mtx_lock");
-    let owner = pulse.futex?.owner;
-    (is_mutex && pulse.asleep_since_ns.is_some() && owner != 0).then_some(owner)
+    let owner = activity.futex?.owner;
+    (is_mutex && activity.asleep_since_ns.is_some() && owner != 0).then_some(owner)
 }
 
 /// Describes a ring of threads, each waiting for the next one's mutex.

@@ -1,10 +1,11 @@
 //! Where each thread of a process is, by name, and on what evidence. Nodes exchange these.
 
+use hprun_remote::TaskState;
+use hprun_remote::ThreadActivity;
 use serde::{Deserialize, Serialize};
 
-use super::outside::TaskState;
 use super::position::{Call, Names, Spot};
-use super::sighting::{Particulars, Pulse, Sighting, ThreadSighting};
+use super::snapshot::{ProcessSummary, ProfileSnapshot, ProfileThread};
 use super::{LEAST_STAY_NS, SECOND};
 use hpprof_model::State;
 
@@ -14,7 +15,7 @@ const CURRENT_NOTE_NS: u64 = 20 * SECOND;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ProcessView {
-    pub about: Particulars,
+    pub about: ProcessSummary,
     /// The first thread comes first.
     pub threads: Vec<ThreadView>,
 }
@@ -24,19 +25,19 @@ pub struct ThreadView {
     pub tid: u32,
     pub name: String,
     pub spot: Spot,
-    pub source: Source,
+    pub evidence: Evidence,
     /// Nothing has it at another spot from the one instant to the other.
     pub since_ns: u64,
     pub until_ns: u64,
     /// The part of that stay which samples vouch for. Between blocking calls there may be none.
     sampled_ns: u64,
     pub last_sample_ns: Option<u64>,
-    pub pulse: Option<Pulse>,
+    pub activity: Option<ThreadActivity>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum Evidence {
     /// Its stack, read from outside.
     Stack,
     /// A blocking call that REALTIME's wrappers recorded.
@@ -46,7 +47,7 @@ pub enum Source {
 }
 
 impl ThreadView {
-    fn of(thread: ThreadSighting, seen_ns: u64, names: &Names) -> Self {
+    fn of(thread: ProfileThread, seen_ns: u64, names: &Names) -> Self {
         let sampled = thread.latest.as_ref().map(|it| (it, names.of_samples(it)));
         let last_sample_ns = thread.latest.as_ref().map(|latest| latest.time_ns);
         // A stack that broke before it reached the program says less than the last sample.
@@ -55,42 +56,43 @@ impl ThreadView {
             (stack.is_whole || spot.position.call != Call::Foreign && !stack.places.is_empty())
                 .then_some(spot)
         });
-        let is_running = (thread.pulse.as_ref()).is_some_and(|it| it.state == TaskState::Running);
+        let is_running =
+            (thread.activity.as_ref()).is_some_and(|it| it.state == TaskState::Running);
         let is_waiting = thread.latest.as_ref().is_some_and(|latest| latest.is_wait);
-        let (spot, source, since_ns, until_ns) = match (stack, sampled) {
+        let (spot, evidence, since_ns, until_ns) = match (stack, sampled) {
             (Some(now), Some((_, (sampled, since_ns)))) if is_same_stay(&now, &sampled) => {
                 let polls = sampled.position.call == Call::MpiPolling;
                 (
                     if polls { sampled } else { now },
-                    Source::Stack,
+                    Evidence::Stack,
                     since_ns,
                     seen_ns,
                 )
             }
-            (Some(now), _) if is_running => (now, Source::Stack, seen_ns, seen_ns),
+            (Some(now), _) if is_running => (now, Evidence::Stack, seen_ns, seen_ns),
             (Some(now), _) => {
                 let since_ns = last_sample_ns.unwrap_or(thread.started_ns);
-                (now, Source::Stack, since_ns, seen_ns)
+                (now, Evidence::Stack, since_ns, seen_ns)
             }
             (None, Some((latest, (spot, since_ns)))) if latest.is_wait => {
-                let is_confirmed = thread.pulse.is_some() && !is_running;
+                let is_confirmed = thread.activity.is_some() && !is_running;
                 let until_ns = if is_confirmed {
                     seen_ns
                 } else {
                     latest.time_ns
                 };
-                (spot, Source::Wait, since_ns, until_ns)
+                (spot, Evidence::Wait, since_ns, until_ns)
             }
             (None, Some((latest, (spot, since_ns)))) => {
-                (spot, Source::LastSample, since_ns, latest.time_ns)
+                (spot, Evidence::LastSample, since_ns, latest.time_ns)
             }
             (None, None) => {
                 let started_ns = thread.started_ns;
-                (Spot::default(), Source::Nothing, started_ns, started_ns)
+                (Spot::default(), Evidence::Nothing, started_ns, started_ns)
             }
         };
-        let vouched_until_ns = match source {
-            Source::Stack if !is_running && !is_waiting => last_sample_ns.unwrap_or(since_ns),
+        let vouched_until_ns = match evidence {
+            Evidence::Stack if !is_running && !is_waiting => last_sample_ns.unwrap_or(since_ns),
             _ => until_ns,
         };
         Self {
@@ -98,16 +100,16 @@ impl ThreadView {
             tid: thread.tid,
             name: thread.name,
             spot,
-            source,
+            evidence,
             since_ns,
             until_ns,
             last_sample_ns,
-            pulse: thread.pulse,
+            activity: thread.activity,
         }
     }
 
     fn keep_sleeping(&mut self, earlier: &Self) {
-        if let (Some(now), Some(then)) = (&mut self.pulse, &earlier.pulse)
+        if let (Some(now), Some(then)) = (&mut self.activity, &earlier.activity)
             && now.switches == then.switches
             && now.asleep_since_ns.is_some()
         {
@@ -123,7 +125,10 @@ impl ThreadView {
 
     /// As much of the stay as samples, or an unbroken sleep, prove.
     pub fn proven_stay_ns(&self) -> u64 {
-        let asleep_since_ns = self.pulse.as_ref().and_then(|pulse| pulse.asleep_since_ns);
+        let asleep_since_ns = self
+            .activity
+            .as_ref()
+            .and_then(|activity| activity.asleep_since_ns);
         let asleep_ns = asleep_since_ns.map_or(0, |ns| self.until_ns.saturating_sub(ns));
         self.sampled_ns.max(asleep_ns).min(self.stay_ns())
     }
@@ -134,7 +139,7 @@ impl ThreadView {
 
     /// Whether it runs the program's code, and is no helper of MPI's or idle worker.
     pub fn is_the_programs(&self) -> bool {
-        self.spot.position.call != Call::Foreign && self.source != Source::Nothing
+        self.spot.position.call != Call::Foreign && self.evidence != Evidence::Nothing
     }
 }
 
@@ -148,11 +153,11 @@ fn is_same_stay(now: &Spot, sampled: &Spot) -> bool {
 }
 
 impl ProcessView {
-    pub fn of(sighting: Sighting, names: &Names) -> Self {
-        let seen_ns = sighting.process.seen_ns;
-        let threads = sighting.threads.into_iter();
+    pub fn of(snapshot: ProfileSnapshot, names: &Names) -> Self {
+        let seen_ns = snapshot.process.seen_ns;
+        let threads = snapshot.threads.into_iter();
         Self {
-            about: sighting.process,
+            about: snapshot.process,
             threads: threads
                 .map(|it| ThreadView::of(it, seen_ns, names))
                 .collect(),
@@ -213,7 +218,10 @@ impl ProcessView {
 
     /// A stack that was read from outside is a thread's last known place, unless a sample followed.
     fn recall_stacks(&mut self, earlier: Vec<ThreadView>) {
-        for known in earlier.into_iter().filter(|it| it.source == Source::Stack) {
+        for known in earlier
+            .into_iter()
+            .filter(|it| it.evidence == Evidence::Stack)
+        {
             match self.threads.iter_mut().find(|it| it.tid == known.tid) {
                 Some(thread) if thread.last_sample_ns == known.last_sample_ns => *thread = known,
                 None if self.about.facts.threads.is_empty() => self.threads.push(known),

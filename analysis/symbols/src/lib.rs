@@ -87,5 +87,6 @@ pub fn resolve(
         };
         numbering.symbols.sites.push(site);
     }
+    numbering.follow_stubs();
     numbering.symbols
 }

@@ -242,7 +242,7 @@ impl ModuleReader<'_, '_> {
             None => Name::plain(format!("{}+{start:#x}", self.name)),
         };
         if extent.is_some_and(|extent| extent.is_stub) {
-            name = Name::plain(format!("{}@plt", name.bare));
+            name = Name::plain(name.bare + hpprof_model::STUB_SUFFIX);
         }
         let source = frame.and_then(|frame| {
             // An OpenMP region has no definition; its first instruction stands at its directive.

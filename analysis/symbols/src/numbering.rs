@@ -8,7 +8,7 @@ use super::described::{DescribedFrame, DescribedFunction, DescribedRun};
 use super::roles::Classifier;
 use hpprof_model::{
     CodeId, FileId, Frame, Function, FunctionId, LineRange, Loop, Module, ModuleId, ModuleKind,
-    Place, Role, Site, SourceFile, SourceLine, Symbols,
+    Place, Role, STUB_SUFFIX, Site, SourceFile, SourceLine, Symbols,
 };
 
 #[derive(Default)]
@@ -98,6 +98,49 @@ impl Numbering {
         sites
     }
 
+    /// Makes each linker's stub in the program count as the call that it leads to. Call it once all
+    /// sites are there.
+    pub fn follow_stubs(&mut self) {
+        let functions = self.symbols.functions.iter();
+        let sampled = functions
+            .clone()
+            .filter(|function| function.module.is_some());
+        let roles: FxHashMap<_, _> = sampled.map(|it| (&*it.name, it.role)).collect();
+        let stubs = functions
+            .enumerate()
+            .filter(|(_, it)| it.role == Role::Program);
+        let stubs = stubs.filter_map(|(index, stub)| {
+            let target = stub.name.strip_suffix(STUB_SUFFIX)?;
+            let role = roles.get(target).copied();
+            let mpi_call = Classifier::MPI
+                .mpi_call(target)
+                .filter(|_| role != Some(Role::Program));
+            Some((
+                index,
+                role.unwrap_or_else(|| Classifier::LIBC.role(target)),
+                mpi_call,
+            ))
+        });
+        let mut mpi_calls = FxHashMap::default();
+        for (index, role, mpi_call) in stubs.collect::<Vec<_>>() {
+            match mpi_call {
+                Some(name) => {
+                    let call = self.number(Function::bare(&name, None, Role::MpiCall));
+                    mpi_calls.insert(FunctionId::new(index), call);
+                }
+                None => self.symbols.functions[index].role = role,
+            }
+        }
+        for frame in self
+            .symbols
+            .sites
+            .iter_mut()
+            .flat_map(|site| &mut site.frames)
+        {
+            frame.function = *mpi_calls.get(&frame.function).unwrap_or(&frame.function);
+        }
+    }
+
     pub fn marker(&mut self, name: &str) -> Frame {
         Frame::bare(self.number(Function::bare(name, None, Role::Marker)))
     }
@@ -184,7 +227,7 @@ impl Numbering {
             role: if described.is_entry {
                 Role::System
             } else {
-                classifier.role(&name.bare)
+                classifier.role(name.bare.trim_end_matches(STUB_SUFFIX))
             },
             hint: None,
             region_of: name.region_of.clone(),

@@ -23,5 +23,6 @@ pub use look::{Options, snapshot};
 pub use process::RemoteProcess;
 pub use sampler::{Sample, Sampler};
 pub use snapshot::{
-    Activity, Futex, MappedModule, ProcessSnapshot, Stack, StackFrame, TaskState, ThreadSnapshot,
+    Futex, MappedModule, ProcessSnapshot, Stack, StackFrame, TaskState, ThreadActivity,
+    ThreadSnapshot,
 };

@@ -9,8 +9,8 @@ use crate::last_run::SchedulerClocks;
 use crate::memory::read_memory;
 use crate::task::{KernelEntry, Task};
 use crate::{
-    Activity, Binaries, Futex, ProcessSnapshot, RemoteProcess, TaskState, ThreadSnapshot, probe,
-    stop,
+    Binaries, Futex, ProcessSnapshot, RemoteProcess, TaskState, ThreadActivity, ThreadSnapshot,
+    probe, stop,
 };
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(150);
@@ -122,7 +122,7 @@ impl Subject {
                 .flatten();
             let mut thread = ThreadSnapshot {
                 tid: task.tid,
-                activity: Activity {
+                activity: ThreadActivity {
                     state: task.state,
                     switches: task.switches,
                     asleep_since_ns: is_asleep.then(|| ran_ns.unwrap_or(u64::MAX).min(earlier_ns)),

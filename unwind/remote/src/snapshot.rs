@@ -24,13 +24,13 @@ pub struct ProcessSnapshot {
 pub struct ThreadSnapshot {
     pub tid: u32,
     pub name: String,
-    pub activity: Activity,
+    pub activity: ThreadActivity,
     pub stack: Option<Stack>,
 }
 
 /// What the kernel says of a live thread.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Activity {
+pub struct ThreadActivity {
     pub state: TaskState,
     /// How often it has left a CPU. While this stands still, a blocked thread has not woken.
     pub switches: u64,

@@ -1,12 +1,12 @@
 //! The evidence on whether the profiler is the cause.
 
 use hprun_profile::Phase;
+use hprun_remote::TaskState;
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::groups::who_if_any;
-use super::outside::TaskState;
-use super::view::ProcessView;
+use super::view::{ProcessView, ThreadView};
 use super::{SECOND, span};
 use hpprof_model::State;
 use hpprof_report::output::numbers::{duration, percent};
@@ -29,14 +29,14 @@ pub enum Cause {
 }
 
 #[derive(Serialize)]
-pub struct Blame {
+pub struct ProfilerOverhead {
     pub cause: Cause,
     pub evidence: Vec<String>,
     pub handler_seconds: f64,
     pub cpu_seconds: f64,
 }
 
-impl Blame {
+impl ProfilerOverhead {
     pub fn of(processes: &[ProcessView], now_ns: u64) -> Self {
         let fact = |test: &dyn Fn(&ProcessView) -> bool, what: &str| {
             who_if_any(processes.iter().filter(|it| test(it))).map(|who| format!("{what} {who}"))
@@ -125,14 +125,15 @@ fn is_long_ago(process: &ProcessView, instant_ns: u64) -> bool {
 
 /// Only a look at the live thread counts: a stale file may have caught any sample halfway.
 fn is_in_handler(process: &ProcessView) -> bool {
-    let mut pulses = process.threads.iter().flat_map(|thread| &thread.pulse);
-    process.state() == State::Running
-        && pulses.any(|pulse| {
-            !matches!(
-                pulse.state,
-                TaskState::Stopped | TaskState::StoppedByDebugger
-            ) && (pulse.in_handler_since_ns).is_some_and(|ns| is_long_ago(process, ns))
-        })
+    let is_in_it = |thread: &ThreadView| {
+        let is_stopped = |state| matches!(state, TaskState::Stopped | TaskState::StoppedByDebugger);
+        let mut recorded = process.about.facts.threads.iter().rev();
+        let recorded = recorded.find(|it| it.tid == thread.tid);
+        (thread.activity.as_ref()).is_some_and(|it| !is_stopped(it.state))
+            && (recorded.and_then(|it| it.in_handler_since_ns))
+                .is_some_and(|ns| is_long_ago(process, ns))
+    };
+    process.state() == State::Running && process.threads.iter().any(is_in_it)
 }
 
 fn is_late_to_start(process: &ProcessView) -> bool {
@@ -145,7 +146,7 @@ fn is_blocked_in_runtime(process: &ProcessView) -> bool {
     process.state() == State::Running
         && process.about.phase() != Phase::WaitingForDebugger
         && process.threads.iter().any(|thread| {
-            let state = thread.pulse.as_ref().map(|pulse| pulse.state);
+            let state = thread.activity.as_ref().map(|activity| activity.state);
             thread.spot.is_in_profiler
                 && thread.stay_ns() > TOO_LONG_NS
                 && matches!(state, Some(TaskState::Blocked | TaskState::Uninterruptible))

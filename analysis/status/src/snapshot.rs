@@ -4,29 +4,29 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use hprun_profile::{self as profile, Identity, Location, NoteKind, Phase, wall_clock_ns};
+use hprun_remote::{ProcessSnapshot, StackFrame, TaskState, ThreadActivity, ThreadSnapshot};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::SECOND;
-use super::outside::{Binaries, Futex, Inspector, Look, SchedulerClocks, Stack, Task, TaskState};
+use super::{LEAST_STAY_NS, SECOND};
 use hpprof_model::{self as model, Marker, ModuleId, ModuleKey, ModuleKind, Place};
 use hpprof_store::directory::facts;
 
-/// A running thread whose last sample is older is sampled from outside.
+/// A running thread whose last sample is older is shown by its stack from outside.
 const FRESH_SAMPLE_NS: u64 = SECOND;
 /// Of the calls that a function has made from elsewhere, the latest few say whether it only polls.
 const OTHER_CALLS: usize = 6;
 
-pub struct Sighting {
-    pub process: Particulars,
+pub struct ProfileSnapshot {
+    pub process: ProcessSummary,
     /// What the places here refer to.
     pub modules: Vec<ModuleKey>,
-    pub threads: Vec<ThreadSighting>,
+    pub threads: Vec<ProfileThread>,
 }
 
 /// All that is known of a process but where its threads are.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Particulars {
+pub struct ProcessSummary {
     pub facts: model::Process,
     pub experiment: [u8; 16],
     /// Processes with the same one can be looked at from the same place.
@@ -42,13 +42,13 @@ pub struct Particulars {
     pub last_step: Option<String>,
 }
 
-pub struct ThreadSighting {
+pub struct ProfileThread {
     pub tid: u32,
     pub name: String,
     pub started_ns: u64,
     pub latest: Option<Latest>,
-    pub pulse: Option<Pulse>,
-    pub stack: Option<Stack>,
+    pub activity: Option<ThreadActivity>,
+    pub stack: Option<LiveStack>,
 }
 
 /// The threads to show, with the `first` of the process in front: those that have not ended, and
@@ -88,37 +88,16 @@ pub struct OtherCall {
     pub entered_ns: u64,
 }
 
-/// What the kernel says of a live thread.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pulse {
-    pub state: TaskState,
-    pub switches: u64,
-    /// It has not been on a CPU since this instant, at the latest.
-    pub asleep_since_ns: Option<u64>,
-    /// The scheduler told that instant, which is otherwise only when we began to watch.
-    pub is_sleep_dated: bool,
-    pub futex: Option<Futex>,
-    pub wait_channel: Option<String>,
-    pub repeats_itself: bool,
-    pub in_handler_since_ns: Option<u64>,
+/// A stack that was read from outside.
+pub struct LiveStack {
+    /// Innermost first.
+    pub places: Vec<Place>,
+    pub is_whole: bool,
+    /// A frame may be missing.
+    pub is_guessed: bool,
 }
 
-/// The first of two looks at a live process.
-pub struct Glance {
-    time_ns: u64,
-    tasks: Vec<Task>,
-}
-
-impl Glance {
-    pub fn at(pid: u32) -> Self {
-        Self {
-            tasks: Task::all(pid),
-            time_ns: wall_clock_ns(),
-        }
-    }
-}
-
-impl Particulars {
+impl ProcessSummary {
     pub fn phase(&self) -> Phase {
         Phase::from_code(self.facts.phase_code).unwrap_or(Phase::Running)
     }
@@ -132,7 +111,7 @@ pub fn node_of(identity: &Identity) -> String {
     )
 }
 
-impl Sighting {
+impl ProfileSnapshot {
     pub fn of_file(folder: &Path, name: &Path, found: &profile::Process) -> Self {
         let image = found.images.last();
         let threads = image.iter().flat_map(|image| &image.threads);
@@ -150,17 +129,17 @@ impl Sighting {
         // After an exec, the threads in the file are those of the program before.
         let own = threads.clone().filter(|_| found.phase != Phase::Replaced);
         let current = current_threads(own, first, has_ended, |it| (it.tid, it.ended_ns.is_some()))
-            .map(|thread| ThreadSighting {
+            .map(|thread| ProfileThread {
                 tid: thread.tid,
                 name: thread.name.clone(),
                 started_ns: thread.started_ns,
                 latest: latest(thread, generated),
-                pulse: None,
+                activity: None,
                 stack: None,
             });
         let sampled = threads.filter(|thread| thread.samples > 0);
         let is_starting = !matches!(found.phase, Phase::Running | Phase::Exited);
-        let process = Particulars {
+        let process = ProcessSummary {
             facts: facts::process(name.to_string_lossy().into_owned(), found),
             experiment: found.experiment,
             node: node_of(&found.identity),
@@ -182,71 +161,51 @@ impl Sighting {
         }
     }
 
-    /// Adds what the kernel says. Its list of threads replaces the file's.
-    pub fn look_from_outside(
-        &mut self,
-        glance: &Glance,
-        binaries: &Binaries,
-        clocks: &SchedulerClocks,
-        may_stop: bool,
-    ) {
-        let pid = self.process.facts.pid;
-        let tasks = Task::all(pid);
-        let Some(first) = tasks.first() else { return };
-        let mut inspector = Inspector::new(pid, first.tid, binaries, may_stop);
+    /// Adds what the kernel said, on this host or another. Its list of threads replaces the file's.
+    pub fn add_live(&mut self, live: ProcessSnapshot) {
+        let is_on_this_host = self.process.facts.state == model::State::Running;
+        let first_module = self.modules.len();
+        let generated = (self.modules.iter()).rposition(|it| it.kind == ModuleKind::Generated);
+        self.modules.extend(live.modules.iter().map(|mapped| {
+            let mut key = facts::module(&mapped.to_module());
+            if let Some(path) = mapped.path_in_proc.as_ref().filter(|_| is_on_this_host) {
+                key.path = path.into();
+            }
+            key
+        }));
+        let place = |&StackFrame { module, address }: &StackFrame| {
+            let module = module.map_or(generated, |index| Some(first_module + index as usize));
+            let module = ModuleId::new(module.filter(|&index| index < self.modules.len())?);
+            Some(Place::Code { module, address })
+        };
         let mut listed = (self.threads.drain(..)).into_group_map_by(|thread| thread.tid);
-        for task in &tasks {
-            let listed = listed.get_mut(&task.tid).and_then(Vec::pop);
-            let mut thread = listed.unwrap_or(ThreadSighting {
-                tid: task.tid,
+        for ThreadSnapshot {
+            tid,
+            name,
+            mut activity,
+            stack,
+        } in live.threads
+        {
+            let listed = listed.get_mut(&tid).and_then(Vec::pop);
+            let mut thread = listed.unwrap_or(ProfileThread {
+                tid,
                 name: String::new(),
                 started_ns: self.process.image_started_ns,
                 latest: None,
-                pulse: None,
+                activity: None,
                 stack: None,
             });
-            let is_sampled = (thread.latest.as_ref()).is_some_and(|latest| {
-                self.process.seen_ns.saturating_sub(latest.time_ns) < FRESH_SAMPLE_NS
+            let is_sampled = thread.is_better_known_from_samples(activity.state, live.time_ns);
+            activity.repeats_itself &= !is_sampled || thread.stays_in_one_function();
+            thread.stack = stack.filter(|_| !is_sampled).map(|stack| LiveStack {
+                places: stack.frames.iter().map_while(place).collect(),
+                is_whole: stack.is_whole,
+                is_guessed: stack.is_guessed,
             });
-            let is_asleep = glance.tasks.iter().any(|earlier| {
-                (earlier.tid, earlier.switches) == (task.tid, task.switches)
-                    && ![earlier.state, task.state].contains(&TaskState::Running)
-            });
-            // Before the look, which with `--stop` wakes the thread.
-            let ran_ns = is_asleep
-                .then(|| clocks.last_run_ns(pid, task.tid))
-                .flatten();
-            let look = match task.state {
-                TaskState::Running if !is_sampled => inspector.look_at_running(task, true),
-                TaskState::Running if thread.stays_in_one_function() => {
-                    inspector.look_at_running(task, false)
-                }
-                TaskState::Running => Look::default(),
-                _ => inspector.look_at_blocked(task),
-            };
-            let mut recorded = self.process.facts.threads.iter().rev();
-            thread.pulse = Some(Pulse {
-                state: task.state,
-                switches: task.switches,
-                asleep_since_ns: is_asleep.then(|| ran_ns.unwrap_or(u64::MAX).min(glance.time_ns)),
-                is_sleep_dated: ran_ns.is_some(),
-                futex: look.futex,
-                wait_channel: task.wait_channel(pid),
-                repeats_itself: look.repeats_itself,
-                in_handler_since_ns: (recorded.find(|recorded| recorded.tid == task.tid))
-                    .and_then(|recorded| recorded.in_handler_since_ns),
-            });
-            (thread.name, thread.stack) = (task.name.clone(), look.stack);
+            (thread.name, thread.activity) = (name, Some(activity));
             self.threads.push(thread);
         }
-        let stacks = self.threads.iter_mut().flat_map(|thread| &mut thread.stack);
-        for place in stacks.flat_map(|stack| &mut stack.places) {
-            if let Place::Code { module, .. } = place {
-                *module = ModuleId::new(module.index() + self.modules.len());
-            }
-        }
-        self.modules.extend(inspector.modules());
-        self.process.was_refused = inspector.was_refused;
+        (self.process.seen_ns, self.process.was_refused) = (live.time_ns, live.was_refused);
     }
 
     pub fn for_each_place(&mut self, mut action: impl FnMut(&mut Place, &[ModuleKey])) {
@@ -265,7 +224,15 @@ impl Sighting {
     }
 }
 
-impl ThreadSighting {
+impl ProfileThread {
+    /// Whether its samples tell more than the stack that it had in `state` at `time_ns`.
+    fn is_better_known_from_samples(&self, state: TaskState, time_ns: u64) -> bool {
+        self.latest.as_ref().is_some_and(|latest| match state {
+            TaskState::Running => time_ns.saturating_sub(latest.time_ns) < FRESH_SAMPLE_NS,
+            _ => !latest.is_wait && latest.time_ns.saturating_sub(time_ns) > LEAST_STAY_NS,
+        })
+    }
+
     fn stays_in_one_function(&self) -> bool {
         self.latest.as_ref().is_some_and(|latest| {
             let caller = latest.steps.iter().nth_back(1);

@@ -1,9 +1,8 @@
 //! Reads a folder, looks at the processes that live on this host, and names where each is.
 
+use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use hprun_profile::{Header, Identity, Process};
@@ -11,18 +10,14 @@ use hprun_settings::RankList;
 use itertools::{Either, Itertools};
 use rayon::prelude::*;
 
-use super::outside::{Binaries, SchedulerClocks};
 use super::position::Names;
-use super::sighting::{Glance, Sighting, node_of};
+use super::snapshot::{ProfileSnapshot, node_of};
 use super::view::ProcessView;
 use hpprof_model::SearchPaths;
 use hpprof_model::{Found, Progress, State, Unread};
 use hpprof_store::directory::ProfileFiles;
 
-/// A blocked thread is watched this long, to see whether it wakes.
-const WATCHED_FOR: Duration = Duration::from_millis(150);
-
-pub struct Survey {
+pub struct JobView {
     pub folder: PathBuf,
     pub processes: Vec<ProcessView>,
     /// When the looking was over. Ages count from here, however long the naming takes.
@@ -36,7 +31,7 @@ pub struct Survey {
     pub lost_binaries: Vec<PathBuf>,
 }
 
-pub struct Scope<'a> {
+pub struct JobFilter<'a> {
     pub job: Option<usize>,
     pub ranks: Option<RankList<'a>>,
     pub only_this_node: bool,
@@ -45,7 +40,7 @@ pub struct Scope<'a> {
     pub progress: Progress,
 }
 
-impl Scope<'_> {
+impl JobFilter<'_> {
     pub fn includes(&self, process: &hpprof_model::Process) -> bool {
         let rank = process.rank.map_or(0, |rank| rank.number);
         self.ranks.is_none_or(|list| list.contains(rank))
@@ -56,14 +51,14 @@ pub fn this_node() -> String {
     node_of(&Identity::of_this_process())
 }
 
-impl Survey {
+impl JobView {
     pub fn has_ended(&self) -> bool {
         self.processes.iter().all(ProcessView::has_ended)
     }
 
-    pub fn of(path: &Path, scope: &Scope) -> Result<Self> {
+    pub fn of(path: &Path, filter: &JobFilter) -> Result<Self> {
         let ProfileFiles { folder, mut names } = ProfileFiles::list(path)?;
-        if scope.only_this_node {
+        if filter.only_this_node {
             let here = Some(this_node());
             names.retain(|name| node_in_header(&folder.join(name)) == here);
         }
@@ -74,9 +69,9 @@ impl Survey {
             })?;
             let metrics = found.images.iter().flat_map(|image| &image.metrics);
             let events = metrics.map(|metric| metric.name.clone()).collect_vec();
-            Ok((Sighting::of_file(&folder, name, &found), events))
+            Ok((ProfileSnapshot::of_file(&folder, name, &found), events))
         };
-        let progress = (scope.progress)("Reading profiles", names.len());
+        let progress = (filter.progress)("Reading profiles", names.len());
         let (found, unread): (Vec<_>, Vec<Unread>) = (names.par_iter())
             .inspect(|_| progress())
             .partition_map(|name| read(name).map_or_else(Either::Right, Either::Left));
@@ -87,36 +82,39 @@ impl Survey {
                 path.display()
             );
         }
-        let (sightings, events): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-        let (mut sightings, other_jobs) = choose_job(sightings, scope.job)?;
-        sightings.retain(|it| scope.includes(&it.process.facts));
+        let (snapshots, events): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        let (mut snapshots, other_jobs) = choose_job(snapshots, filter.job)?;
+        snapshots.retain(|it| filter.includes(&it.process.facts));
 
-        let is_here = |sighting: &&mut Sighting| sighting.process.facts.state == State::Running;
-        let live: Vec<_> = (sightings.par_iter_mut().filter(is_here))
-            .map(|sighting| (Glance::at(sighting.process.facts.pid), sighting))
-            .collect();
-        let glanced = Instant::now();
-        let (binaries, clocks) = (Binaries::default(), SchedulerClocks::default());
-        live.into_par_iter().for_each(|(glance, sighting)| {
-            thread::sleep(WATCHED_FOR.saturating_sub(glanced.elapsed()));
-            if let Ok((again, _)) = read(Path::new(&sighting.process.facts.file)) {
-                *sighting = again;
+        let is_here =
+            |snapshot: &&mut ProfileSnapshot| snapshot.process.facts.state == State::Running;
+        let here = snapshots.iter_mut().filter(is_here).collect_vec();
+        let pids = here.iter().map(|it| it.process.facts.pid).collect_vec();
+        let options = hprun_remote::Options {
+            probes_running: true,
+            may_stop: filter.may_stop,
+        };
+        let looks = hprun_remote::snapshot(&pids, options);
+        (here, looks).into_par_iter().for_each(|(snapshot, live)| {
+            // It has gone on meanwhile, and may have ended.
+            if let Ok((again, _)) = read(Path::new(&snapshot.process.facts.file)) {
+                *snapshot = again;
             }
-            if sighting.process.facts.state == State::Running {
-                sighting.look_from_outside(&glance, &binaries, &clocks, scope.may_stop);
+            if let Some(live) = live.filter(|_| is_here(&snapshot)) {
+                snapshot.add_live(live);
             }
         });
 
         let looked_ns = hprun_profile::wall_clock_ns();
-        let names = Names::of(&mut sightings, scope.search, scope.progress);
+        let names = Names::of(&mut snapshots, filter.search, filter.progress);
         let lost = names.symbols.modules.iter().filter(|module| {
             matches!(module.found, Found::Changed | Found::Missing)
                 && !module.key.build_id.is_empty()
         });
         Ok(Self {
             lost_binaries: lost.map(|module| module.key.path.clone()).collect(),
-            processes: (sightings.into_par_iter())
-                .map(|sighting| ProcessView::of(sighting, &names))
+            processes: (snapshots.into_par_iter())
+                .map(|snapshot| ProcessView::of(snapshot, &names))
                 .collect(),
             events: events.into_iter().flatten().unique().collect(),
             folder,
@@ -136,8 +134,11 @@ fn node_in_header(path: &Path) -> Option<String> {
 }
 
 /// The latest job unless one is asked for, and the number of others.
-fn choose_job(sightings: Vec<Sighting>, number: Option<usize>) -> Result<(Vec<Sighting>, usize)> {
-    let jobs = (sightings.into_iter()).into_group_map_by(|sighting| sighting.process.experiment);
+fn choose_job(
+    snapshots: Vec<ProfileSnapshot>,
+    number: Option<usize>,
+) -> Result<(Vec<ProfileSnapshot>, usize)> {
+    let jobs = (snapshots.into_iter()).into_group_map_by(|snapshot| snapshot.process.experiment);
     let mut jobs = jobs.into_values().collect_vec();
     jobs.sort_by_cached_key(|job| job.iter().map(|it| it.process.facts.started_ns).min());
     let count = jobs.len();
