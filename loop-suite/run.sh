@@ -29,7 +29,7 @@ check_measured() {
     [ "$(sort "$2/stdout")" = "$(cat "$results/$1.expected")" ] ||
         { echo "its output differs from the run without hprun"; return 1; }
     "$HPPROF" info --json "$2/profile" >"$2/info.json" || return
-    "$HPPROF" export --format folded "$2/profile" >"$2/folded" || return
+    "$HPPROF" export --format folded --internals "$2/profile" >"$2/folded" || return
     [ -z "${4-}" ] || "$HPPROF" export --format perfetto -o "$2/trace" "$2/profile" || return
     awk -v event="$3" -f check.awk "$2/stdout" "$2/info.json" "$2/folded"
 }

@@ -20,6 +20,7 @@ tests![
     firefox_has_the_same_times_and_gaps,
     the_database_follows_its_format_document,
     hatchet_reads_the_database,
+    openmp_workers_continue_their_openers_in_every_format,
     an_empty_profile_exports_in_every_format,
     exports_overwrite_no_data,
 ];
@@ -382,6 +383,59 @@ fn hatchet_reads_the_database() {
         frame.value("rank 1;thread 1"),
         job.report(&["--ranks=1", "--threads=1"]).total()
     );
+}
+
+/// `predict` and `correct` open one region, so the worker's time is divided between them.
+fn openmp_workers_continue_their_openers_in_every_format() {
+    let job = Measured {
+        scratch: Scratch::new(),
+        profile: Profile::at(program_source("released/version-1/traced")),
+    };
+    let search = format!(
+        "--search-path={}",
+        program_source("released/version-1").display()
+    );
+    let report = job.report(&[&search]);
+    let export = |format| job.export(format, &[&search]);
+    let summed = job.export("speedscope", &[&search, "--per=job"]);
+    let speedscope = read("speedscope", &[summed, speedscope_schema()]);
+    let database = read("database", &[export("hpctoolkit")]);
+    let folded = job.profile.call_paths(&[&search]);
+    let mut go = job.scratch.command(require("go"));
+    let pprof = go
+        .args(["tool", "pprof", "-top", "-unit=ns"])
+        .arg(export("pprof"))
+        .run()
+        .success();
+    for opener in ["predict", "correct"] {
+        let (total, path) = (
+            report.column(opener, "total"),
+            format!("main;{opener};relax"),
+        );
+        assert_eq!(speedscope.value(&path), total, "{speedscope}");
+        assert!(
+            database
+                .value(&format!("CPUTIME (sec);{path}"))
+                .abs_diff(total)
+                < 10,
+            "{database}"
+        );
+        assert!(folded.value(&path).abs_diff(total / 1000) < 3, "{folded}");
+        let row = pprof.stdout.lines().find(|row| row.ends_with(opener));
+        assert!(row.unwrap().contains(&format!(" {total}ns")), "{pprof}");
+    }
+
+    let worker = job
+        .report(&[&search, "--threads=1"])
+        .column("stencil", "total");
+    let timeline = read("perfetto", &[export("perfetto")]);
+    assert_eq!(
+        timeline.value("main;[one of several callers];relax;stencil"),
+        worker,
+        "{timeline}"
+    );
+    let sampled = job.profile.folded_with(&[&search, "--threads=1"]);
+    assert_eq!(sampled.value("main"), 0, "{sampled}");
 }
 
 fn an_empty_profile_exports_in_every_format() {

@@ -263,7 +263,11 @@ fn a_file_of_version_1_still_opens() {
     let profile = Profile::at(program_source("merge/version-1.hpprof"));
     let expected = fs::read_to_string(program_source("merge/version-1.folded")).unwrap();
     for window in [&[][..], &["--from=0"]] {
-        let arguments = [&["export", "--format=folded", "--per=thread"], window].concat();
+        let arguments = [
+            &["export", "-ffolded", "--per=thread", "--internals"],
+            window,
+        ]
+        .concat();
         assert_eq!(profile.hpprof(&arguments).stdout, expected);
     }
     assert_eq!(profile.info().ranks(), [0, 1]);

@@ -22,8 +22,9 @@ const SHOWN: &[&str] = &[
     "report --view flat --format json --limit 1",
     "annotate refine",
     "info --all",
+    "export --format folded --per thread --internals",
+    "export --format callgrind --internals",
     "export --format folded --per thread",
-    "export --format callgrind",
 ];
 
 /// Their checksums are.

@@ -3,8 +3,11 @@
 use std::io::IsTerminal;
 
 use anyhow::{Result, ensure};
-use hpprof_export::{Per, callgrind, firefox, folded, hpctoolkit, perfetto, pprof, speedscope};
+use hpprof_export::{
+    Per, Style, callgrind, firefox, folded, hpctoolkit, perfetto, pprof, speedscope,
+};
 use hpprof_model::Job;
+use hpprof_model::call_paths::Folding;
 
 use crate::destination::Destination;
 use crate::input::Input;
@@ -40,6 +43,10 @@ pub struct Arguments {
     /// The format to write
     #[arg(short, long, ignore_case = true)]
     format: Format,
+
+    /// Write stacks as sampled, with the insides of MPI and OpenMP and what runs before main
+    #[arg(long)]
+    internals: bool,
 
     /// Keep C++ template arguments and parameters
     #[arg(long)]
@@ -83,24 +90,34 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
         );
     }
     let Arguments {
-        output, full_names, ..
+        output,
+        internals,
+        full_names,
+        ..
     } = arguments;
-    let full_names = *full_names;
+    let folding = Folding {
+        internals: *internals,
+        ..Folding::default()
+    };
+    let style = Style {
+        folding,
+        full_names: *full_names,
+    };
     let per = |default| arguments.per.unwrap_or(default);
     match arguments.format {
-        Format::Folded => output.write(|out| folded::write(job, per(Per::Job), full_names, out)),
-        Format::Pprof => output.write(|out| pprof::write(job, per(Per::Thread), full_names, out)),
+        Format::Folded => output.write(|out| folded::write(job, per(Per::Job), style, out)),
+        Format::Pprof => output.write(|out| pprof::write(job, per(Per::Thread), style, out)),
         Format::Speedscope => {
-            output.write(|out| speedscope::write(job, per(Per::Thread), full_names, out))
+            output.write(|out| speedscope::write(job, per(Per::Thread), style, out))
         }
-        Format::Firefox => output.write(|out| firefox::write(job, full_names, out)),
-        Format::Perfetto => output.write(|out| perfetto::write(job, full_names, out)),
-        Format::Callgrind => output.write(|out| callgrind::write(job, full_names, out)),
-        Format::Hpctoolkit => write_database(job, full_names, output),
+        Format::Firefox => output.write(|out| firefox::write(job, style, out)),
+        Format::Perfetto => output.write(|out| perfetto::write(job, style, out)),
+        Format::Callgrind => output.write(|out| callgrind::write(job, style, out)),
+        Format::Hpctoolkit => write_database(job, style, output),
     }
 }
 
-fn write_database(job: &Job, full_names: bool, output: &Destination) -> Result<()> {
+fn write_database(job: &Job, style: Style, output: &Destination) -> Result<()> {
     ensure!(
         output.path.is_none() || output.file().is_some(),
         "an HPCToolkit database is a folder, and cannot go to standard output; name it with -o"
@@ -109,7 +126,7 @@ fn write_database(job: &Job, full_names: bool, output: &Destination) -> Result<(
         .path
         .clone()
         .unwrap_or_else(|| hpctoolkit::default_folder(job));
-    hpctoolkit::write(job, full_names, &folder)?;
+    hpctoolkit::write(job, style, &folder)?;
     if output.path.is_none() {
         terminal::say(&format!("wrote {}", folder.display()));
     }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
+use crate::Style;
 use hpprof_model::harmless;
 use hpprof_model::scopes::{Scope, ScopeId, ScopeTree, Shape};
 use hpprof_model::{FileId, FunctionId, Job, Marker, Measure, SourceLine, Unit};
@@ -19,16 +20,16 @@ type Position = (Option<SourceLine>, Option<FunctionId>);
 /// `None` stands for the root.
 type Costs = BTreeMap<Option<FunctionId>, BTreeMap<Position, Vec<u64>>>;
 
-pub fn write(job: &Job, full_names: bool, out: &mut dyn Write) -> Result<()> {
+pub fn write(job: &Job, style: Style, out: &mut dyn Write) -> Result<()> {
     let columns = super::columns(job);
     header(job, &columns, out)?;
     let mut writer = Writer {
         job,
-        full_names,
+        full_names: style.full_names,
         out,
         named: FxHashSet::default(),
     };
-    for (function, positions) in costs(job, &columns) {
+    for (function, positions) in costs(job, style, &columns) {
         writer.function(function, &positions)?;
     }
     Ok(())
@@ -75,12 +76,13 @@ fn header(job: &Job, columns: &[Measure], out: &mut dyn Write) -> io::Result<()>
 
 /// Readers take a function's inclusive cost from the calls to it, so a call to a function that is
 /// already on the stack is listed with no cost.
-fn costs(job: &Job, columns: &[Measure]) -> Costs {
+fn costs(job: &Job, style: Style, columns: &[Measure]) -> Costs {
     let tree = ScopeTree::new(
         job,
         &Shape {
             call_lines: true,
             leaf_lines: true,
+            folding: style.folding,
             ..Shape::default()
         },
     );

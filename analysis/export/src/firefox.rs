@@ -12,12 +12,13 @@ use rustc_hash::FxHashMap;
 use super::parts::{for_each_process, process_title, thread_title};
 use super::stacks::Stacks;
 use super::timeline::{self, Stretch};
+use crate::Style;
 use hpprof_model::{Detail, Job, Process, Role, Thread, Unit};
 
 const MILLISECOND_NS: u64 = 1_000_000;
 
-pub fn write(job: &Job, full_names: bool, out: &mut dyn Write) -> Result<()> {
-    let mut writer = Writer::new(job, full_names);
+pub fn write(job: &Job, style: Style, out: &mut dyn Write) -> Result<()> {
+    let mut writer = Writer::new(job, style);
     for_each_process(job, Detail::WithTraces, |process, threads| {
         writer.process(process, timeline::of_threads(job, &threads));
         Ok(())
@@ -37,8 +38,8 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn new(job: &'a Job, full_names: bool) -> Self {
-        let stacks = Stacks::new(job, full_names);
+    fn new(job: &'a Job, style: Style) -> Self {
+        let stacks = Stacks::new(job, style);
         let title = format!(
             "{}, {}{}",
             super::program(super::command(job)),

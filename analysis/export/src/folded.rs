@@ -8,16 +8,17 @@ use itertools::Itertools;
 
 use super::parts::{Per, for_each_part};
 use super::stacks::Stacks;
+use crate::Style;
 use hpprof_model::harmless;
 use hpprof_model::{Detail, Job, Marker, Unit};
 
-pub fn write(job: &Job, per: Per, full_names: bool, out: &mut dyn Write) -> Result<()> {
-    let stacks = Stacks::new(job, full_names);
+pub fn write(job: &Job, per: Per, style: Style, out: &mut dyn Write) -> Result<()> {
+    let stacks = Stacks::new(job, style);
     let names = job
         .symbols
         .functions
         .iter()
-        .map(|function| harmless(&function.bare_name(full_names)).replace(';', ":"));
+        .map(|function| harmless(&function.bare_name(style.full_names)).replace(';', ":"));
     let names = names.chain([Marker::Root.name().to_owned()]).collect_vec();
     for_each_part(job, per, Detail::Values, |part| {
         let process = part.process.map(|process| format!("{};", process.label()));

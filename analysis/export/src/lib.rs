@@ -11,10 +11,19 @@ pub mod speedscope;
 mod stacks;
 mod timeline;
 
+use hpprof_model::call_paths::Folding;
 use hpprof_model::{Job, Measure};
 
 pub use parts::Per;
 pub use timeline::is_traced;
+
+/// How every format shows stacks.
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub folding: Folding,
+    /// With C++ template arguments and parameters.
+    pub full_names: bool,
+}
 
 /// For formats with several columns: the chosen measure, then the others.
 fn columns(job: &Job) -> Vec<Measure> {

@@ -9,10 +9,11 @@ use rustc_hash::FxHashSet;
 use super::parts::{for_each_process, process_title, thread_title};
 use super::stacks::Stacks;
 use super::timeline::{self, Edge, Stretch};
+use crate::Style;
 use hpprof_model::{Detail, Job, Process, Thread, Unit};
 
-pub fn write(job: &Job, full_names: bool, out: &mut dyn Write) -> Result<()> {
-    let stacks = Stacks::new(job, full_names);
+pub fn write(job: &Job, style: Style, out: &mut dyn Write) -> Result<()> {
+    let stacks = Stacks::new(job, style);
     let mut writer = Writer {
         job,
         stacks: &stacks,

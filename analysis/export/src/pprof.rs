@@ -1,7 +1,8 @@
 //! pprof's profile: a gzipped `profile.proto`, with a column for each measure.
 //!
-//! An id there is one more than the index of the job's module, function or site.
+//! An id there is one more than the index of the job's module or function.
 
+use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
 
 use anyhow::Result;
@@ -12,19 +13,37 @@ use itertools::Itertools;
 use prost::Message;
 
 use super::parts::{Part, Per, for_each_part};
-use hpprof_model::{Cost, Detail, FunctionId, Job, Measure, NodeId, Place, Unit};
+use crate::Style;
+use hpprof_model::call_paths::{CallPaths, PathId};
+use hpprof_model::{Detail, FunctionId, Job, Measure, Place, SiteId, Unit};
 
-pub fn write(job: &Job, per: Per, full_names: bool, out: &mut dyn Write) -> Result<()> {
+pub fn write(job: &Job, per: Per, style: Style, out: &mut dyn Write) -> Result<()> {
     let mut out = BufWriter::new(GzEncoder::new(out, Compression::new(3)));
     let columns = super::columns(job);
     let mut strings = Strings(IndexSet::from([String::new()]));
+    let paths = CallPaths::new(job, style.folding);
+    let (listed, of_path) = locate(&paths);
     // Messages of one type that follow each other are one message, so samples need not be kept.
     for_each_part(job, per, Detail::Values, |part| {
         let labels = labels(&part, &mut strings);
-        let nodes = part.profile.costs.chunk_by(|a, b| a.node == b.node);
-        let samples = nodes
-            .map(|costs| sample(job, &columns, costs, &labels))
-            .collect();
+        let mut values: BTreeMap<PathId, Vec<u64>> = BTreeMap::new();
+        for (column, measure) in columns.iter().enumerate() {
+            let own = part.profile.values(measure);
+            for (path, value) in own.flat_map(|(node, value)| paths.ends.divide(node, value)) {
+                values.entry(path).or_insert_with(|| vec![0; columns.len()])[column] += value;
+            }
+        }
+        let samples = values.into_iter().map(|(path, values)| {
+            let stack = std::iter::successors(Some(of_path[path.index()]), |&(_, caller)| {
+                (caller.index() > 0).then(|| of_path[caller.index()])
+            });
+            Sample {
+                location_ids: stack.map(|(id, _)| id as u64 + 1).collect(),
+                values,
+                labels: labels.clone(),
+            }
+        });
+        let samples = samples.collect();
         Ok(out.write_all(
             &Profile {
                 samples,
@@ -40,8 +59,8 @@ pub fn write(job: &Job, per: Per, full_names: bool, out: &mut dyn Write) -> Resu
             .collect(),
         default_sample_type: strings.id(&job.measure.name),
         mappings: mappings(job, &mut strings),
-        functions: functions(job, full_names, &mut strings),
-        locations: locations(job),
+        functions: functions(job, style.full_names, &mut strings),
+        locations: locations(job, listed),
         time_ns: job.started_ns,
         duration_ns: job.last_seen_ns.saturating_sub(job.started_ns),
         samples: Vec::new(),
@@ -96,27 +115,26 @@ fn labels(part: &Part, strings: &mut Strings) -> Vec<Label> {
     numbers.chain([host]).collect()
 }
 
-/// `costs` are those of one node.
-fn sample(job: &Job, columns: &[Measure], costs: &[Cost], labels: &[Label]) -> Sample {
-    let node = costs[0].node;
-    let path = job
-        .tree
-        .path_to_root(node)
-        .chain((node == NodeId::ROOT).then_some(node));
-    let value = |measure: &Measure| {
-        costs
-            .iter()
-            .filter(|cost| measure.metrics.contains(&cost.metric))
-            .map(|cost| cost.value)
-            .sum()
-    };
-    Sample {
-        location_ids: path
-            .map(|node| u64::from(job.tree[node].site.0) + 1)
-            .collect(),
-        values: columns.iter().map(value).collect(),
-        labels: labels.to_vec(),
+/// An instruction with the functions that hold it, innermost first.
+type Locations = IndexSet<(SiteId, Vec<Line>)>;
+
+/// Also gives each path's location, and the path that called there.
+fn locate(paths: &CallPaths) -> (Locations, Vec<(usize, PathId)>) {
+    let (mut listed, mut of_path) = (Locations::default(), Vec::<(usize, _)>::new());
+    for frame in (0..paths.count()).map(|index| paths[PathId::new(index)]) {
+        let mut lines = vec![Line {
+            function_id: frame.function.0 + 1,
+            line: frame.line.map_or(0, |line| line.line),
+        }];
+        let mut caller = frame.caller;
+        if frame.inlined && caller.index() > 0 {
+            let host;
+            (host, caller) = of_path[caller.index()];
+            lines.extend_from_slice(&listed[host].1);
+        }
+        of_path.push((listed.insert_full((frame.site, lines)).0, caller));
     }
+    (listed, of_path)
 }
 
 fn sample_type(measure: &Measure, strings: &mut Strings) -> ValueType {
@@ -171,21 +189,17 @@ fn functions(job: &Job, full_names: bool, strings: &mut Strings) -> Vec<Function
     functions.collect()
 }
 
-fn locations(job: &Job) -> Vec<Location> {
-    let locations = (1..).zip(&job.symbols.sites).map(|(id, site)| {
-        let (mapping_id, address) = match site.place {
+fn locations(job: &Job, listed: Locations) -> Vec<Location> {
+    let locations = (1..).zip(listed).map(|(id, (site, lines))| {
+        let (mapping_id, address) = match job.symbols[site].place {
             Place::Code { module, address } => (module.0 + 1, address),
             Place::Marker(_) => (0, 0),
         };
-        let lines = site.frames.iter().rev().map(|frame| Line {
-            function_id: frame.function.0 + 1,
-            line: frame.line.map_or(0, |line| line.line),
-        });
         Location {
             id,
             mapping_id,
             address,
-            lines: lines.collect(),
+            lines,
         }
     });
     locations.collect()
@@ -277,7 +291,7 @@ struct Location {
     lines: Vec<Line>,
 }
 
-#[derive(Message)]
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
 struct Line {
     #[prost(uint32, tag = 1)]
     function_id: u32,

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::parts::{Part, Per, for_each_part, process_title, thread_title};
 use super::stacks::Stacks;
 use super::timeline::{self, Edge};
+use crate::Style;
 use hpprof_model::{Detail, Job, Thread, ThreadProfile, Unit};
 
 const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
@@ -52,8 +53,8 @@ struct Event {
     frame: usize,
 }
 
-pub fn write(job: &Job, per: Per, full_names: bool, out: &mut dyn Write) -> Result<()> {
-    let stacks = Stacks::new(job, full_names);
+pub fn write(job: &Job, per: Per, style: Style, out: &mut dyn Write) -> Result<()> {
+    let stacks = Stacks::new(job, style);
     let frames = stacks.labels.iter().map(|label| Frame {
         name: &label.name,
         file: label

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::stack_filter::Kept;
 use super::{
@@ -14,7 +14,7 @@ use super::{
 use crate::{Progress, SearchPaths};
 
 /// All that is known of a job but each thread's values.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Record {
     pub experiment: [u8; 16],
     pub metrics: Vec<Metric>,
@@ -33,14 +33,14 @@ pub struct Record {
 }
 
 /// A file of the folder that gave nothing.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Unread {
     pub file: String,
     pub reason: String,
 }
 
 /// A job that shares the folder and was left out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct OtherJob {
     /// What `--job` takes to read it.
     pub number: usize,

@@ -4,6 +4,7 @@
 //! thread's own values and trace stay in a [`Store`] and are read one process at a time.
 
 mod activity;
+pub mod call_paths;
 mod ids;
 mod job;
 mod labels;

@@ -1,11 +1,9 @@
 //! What was measured.
 
-use serde::{Deserialize, Serialize};
-
 use super::MetricId;
 
 /// One column of values. REALTIME is two of one name: on and off the CPU.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Metric {
     pub name: String,
     pub quantity: Quantity,
@@ -40,7 +38,7 @@ impl Metric {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Quantity {
     CpuTime,
     OnCpuTime,
@@ -48,7 +46,7 @@ pub enum Quantity {
     Events,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rate {
     /// One sample for so many nanoseconds or events.
     Period(u64),

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
 use super::Process;
 
@@ -12,7 +11,7 @@ use super::Process;
 const LARGEST_WORLD: u32 = 1 << 24;
 
 /// The ranks of one launch or one MPI_Comm_spawn.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct World {
     pub number: u32,
     pub size: Option<u32>,

@@ -3,12 +3,10 @@
 use std::ops::Index;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::{CodeId, FileId, FunctionId, ModuleId, SiteId};
 use crate::names::shorten_templates;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Symbols {
     pub modules: Vec<Module>,
     pub files: Vec<SourceFile>,
@@ -18,7 +16,7 @@ pub struct Symbols {
 }
 
 /// A module as a profile names it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ModuleKey {
     /// For generated code, the path of the `perf-PID.map` that may name it.
     pub path: PathBuf,
@@ -28,7 +26,7 @@ pub struct ModuleKey {
     pub stamp: Option<(u64, u64)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ModuleKind {
     Elf,
     /// hprun's own preloaded library.
@@ -52,14 +50,14 @@ fn base_name(path: &Path) -> String {
     name.to_string_lossy().into_owned()
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Module {
     pub key: ModuleKey,
     pub found: Found,
 }
 
 /// How much could be read of a module.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Found {
     /// Names and source lines.
     Lines,
@@ -70,7 +68,7 @@ pub enum Found {
     Missing,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SourceFile {
     /// As the compiler recorded it.
     pub path: String,
@@ -86,13 +84,13 @@ impl SourceFile {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceLine {
     pub file: FileId,
     pub line: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Function {
     /// Demangled, with template arguments and without parameters.
     pub name: String,
@@ -144,7 +142,7 @@ impl Function {
 }
 
 /// Whose code a function is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     /// The program, or a library that is none of the following.
     Program,
@@ -177,7 +175,7 @@ impl Role {
 }
 
 /// What a node of a call tree stands for, before it is symbolised.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Place {
     Marker(Marker),
     /// A link-time address inside an instruction.
@@ -188,7 +186,7 @@ pub enum Place {
 }
 
 /// A node that is no code. [`hprun_profile::Location`] says what each means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Marker {
     Root,
     /// With the code of its [`hprun_profile::Break`].
@@ -221,7 +219,7 @@ impl Marker {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Site {
     pub place: Place,
     /// The function that holds the instruction, then those inlined there, outermost first. Never empty.
@@ -263,7 +261,7 @@ impl Site {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Frame {
     pub function: FunctionId,
     pub inlined: bool,
@@ -284,28 +282,28 @@ impl Frame {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Loop {
     /// The link-time address of the loop's head.
     pub address: u64,
     pub lines: Option<LineRange>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LineRange {
     pub file: FileId,
     pub first: u32,
     pub last: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Architecture {
     X86_64,
     Aarch64,
 }
 
 /// A function's instructions.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Code {
     pub architecture: Architecture,
     pub address: u64,

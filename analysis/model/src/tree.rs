@@ -2,19 +2,17 @@
 
 use std::ops::Index;
 
-use serde::{Deserialize, Serialize};
-
 use super::{NodeId, SiteId};
 
 /// The root is first and a parent comes before its children. The numbering depends only on what
 /// was sampled, not on the order in which files were read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Tree {
     pub nodes: Vec<Node>,
 }
 
 /// A call that was in progress, or the instruction that was interrupted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Node {
     /// The root is its own parent.
     pub parent: NodeId,

@@ -1,7 +1,5 @@
 //! What was charged to the tree's nodes, by one thread and by all.
 
-use serde::{Deserialize, Serialize};
-
 use super::{Measure, MetricId, NodeId};
 
 /// How much of a process to read from a store.
@@ -11,7 +9,7 @@ pub enum Detail {
     WithTraces,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ThreadProfile {
     /// Sorted, with one entry for each node and metric that has a value.
     pub costs: Vec<Cost>,
@@ -23,7 +21,7 @@ pub struct ThreadProfile {
 }
 
 /// Nanoseconds or events spent at a node itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cost {
     pub node: NodeId,
     pub metric: MetricId,
@@ -31,14 +29,14 @@ pub struct Cost {
 }
 
 /// At `time_ns`, counted from 1970, a cost was charged. For a time, it is the stretch that ended then.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TraceEntry {
     pub time_ns: u64,
     pub cost: Cost,
 }
 
 /// Where a thread was last seen.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Latest {
     pub node: NodeId,
     pub time_ns: u64,
@@ -75,7 +73,7 @@ impl ThreadProfile {
 }
 
 /// Sums over threads, each indexed by node.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Totals {
     pub samples: Vec<u64>,
     /// One column for each metric.
@@ -89,6 +87,10 @@ impl Totals {
         for column in self.columns.iter_mut().chain([&mut self.samples]) {
             column.resize(nodes, 0);
         }
+    }
+
+    pub fn has_values(&self, node: NodeId) -> bool {
+        self.columns.iter().any(|column| column[node.index()] > 0)
     }
 
     pub fn add(&mut self, thread: &ThreadProfile) {

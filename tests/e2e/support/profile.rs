@@ -39,9 +39,15 @@ impl Profile {
         self.folded_with(&[])
     }
 
-    /// With further options, such as `["--ranks", "1"]`.
+    /// Stacks as sampled, with further options such as `["--ranks", "1"]`.
     #[track_caller]
     pub fn folded_with(&self, options: &[&str]) -> Folded {
+        self.call_paths(&[&["--internals"], options].concat())
+    }
+
+    /// Logical call paths, as the reports show them.
+    #[track_caller]
+    pub fn call_paths(&self, options: &[&str]) -> Folded {
         let arguments = [&["export", "--format", "folded"], options].concat();
         Folded::parse(&self.hpprof(&arguments).stdout)
     }

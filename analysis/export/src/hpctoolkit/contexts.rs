@@ -1,9 +1,10 @@
-//! The job's tree as hpcviewer expects it: a function holds loops and lines, and a line holds calls.
+//! Logical call paths as hpcviewer expects it: a function holds loops and lines, and a line holds calls.
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use hpprof_model::{FileId, Frame, FunctionId, Job, ModuleId, NodeId};
+use hpprof_model::call_paths::{CallPaths, Ends, Folding, PathFrame};
+use hpprof_model::{FileId, FunctionId, Job, ModuleId};
 
 /// Encloses all others, and is not listed in `meta.db`.
 pub const GLOBAL: u32 = 0;
@@ -36,66 +37,66 @@ pub enum Context {
     },
 }
 
+type All = IndexSet<(u32, Context), FxBuildHasher>;
+
 /// An index is a `ctxId`, and a parent comes before its children. Only what has values is here.
 pub struct Contexts {
-    pub all: IndexSet<(u32, Context), FxBuildHasher>,
-    of_node: Vec<u32>,
+    pub all: All,
+    pub ends: Ends<u32>,
 }
 
 impl Contexts {
-    pub fn of(job: &Job) -> Self {
-        let all = IndexSet::from_iter([(GLOBAL, Context::Global), (GLOBAL, Context::Entry)]);
-        let mut contexts = Self {
-            all,
-            of_node: vec![ENTRY],
-        };
-        let has_value = |node| job.totals.columns.iter().any(|column| column[node] > 0);
-        let used = job.tree.inclusive(
-            (0..job.tree.nodes.len())
-                .map(|node| has_value(node).into())
-                .collect(),
-        );
-        for (id, node) in job.tree.iter() {
-            let mut context = contexts.at(node.parent);
-            if used[id.index()] > 0 {
-                for frame in &job.site(id).frames {
-                    context = contexts.enter(job, context, frame);
-                }
+    pub fn of(job: &Job, folding: Folding) -> Self {
+        let paths = CallPaths::new(job, folding);
+        let mut is_used = vec![false; paths.count()];
+        for (node, _) in job
+            .tree
+            .iter()
+            .filter(|&(node, _)| job.totals.has_values(node))
+        {
+            for (path, _) in paths.ends.divide(node, 0) {
+                is_used[path.index()] = true;
             }
-            contexts.of_node.push(context);
         }
-        contexts
-    }
-
-    fn child(&mut self, parent: u32, context: Context) -> u32 {
-        self.all.insert_full((parent, context)).0 as u32
-    }
-
-    /// Gives the context of the frame's line.
-    fn enter(&mut self, job: &Job, caller: u32, frame: &Frame) -> u32 {
-        let module = job.symbols[frame.function].module;
-        let unknown = (Source::Unknown(module), 0);
-        let mut context = self.child(
-            caller,
-            Context::Call {
-                function: frame.function,
-                inlined: frame.inlined,
-            },
-        );
-        for found in &frame.loops {
-            let (source, line) = found
-                .lines
-                .map_or(unknown, |lines| (Source::File(lines.file), lines.first));
-            let head = module.map(|module| (module, found.address));
-            context = self.child(context, Context::Loop { source, line, head });
+        for (path, frame) in paths.iter().rev() {
+            is_used[frame.caller.index()] |= is_used[path.index()];
         }
-        let (source, line) = frame
-            .line
-            .map_or(unknown, |at| (Source::File(at.file), at.line));
-        self.child(context, Context::Line { source, line })
+        let mut all = All::from_iter([(GLOBAL, Context::Global), (GLOBAL, Context::Entry)]);
+        let mut of_path = vec![ENTRY];
+        for (path, frame) in paths.iter() {
+            let contexts = is_used[path.index()].then(|| contexts(job, frame));
+            let enter = |parent, context| all.insert_full((parent, context)).0 as u32;
+            of_path.push(
+                contexts
+                    .into_iter()
+                    .flatten()
+                    .fold(of_path[frame.caller.index()], enter),
+            );
+        }
+        Self {
+            all,
+            ends: paths.ends.map(|path| of_path[path.index()]),
+        }
     }
+}
 
-    pub fn at(&self, node: NodeId) -> u32 {
-        self.of_node[node.index()]
-    }
+/// A frame's call, its loops and its line.
+fn contexts(job: &Job, frame: &PathFrame) -> impl Iterator<Item = Context> {
+    let PathFrame {
+        function, inlined, ..
+    } = *frame;
+    let module = job.symbols[function].module;
+    let unknown = (Source::Unknown(module), 0);
+    let loops = frame.loops.iter().map(move |found| {
+        let (source, line) = found
+            .lines
+            .map_or(unknown, |lines| (Source::File(lines.file), lines.first));
+        let head = module.map(|module| (module, found.address));
+        Context::Loop { source, line, head }
+    });
+    let (source, line) = frame
+        .line
+        .map_or(unknown, |at| (Source::File(at.file), at.line));
+    let call = [Context::Call { function, inlined }].into_iter();
+    call.chain(loops).chain([Context::Line { source, line }])
 }

@@ -64,10 +64,9 @@ impl Metrics {
         for cost in costs {
             for (index, measure) in self.measures.iter().enumerate() {
                 if measure.metrics.contains(&cost.metric) {
-                    pending
-                        .entry((contexts.at(cost.node), index))
-                        .or_default()
-                        .point += cost.value;
+                    for (context, value) in contexts.ends.divide(cost.node, cost.value) {
+                        pending.entry((context, index)).or_default().point += value;
+                    }
                 }
             }
         }

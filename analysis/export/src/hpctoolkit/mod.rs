@@ -17,6 +17,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::parts::for_each_process;
 use super::timeline;
+use crate::Style;
 use contexts::Contexts;
 use hpprof_model::{Detail, Job};
 use metrics::Metrics;
@@ -32,7 +33,7 @@ pub fn default_folder(job: &Job) -> PathBuf {
 }
 
 /// Builds the folder under another name, so that it is whole when it appears.
-pub fn write(job: &Job, full_names: bool, folder: &Path) -> Result<()> {
+pub fn write(job: &Job, style: Style, folder: &Path) -> Result<()> {
     let is_free =
         !folder.exists() || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
     ensure!(
@@ -48,19 +49,19 @@ pub fn write(job: &Job, full_names: bool, folder: &Path) -> Result<()> {
             .prefix(".hpprof-")
             .permissions(fs::Permissions::from_mode(0o777))
             .tempdir_in(folder.parent().unwrap_or(&folder))?;
-        fill(job, full_names, draft.path())?;
+        fill(job, style, draft.path())?;
         Ok(fs::rename(draft.path(), folder)?)
     };
     build().with_context(|| format!("cannot write {}", folder.display()))
 }
 
-fn fill(job: &Job, full_names: bool, folder: &Path) -> Result<()> {
+fn fill(job: &Job, style: Style, folder: &Path) -> Result<()> {
     let metrics = Metrics::of(job);
-    let contexts = Contexts::of(job);
+    let contexts = Contexts::of(job, style.folding);
     let files = sources::copy(job, &contexts, folder)?;
     fs::write(
         folder.join("meta.db"),
-        meta_db::build(job, &metrics, &contexts, &files, full_names),
+        meta_db::build(job, &metrics, &contexts, &files, style.full_names),
     )?;
     fs::create_dir(folder.join("metrics"))?;
     fs::write(folder.join("metrics/default.yaml"), metrics.taxonomy())?;

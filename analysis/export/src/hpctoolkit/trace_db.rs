@@ -44,7 +44,7 @@ impl TraceDb {
         let moves = unbroken_runs(stretches).flat_map(|run| {
             let moves = run
                 .iter()
-                .map(|stretch| (stretch.start_ns, contexts.at(stretch.cost.node)));
+                .map(|stretch| (stretch.start_ns, contexts.ends.main(stretch.cost.node)));
             // The global context means that the thread is not running.
             moves
                 .dedup_by(|a, b| a.1 == b.1)

@@ -299,7 +299,7 @@ impl Profile {
 
     /// The page's node for one of the job's.
     pub fn node(&self, calls: &Calls, node: NodeId) -> u32 {
-        self.nodes[calls.tally.tree.scope_of(node).index()]
+        self.nodes[calls.tally.tree.ends.main(node).index()]
     }
 }
 

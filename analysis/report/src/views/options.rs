@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use crate::output::numbers::{counted, percent};
 use crate::output::{Answer, Tone};
+use hpprof_model::call_paths::Folding;
 use hpprof_model::scopes::Shape;
 use hpprof_model::{Job, Pattern};
 
@@ -43,8 +44,10 @@ impl ViewOptions {
     /// Functions alone, with recursion kept so that totals are right.
     pub fn shape(&self) -> Shape {
         Shape {
-            hide_inlined: self.no_inline,
-            fold_runtimes: !self.internals,
+            folding: Folding {
+                internals: self.internals,
+                hide_inlined: self.no_inline,
+            },
             ..Shape::default()
         }
     }

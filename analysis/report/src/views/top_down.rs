@@ -80,7 +80,7 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
             "--fold-recursion shows a recursive function once.",
         );
     }
-    if tally.tree.has_estimates() {
+    if tally.tree.ends.has_estimates() {
         answer.say(Tone::Hint, "Where several paths opened one OpenMP region, its workers' time is divided as the opening thread's was.");
     }
 }

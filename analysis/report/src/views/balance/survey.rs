@@ -83,7 +83,7 @@ impl<'j> Survey<'j> {
                 if let Some(regions) = regions.as_ref().filter(|_| activity.is_work()) {
                     *in_regions.entry(regions[cost.node.index()]).or_default() += cost.value;
                 }
-                let scope = tree.scope_of(cost.node);
+                let scope = tree.ends.main(cost.node);
                 let author = authors[scope.index()].filter(|_| activity.is_work());
                 if let Some(function) = author.or(tree.function(scope)) {
                     *functions.entry((function, activity.is_work())).or_default() += cost.value;

@@ -1,13 +1,11 @@
-//! The job's tree of addresses, regrouped as a person reads a program: functions, loops and lines.
-
-mod build;
-mod regions;
+//! Logical call paths, grouped as a person reads a program: by function, loop and line.
 
 use std::ops::Index;
 
 use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
+use crate::call_paths::{CallPaths, Ends, Folding};
 use crate::{FunctionId, Job, Loop, NodeId, SourceLine};
 
 /// What a tree tells apart. The default is functions alone, inlined ones included.
@@ -19,12 +17,7 @@ pub struct Shape {
     pub call_lines: bool,
     /// Values sit on a node for their source line, under their function or loop.
     pub leaf_lines: bool,
-    /// Inlined code belongs to the function that it was inlined into.
-    pub hide_inlined: bool,
-    /// Leaves out what runs before `main`, the insides of MPI and OpenMP, and the loops, lines and
-    /// inlined or unnamed helpers of the system's and the standard libraries. Moves the work of
-    /// OpenMP's threads under the call path that opened their region.
-    pub fold_runtimes: bool,
+    pub folding: Folding,
     /// A function that is already on the path continues its first node.
     pub fold_recursion: bool,
 }
@@ -41,48 +34,71 @@ pub enum Scope {
     Line(SourceLine),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ScopeId(pub u32);
+impl Scope {
+    fn function(self) -> Option<FunctionId> {
+        match self {
+            Self::Function { function, .. } => Some(function),
+            Self::Root | Self::Loop(_) | Self::Line(_) => None,
+        }
+    }
+}
+
+crate::ids::id!(ScopeId);
 
 impl ScopeId {
     pub const ROOT: Self = Self(0);
-
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
 }
 
 /// The root is first, and a parent comes before its children.
 pub struct ScopeTree {
     scopes: IndexSet<(ScopeId, Scope), FxBuildHasher>,
     children: Vec<Vec<ScopeId>>,
-    /// Where the values of each of the job's nodes belong.
-    of_node: Vec<ScopeId>,
-    /// For a node in an OpenMP region that several call paths opened: the share that moves from
-    /// its main scope to each other one.
-    shared: FxHashMap<NodeId, Vec<(ScopeId, f64)>>,
+    pub ends: Ends<ScopeId>,
 }
 
 impl ScopeTree {
     pub fn new(job: &Job, shape: &Shape) -> Self {
-        let mut tree = Self {
-            scopes: IndexSet::from_iter([(ScopeId::ROOT, Scope::Root)]),
-            children: vec![Vec::new()],
-            of_node: vec![ScopeId::ROOT; job.tree.nodes.len()],
-            shared: FxHashMap::default(),
-        };
-        build::place_nodes(&mut tree, job, shape);
-        tree
-    }
-
-    fn child(&mut self, parent: ScopeId, scope: Scope) -> ScopeId {
-        let (index, is_new) = self.scopes.insert_full((parent, scope));
-        let id = ScopeId(index as u32);
-        if is_new {
-            self.children.push(Vec::new());
-            self.children[parent.index()].push(id);
+        let paths = CallPaths::new(job, shape.folding);
+        let mut scopes: IndexSet<_, _> = IndexSet::from_iter([(ScopeId::ROOT, Scope::Root)]);
+        let mut of_path = vec![ScopeId::ROOT];
+        for (_, frame) in paths.iter() {
+            let (caller, function) = (of_path[frame.caller.index()], frame.function);
+            let outer =
+                std::iter::successors(Some(caller), |id: &ScopeId| Some(scopes[id.index()].0));
+            let earlier = outer
+                .take_while(|&id| shape.fold_recursion && id != ScopeId::ROOT)
+                .find(|id| Scope::function(scopes[id.index()].1) == Some(function));
+            let mut child = |parent, scope| ScopeId::new(scopes.insert_full((parent, scope)).0);
+            let call = Scope::Function {
+                function,
+                inlined: frame.inlined,
+                called_at: paths[frame.caller].line.filter(|_| shape.call_lines),
+            };
+            let call = earlier.unwrap_or_else(|| child(caller, call));
+            let loops = frame.loops.iter().filter(|_| shape.loops);
+            of_path.push(loops.fold(call, |outer, &found| child(outer, Scope::Loop(found))));
         }
-        id
+        if shape.leaf_lines {
+            let sampled = job
+                .tree
+                .iter()
+                .filter(|&(node, _)| job.totals.has_values(node));
+            let ends = sampled.flat_map(|(node, _)| paths.ends.divide(node, 0));
+            let callers = of_path.clone();
+            for (path, line) in ends.filter_map(|(path, _)| Some((path, paths[path].line?))) {
+                let scope = (callers[path.index()], Scope::Line(line));
+                of_path[path.index()] = ScopeId::new(scopes.insert_full(scope).0);
+            }
+        }
+        let mut children = vec![Vec::new(); scopes.len()];
+        for (index, (parent, _)) in scopes.iter().enumerate().skip(1) {
+            children[parent.index()].push(ScopeId::new(index));
+        }
+        Self {
+            scopes,
+            children,
+            ends: paths.ends.map(|path| of_path[path.index()]),
+        }
     }
 
     /// Every scope, the root and other parents first.
@@ -106,35 +122,18 @@ impl ScopeTree {
     }
 
     pub fn function(&self, id: ScopeId) -> Option<FunctionId> {
-        match self[id] {
-            Scope::Function { function, .. } => Some(function),
-            Scope::Root | Scope::Loop(_) | Scope::Line(_) => None,
-        }
-    }
-
-    pub fn scope_of(&self, node: NodeId) -> ScopeId {
-        self.of_node[node.index()]
+        self[id].function()
     }
 
     /// Each scope's own value, from the value at each of the job's nodes.
     pub fn own(&self, by_node: &[u64]) -> Vec<u64> {
         let mut own = vec![0; self.scopes.len()];
-        for (scope, value) in self.of_node.iter().zip(by_node) {
-            own[scope.index()] += value;
-        }
-        for (node, others) in &self.shared {
-            for &(scope, share) in others {
-                let part = (by_node[node.index()] as f64 * share) as u64;
-                own[self.scope_of(*node).index()] -= part;
+        for (node, &value) in by_node.iter().enumerate().filter(|(_, value)| **value > 0) {
+            for (scope, part) in self.ends.divide(NodeId::new(node), value) {
                 own[scope.index()] += part;
             }
         }
         own
-    }
-
-    /// Whether any OpenMP region's time was divided among call paths by estimate.
-    pub fn has_estimates(&self) -> bool {
-        !self.shared.is_empty()
     }
 
     /// The function that a scope is, or lies in.
