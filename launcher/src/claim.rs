@@ -1,19 +1,23 @@
 //! A process's exclusive place in a folder: its profile, which the runtime then takes over.
 
+use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 
 use hprun_profile::{
-    FILE_EXTENSION, Identity, NewImage, NewProcess, NoteKind, ProfileFile, Rank, Storage,
-    WriteError,
+    FILE_EXTENSION, Identity, NewImage, NewProcess, NoteKind, ProfileFile, Rank, WriteError,
 };
 use hprun_settings::ProcessName;
+use hprun_settings::copier::{Copier, Request, shortest_interval_ms};
 use rustix::io::Errno;
 
 use crate::exec::c_string;
+use crate::file_system;
 use crate::folder::{Folder, plain_name};
+use crate::options::Storage;
 use crate::place::Place;
 
 /// A static, since it is too large to move about and a process makes one claim.
@@ -24,6 +28,8 @@ pub struct Claim {
     /// The name of the profile, unless the process is not measured itself.
     pub file_name: Option<String>,
     pub rank: Option<Rank>,
+    /// Profiles go through the node's memory.
+    pub is_buffered: bool,
 }
 
 pub fn file_name(rank: Rank) -> String {
@@ -40,7 +46,13 @@ impl Claim {
         place: &Place,
         host: &Host,
         measured: bool,
+        (storage, interval_ms): (Storage, Option<u32>),
     ) -> io::Result<Option<Self>> {
+        let mut is_buffered = match storage {
+            Storage::Auto => !file_system::is_mappable(&folder.path),
+            Storage::Mapped => false,
+            Storage::Buffered => true,
+        };
         let mut rank = place.rank;
         loop {
             let name = match (rank, place.key) {
@@ -50,7 +62,12 @@ impl Claim {
             };
             let (path, created) = if measured {
                 let path = folder.path.join(&name);
-                let created = create_profile(&path, folder, host, rank);
+                let created = create_profile(
+                    &path,
+                    &host.process(folder, rank),
+                    &mut is_buffered,
+                    interval_ms,
+                );
                 (path, created)
             } else {
                 let path = folder.markers.path(&format!("{name}.claim"));
@@ -64,6 +81,7 @@ impl Claim {
                         path,
                         file_name,
                         rank,
+                        is_buffered,
                     }));
                 }
                 (Err(error), _) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
@@ -72,6 +90,22 @@ impl Claim {
                 (Err(_), _) => return Ok(None),
             }
         }
+    }
+
+    /// Opens the profile in the copier's memory. `settings` are for a copier that has to be started.
+    pub fn join(
+        &self,
+        copier: &Copier,
+        settings: &[CString],
+        folder: &Folder,
+        host: &Host,
+    ) -> Result<(), WriteError> {
+        let Some(name) = &self.file_name else {
+            return Ok(());
+        };
+        let memory = copier.join(name, settings.iter().map(CString::as_bytes));
+        let memory = memory.map_err(WriteError::of_copier)?;
+        PROFILE.open_in_memory(memory.as_fd(), &host.process(folder, self.rank))
     }
 
     /// Records what is about to run, so that a hang before the runtime starts can be traced.
@@ -91,10 +125,15 @@ impl Claim {
         if let Some(why) = unmeasured {
             let _ = PROFILE.add_note(NoteKind::NotMeasured, why.as_bytes());
         }
-        let _ = PROFILE.write_out();
+        if unmeasured.is_some() {
+            let _ = PROFILE.trim();
+        }
     }
 
-    pub fn withdraw(&self) {
+    pub fn withdraw(&self, copier: Option<&Copier>) {
+        if let Some(copier) = copier {
+            let _ = copier.address.ask(Request::Withdraw, [b"", b""], &mut []);
+        }
         let _ = fs::remove_file(&self.path);
     }
 }
@@ -115,25 +154,44 @@ impl Host {
         let pid = std::process::id();
         ProcessName { host: &self.0, pid }.to_string()
     }
+
+    fn process(&self, folder: &Folder, rank: Option<Rank>) -> NewProcess<'_> {
+        NewProcess {
+            identity: Identity::of_this_process(),
+            parent_pid: parent_id(),
+            host: &self.0,
+            experiment: folder.experiment,
+            rank,
+        }
+    }
 }
 
-fn create_profile(path: &Path, folder: &Folder, host: &Host, rank: Option<Rank>) -> io::Result<()> {
-    let process = NewProcess {
-        identity: Identity::of_this_process(),
-        parent_pid: parent_id(),
-        host: &host.0,
-        experiment: folder.experiment,
-        rank,
+/// Sets `is_buffered` if the file system refuses to map the file.
+fn create_profile(
+    path: &Path,
+    process: &NewProcess,
+    is_buffered: &mut bool,
+    interval_ms: Option<u32>,
+) -> io::Result<()> {
+    let path = c_string(path);
+    let mapped = (!*is_buffered).then(|| PROFILE.create(&path, process));
+    let created = match mapped {
+        None | Some(Err(WriteError::System(_))) => {
+            let job_ranks = process.rank.and_then(|rank| rank.size).unwrap_or(1);
+            *is_buffered = true;
+            process.claim(
+                &path,
+                interval_ms.unwrap_or(shortest_interval_ms(job_ranks)),
+            )
+        }
+        Some(result) => result,
     };
-    let storage = Storage::Buffered { interval_ms: 1 };
-    PROFILE
-        .create(&c_string(path), &process, storage)
-        .map_err(|error| match error {
-            WriteError::Exists => Errno::EXIST.into(),
-            WriteError::DiskFull => Errno::NOSPC.into(),
-            WriteError::FileSizeLimit => Errno::FBIG.into(),
-            WriteError::NoMemory => Errno::NOMEM.into(),
-            WriteError::System(errno) => io::Error::from_raw_os_error(errno),
-            other => io::Error::other(other),
-        })
+    created.map_err(|error| match error {
+        WriteError::Exists => Errno::EXIST.into(),
+        WriteError::DiskFull => Errno::NOSPC.into(),
+        WriteError::FileSizeLimit => Errno::FBIG.into(),
+        WriteError::NoMemory => Errno::NOMEM.into(),
+        WriteError::System(errno) => io::Error::from_raw_os_error(errno),
+        other => io::Error::other(other),
+    })
 }

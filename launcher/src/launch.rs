@@ -5,7 +5,8 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use hprun_profile::NewImage;
+use hprun_profile::{Identity, NewImage};
+use hprun_settings::copier::{Address, Copier};
 use hprun_settings::{EventKind, Launch, LaunchedProfile, Settings, StableHash};
 
 use crate::claim::{Claim, Host};
@@ -66,11 +67,34 @@ pub fn launch(
         Err(error) => return unwritable(request, &error).into(),
     };
     steps.record(format_args!("joined the folder {:?}", folder.path));
-    announce(request, &folder);
 
     let here = std::env::current_dir().unwrap_or_default();
     let absolute = |path: &Path| std::path::absolute(here.join(path)).unwrap_or(path.into());
-    let mut measurement = settings(request, &absolute(&folder.path), &folder, &claim);
+    let hprun = claim.is_buffered.then(std::env::current_exe);
+    let hprun = hprun.map(Result::unwrap_or_default);
+    let copier = hprun.as_ref().map(|hprun| Copier {
+        program: hprun.as_os_str().as_bytes(),
+        address: Address::of(&folder.record, Identity::of_this_process().pid_namespace),
+        interval_ms: request.options.write_interval.unwrap_or(0),
+    });
+    let withdraw = || {
+        claim.withdraw(copier.as_ref());
+        if let Some(attendance) = attendance {
+            attendance.withdraw(&folder);
+        }
+        if !request.place.has_peers() {
+            folder.abandon(&request.destination);
+        }
+    };
+    let mut measurement = settings(request, &absolute(&folder.path), &folder, &claim, copier);
+    if let Some(copier) = &copier {
+        if let Err(error) = claim.join(copier, &measurement, &folder, &host) {
+            withdraw();
+            return run_unmeasured(&error.to_string());
+        }
+        steps.record(format_args!("joined the node's copier"));
+    }
+    announce(request, &folder);
     let executable = absolute(&request.program.path);
     let image = NewImage {
         executable: executable.as_os_str().as_bytes(),
@@ -94,13 +118,7 @@ pub fn launch(
         );
     }
     let refusal = run(&measurement);
-    claim.withdraw();
-    if let Some(attendance) = attendance {
-        attendance.withdraw(&folder);
-    }
-    if !request.place.has_peers() {
-        folder.abandon(&request.destination);
-    }
+    withdraw();
     refusal
 }
 
@@ -114,7 +132,11 @@ fn join(
         &request.place,
         &host.plain_name(),
         |folder| {
-            let claim = || Claim::take(folder, &request.place, host, request.is_selected());
+            let (place, storage) = (
+                &request.place,
+                (request.storage, request.options.write_interval),
+            );
+            let claim = || Claim::take(folder, place, host, request.is_selected(), storage);
             match attendance {
                 Some(attendance) => attendance.enter(folder, claim),
                 None => claim(),
@@ -187,6 +209,7 @@ fn settings(
     absolute_folder: &Path,
     folder: &Folder,
     claim: &Claim,
+    copier: Option<Copier>,
 ) -> Vec<CString> {
     let pid = std::process::id();
     let file_name = claim.file_name.as_deref();
@@ -198,7 +221,7 @@ fn settings(
         trace: request.options.trace,
         start_paused: request.options.delay_sampling,
         verbose: request.options.verbose,
-        storage: request.storage,
+        copier,
         selection: request.selection,
         hold: request.options.hold(),
         launch: Launch::new(request.rank().and(claim.rank), &request.variables.lookup()),

@@ -2,9 +2,11 @@
 //! the runtime preloaded.
 
 mod claim;
+mod copier;
 mod doctor;
 pub mod events;
 mod exec;
+mod file_system;
 mod folder;
 mod hpcrun;
 mod launch;
@@ -47,6 +49,9 @@ pub struct Build {
 pub unsafe fn main(build: &Build, argv: *const *const c_char, envp: *const *const c_char) -> i32 {
     // SAFETY: the caller vouches for both lists.
     let (arguments, variables) = unsafe { (strings(argv), Variables::new(strings(envp))) };
+    if arguments.first() == Some(&hprun_settings::copier::PROGRAM_NAME) {
+        return copier::run(&variables);
+    }
     let place = Place::detect(&variables);
     let exec = Exec::prepare(&variables);
     run(build, &arguments, &variables, &place, &exec).unwrap_or_else(|refusal| refusal.tell(&place))

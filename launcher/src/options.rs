@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum, ValueHint};
-use hprun_settings::{DEFAULT_WRITE_INTERVAL_MS, Fraction, RankList, Selection, Storage};
+use hprun_settings::{Fraction, RankList, Selection};
 
 use crate::hpcrun;
 
@@ -67,11 +67,11 @@ pub struct Options {
 
     /// How samples reach the file
     #[arg(long, value_name = "MODE", ignore_case = true, default_value = "auto")]
-    storage: StorageMode,
+    storage: Storage,
 
-    /// How often buffered samples are written; implies --storage buffered [default: 10]
+    /// How often buffered profiles are copied; implies --storage buffered [default: a tenth of the run so far, at most 60]
     #[arg(long, value_name = "SECONDS", value_parser = milliseconds)]
-    write_interval: Option<u32>,
+    pub write_interval: Option<u32>,
 
     /// Hold all ranks, or those listed, before main until a debugger or `hpprof resume` frees them
     #[arg(short, long, value_name = "RANKS", value_parser = rank_list)]
@@ -112,12 +112,12 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum StorageMode {
-    /// Mapped where the file system allows it, and buffered elsewhere
+pub enum Storage {
+    /// Mapped on a local disk that overwrites in place, and buffered elsewhere
     Auto,
-    /// Through a shared mapping, so that a kill loses nothing
+    /// Through a mapping of the file itself, which stalls the program if the file system does
     Mapped,
-    /// From memory at intervals, for file systems on which mappings are slow
+    /// Through the node's memory, from which one process a node copies them
     Buffered,
 }
 
@@ -179,14 +179,11 @@ impl Options {
 
     pub fn storage(&self) -> Result<Storage, String> {
         match (self.storage, self.write_interval) {
-            (StorageMode::Auto, None) => Ok(Storage::Auto),
-            (StorageMode::Mapped, None) => Ok(Storage::Mapped),
-            (StorageMode::Mapped, Some(_)) => {
+            (storage, None) => Ok(storage),
+            (Storage::Mapped, Some(_)) => {
                 Err("--storage mapped has no --write-interval; leave out one of the two".into())
             }
-            (_, interval_ms) => Ok(Storage::Buffered {
-                interval_ms: interval_ms.unwrap_or(DEFAULT_WRITE_INTERVAL_MS),
-            }),
+            (_, Some(_)) => Ok(Storage::Buffered),
         }
     }
 }

@@ -3,12 +3,12 @@
 use std::os::unix::ffi::OsStrExt;
 
 use hprun_profile::Rank;
-use hprun_settings::{Selection, Storage, is_launcher_command};
+use hprun_settings::{Selection, is_launcher_command};
 
 use crate::events::{self, Resolved};
 use crate::folder::Destination;
 use crate::message::{Refusal, quoted};
-use crate::options::Options;
+use crate::options::{Options, Storage};
 use crate::place::Place;
 use crate::program::Program;
 use crate::variables::Variables;

@@ -3,9 +3,10 @@
 use std::fmt::{self, Write as _};
 use std::fs::File;
 use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use hprun_profile::wall_clock_ns;
+use hprun_profile::{PRIVATE_FILE_MODE, wall_clock_ns};
 
 /// Steps are kept until the folder is known.
 pub struct Steps(Option<String>);
@@ -25,8 +26,12 @@ impl Steps {
 
     pub fn write(&self, folder: &Path, process_name: &str) -> std::io::Result<()> {
         let Some(log) = &self.0 else { return Ok(()) };
-        let path = folder.join(format!("{process_name}.log"));
-        let mut file = File::options().create(true).append(true).open(path)?;
-        file.write_all(log.as_bytes())
+        append(&folder.join(format!("{process_name}.log")), log.as_bytes())
     }
+}
+
+pub fn append(log: &Path, text: &[u8]) -> std::io::Result<()> {
+    let mut options = File::options();
+    options.create(true).append(true).mode(PRIVATE_FILE_MODE);
+    options.open(log)?.write_all(text)
 }

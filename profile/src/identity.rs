@@ -16,6 +16,12 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// Processes with the same one can be looked at from the same place.
+    pub fn node(&self) -> impl core::fmt::Display {
+        let (boot, namespace) = (u128::from_be_bytes(self.boot_id), self.pid_namespace);
+        core::fmt::from_fn(move |out| write!(out, "{boot:032x}-{namespace}"))
+    }
+
     pub fn of_this_process() -> Self {
         let mut buffer = [0; 512];
         let boot_id = parse_uuid(read_start(c"/proc/sys/kernel/random/boot_id", &mut buffer));

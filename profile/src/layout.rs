@@ -85,6 +85,19 @@ pub struct Header {
 }
 
 impl Header {
+    pub fn identity(&self) -> Identity {
+        self.identity
+    }
+
+    pub fn parent_pid(&self) -> u32 {
+        self.parent_pid
+    }
+
+    pub fn host(&self) -> &[u8] {
+        let mut parts = self.host.split(|&byte| byte == 0);
+        parts.next().unwrap_or_default()
+    }
+
     pub fn phase(&self) -> Option<Phase> {
         Phase::from_code(self.phase.load(Acquire))
     }
@@ -141,14 +154,15 @@ pub struct ChunkHeader {
     pub length: u32,
     /// The id of the image or thread that it belongs to. An id is a chunk's offset over 64.
     pub owner: u32,
-    /// How many nodes, or bytes of trace, are published. The top bits are `SEALED` and `RETIRED`.
+    /// How many nodes, or bytes of trace, are published. The top bit is `SEALED`.
     pub filled: AtomicU32,
 }
 
 /// The chunk will never change again.
 pub const SEALED: u32 = 1 << 31;
-/// The sealed chunk is in the file, and the writer has given its memory back.
-pub const RETIRED: u32 = 1 << 30;
+/// The bits of `filled` that count.
+#[cfg(feature = "std")]
+pub const FILLED_MASK: u32 = (1 << 30) - 1;
 
 /// Followed by the executable's path, the working directory, the arguments and the settings.
 #[repr(C)]

@@ -22,9 +22,11 @@ pub use vocabulary::{
     Break, Location, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity, Rank, Rate,
 };
 pub use write::{
-    ImageId, NewImage, NewMetric, NewModule, NewProcess, NodeRef, ProfileFile, Storage,
-    ThreadWriter, WriteError,
+    ImageId, MOST_FILE_BYTES, NewImage, NewMetric, NewModule, NewProcess, NodeRef,
+    PRIVATE_FILE_MODE, ProfileFile, ThreadWriter, WriteError,
 };
+#[cfg(feature = "std")]
+pub use write::{Mirror, Outlook, Unsynced};
 
 /// The version that this crate writes, and the newest that it reads.
 pub const FORMAT_VERSION: u32 = 1;

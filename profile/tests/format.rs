@@ -2,14 +2,16 @@
 
 use std::ffi::CString;
 use std::fs;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
 use hprun_profile::*;
 
-const BUFFERED: Storage = Storage::Buffered { interval_ms: 1000 };
+const NEXT_COPY: Outlook = Outlook::NextCopy { interval_ms: 250 };
 const METRICS: usize = 2;
 const RANK: Rank = Rank {
     world: 1,
@@ -34,12 +36,27 @@ struct Tree {
 }
 
 impl Fixture {
-    fn new(storage: Storage) -> Self {
+    fn new() -> Self {
+        Self::opened_by(|file, path| file.create(path, &new_process()).unwrap())
+    }
+
+    /// The file at `path` is the mirror's copy.
+    fn in_memory() -> (Self, Mirror) {
+        let memory = Arc::new(tempfile::tempfile().unwrap());
+        memory.set_len(1 << 30).unwrap();
+        let mut mirror = Mirror::new(Arc::clone(&memory)).unwrap();
+        let fixture = Self::opened_by(|file, path| {
+            file.open_in_memory(memory.as_fd(), &new_process()).unwrap();
+            mirror.create(path).unwrap();
+        });
+        (fixture, mirror)
+    }
+
+    fn opened_by(open: impl FnOnce(&ProfileFile, &CString)) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("test.hprun");
         let file = Box::new(ProfileFile::closed());
-        file.create(&c_string(&path), &new_process(), storage)
-            .unwrap();
+        open(&file, &c_string(&path));
         let image = add_image(&file, "first");
         for quantity in [Quantity::CpuTime, Quantity::Events] {
             let metric = NewMetric {
@@ -151,12 +168,18 @@ fn trees(process: &Process) -> Vec<Tree> {
 fn what_is_written_is_read_back() {
     for seed in 0..20 {
         let random = &mut Rng::with_seed(seed);
-        let fixture = Fixture::new([Storage::Mapped, BUFFERED][seed as usize % 2]);
+        let (fixture, mut mirror) = match (seed % 2, Fixture::in_memory()) {
+            (0, _) => (Fixture::new(), None),
+            (_, (fixture, mirror)) => (fixture, Some(mirror)),
+        };
         let mut expected = Vec::new();
         for _ in 0..random.usize(1..5) {
             let node_count = random.u32(..30_000) >> random.u32(..12);
             expected.push(fixture.add_random_thread(random, node_count));
-            fixture.file.write_out().unwrap();
+            if let Some(mirror) = &mut mirror {
+                let copy = mirror.copy(NEXT_COPY).unwrap();
+                mirror.release(copy);
+            }
         }
         let process = Process::read(&fixture.path).unwrap();
         assert_eq!(process.damage, None, "seed {seed}");
@@ -177,7 +200,7 @@ fn what_is_written_is_read_back() {
 
 #[test]
 fn a_file_cut_anywhere_gives_a_prefix_and_says_so() {
-    let fixture = Fixture::new(Storage::Mapped);
+    let fixture = Fixture::new();
     let whole = fixture.add_random_thread(&mut Rng::with_seed(1), 60);
     let bytes = fixture.bytes();
     let mut most_nodes = 0;
@@ -198,7 +221,7 @@ fn a_file_cut_anywhere_gives_a_prefix_and_says_so() {
 
 #[test]
 fn a_damaged_file_gives_a_sound_tree_no_larger_than_itself() {
-    let fixture = Fixture::new(Storage::Mapped);
+    let fixture = Fixture::new();
     let random = &mut Rng::with_seed(2);
     fixture.add_random_thread(random, 40);
     fixture.add_random_thread(random, 10);
@@ -232,7 +255,7 @@ fn a_damaged_file_gives_a_sound_tree_no_larger_than_itself() {
 
 #[test]
 fn threads_write_at_once_while_the_file_is_read() {
-    let fixture = Fixture::new(Storage::Mapped);
+    let fixture = Fixture::new();
     let file = &*fixture.file;
     std::thread::scope(|scope| {
         let write = |tid| {
@@ -276,8 +299,49 @@ fn threads_write_at_once_while_the_file_is_read() {
 }
 
 #[test]
+fn every_copy_of_a_growing_profile_is_whole_and_the_last_says_that_it_is() {
+    let (fixture, mut mirror) = Fixture::in_memory();
+    let (file, image) = (&*fixture.file, fixture.image);
+    let grow = move || {
+        let mut writer = file.add_thread(image, METRICS, 7, 1).unwrap();
+        for index in 0..20_000 {
+            let module = file.add_module(image, &NewModule::default()).unwrap();
+            let address = index.into();
+            let node = writer.add_node(index, Location::Code { module, address });
+            node.unwrap().add(0, 1);
+        }
+    };
+    let mut copy = |outlook| {
+        mirror.copy(outlook).unwrap();
+        let process = Process::parse(&fs::read(&fixture.path).unwrap()).unwrap();
+        assert_eq!(process.damage, None);
+        process
+    };
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(grow);
+        loop {
+            let process = copy(NEXT_COPY);
+            assert_eq!(
+                (process.write_interval_ms, process.has_ended),
+                (Some(250), false)
+            );
+            if writer.is_finished() {
+                break;
+            }
+        }
+    });
+    let at_ns = wall_clock_ns();
+    let last = copy(Outlook::Died { at_ns });
+    assert_eq!(
+        (last.write_interval_ms, last.liveness()),
+        (None, Liveness::Dead)
+    );
+    assert_eq!(trees(&last)[0].nodes.len(), 20_000);
+}
+
+#[test]
 fn an_exec_goes_on_with_the_file_and_no_other_process_can() {
-    let fixture = Fixture::new(Storage::Mapped);
+    let fixture = Fixture::new();
     let before = fixture.add_random_thread(&mut Rng::with_seed(3), 100);
     let (path, next) = (c_string(&fixture.path), Box::new(ProfileFile::closed()));
     let identity = Identity::of_this_process();
@@ -285,16 +349,10 @@ fn an_exec_goes_on_with_the_file_and_no_other_process_can() {
         start_ticks: identity.start_ticks + 1,
         ..identity
     };
-    assert_eq!(
-        next.create(&path, &new_process(), BUFFERED),
-        Err(WriteError::Exists)
-    );
-    assert_eq!(
-        next.adopt(&path, &namesake, BUFFERED),
-        Err(WriteError::NotOurs)
-    );
+    assert_eq!(next.create(&path, &new_process()), Err(WriteError::Exists));
+    assert_eq!(next.adopt(&path, &namesake), Err(WriteError::NotOurs));
 
-    next.adopt(&path, &identity, BUFFERED).unwrap();
+    next.adopt(&path, &identity).unwrap();
     add_image(&next, "second");
     next.header().unwrap().set_exited(3, wall_clock_ns());
     next.trim().unwrap();
@@ -308,7 +366,7 @@ fn an_exec_goes_on_with_the_file_and_no_other_process_can() {
 
 #[test]
 fn a_steady_trace_takes_under_twelve_bytes_a_sample() {
-    let fixture = Fixture::new(Storage::Mapped);
+    let fixture = Fixture::new();
     let mut writer = fixture
         .file
         .add_thread(fixture.image, METRICS, 7, 1)
@@ -330,7 +388,7 @@ fn a_steady_trace_takes_under_twelve_bytes_a_sample() {
 
 #[test]
 fn a_newer_version_and_a_strange_file_are_refused() {
-    let mut bytes = Fixture::new(Storage::Mapped).bytes();
+    let mut bytes = Fixture::new().bytes();
     bytes[8] = FORMAT_VERSION as u8 + 1;
     let refusal = Process::parse(&bytes).unwrap_err().to_string();
     assert!(refusal.contains("format version 2"), "{refusal}");
@@ -438,7 +496,7 @@ fn version_1_is_read_as_its_document_says() {
 
 #[test]
 fn a_wait_that_never_ended_is_charged_up_to_the_last_sign_of_life() {
-    let fixture = Fixture::new(Storage::Mapped);
+    let fixture = Fixture::new();
     let image = add_image(&fixture.file, "sleeper");
     let metric = NewMetric {
         name: "REALTIME",

@@ -3,7 +3,7 @@
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use hprun_profile::Rank;
+use hprun_profile::{PRIVATE_FILE_MODE, Rank};
 use hprun_sampler::{Path, Text, say, sys};
 use hprun_settings::base_name;
 use rustix::fs::{AtFlags, Mode, OFlags};
@@ -72,7 +72,11 @@ fn is_first(job: &Job, rank: Option<Rank>) -> bool {
     // Not hidden, so that `rm DIR/*` makes way for the next run.
     let claim = job.file(format_args!("held-{world}-{number}"));
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let made = rustix::fs::open(claim.as_c_str(), flags, Mode::from_raw_mode(0o666));
+    let made = rustix::fs::open(
+        claim.as_c_str(),
+        flags,
+        Mode::from_raw_mode(PRIVATE_FILE_MODE),
+    );
     made.err() != Some(Errno::EXIST)
 }
 

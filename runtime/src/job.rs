@@ -113,13 +113,20 @@ impl Job {
 
     /// A path in the folder that starts with this process's name.
     pub fn own_file(&self, ending: fmt::Arguments) -> Path {
+        self.file(format_args!("{}{ending}", own_name()))
+    }
+}
+
+/// What the names of this process's files start with.
+pub fn own_name() -> impl fmt::Display {
+    fmt::from_fn(|out| {
         let system = rustix::system::uname();
         let name = ProcessName {
             host: system.nodename().to_bytes(),
             pid: sys::pid(),
         };
-        self.file(format_args!("{name}{ending}"))
-    }
+        write!(out, "{name}")
+    })
 }
 
 fn executable(buffer: &mut [u8]) -> &[u8] {

@@ -10,7 +10,7 @@ use hprun_sampler::signal::{delivery, disposition};
 use hprun_sampler::sys::{self, SignalsBlocked};
 use hprun_sampler::{
     Audience, FILE, Local, Measurement, NewMeasurement, Problem, StackBounds, Start, Thread,
-    Unloading, cannot_write, set_paused, warn,
+    Unloading, await_last_copy, cannot_write, set_paused, warn,
 };
 use rustix::process::{Resource, getrlimit};
 
@@ -88,7 +88,7 @@ fn measure(job: &'static Job, rank: Option<Rank>, stack: StackBounds) {
     let thread = Thread::reserve();
     let open = || {
         // SAFETY: no thread is being measured.
-        unsafe { Audience::new(job.settings.folder, job.is_started_by_user()).set() };
+        unsafe { Audience::new(&job.settings, job.is_started_by_user()).set() };
         begin_measurement(job, rank).inspect_err(|error| {
             let text = format_args!(
                 "a process is not measured, as its profile cannot be written: {error}"
@@ -99,23 +99,18 @@ fn measure(job: &'static Job, rank: Option<Rank>, stack: StackBounds) {
     // A thread that forks may have little stack left.
     let opened = thread.and_then(|thread| thread.on_work_stack(&blocked, open));
     match (opened.unwrap_or_else(open), thread) {
-        (Ok(measurement), Some(thread)) => {
+        (Ok(_), Some(thread)) => {
             disposition::install(&blocked);
             threads::follow(thread, stack, Start::First, &mut blocked);
             set_phase(running_phase());
-            thread.on_work_stack(&blocked, || {
-                measurement.write_out();
-                log!(job, "sampling has started");
-            });
+            thread.on_work_stack(&blocked, || log!(job, "sampling has started"));
         }
-        (Ok(measurement), None) => {
+        (Ok(_), None) => {
             threads::warn_of_no_memory();
             disposition::install(&blocked);
             set_phase(running_phase());
-            measurement.write_out();
         }
         (Err(_), thread) => {
-            let _ = FILE.write_out();
             thread.inspect(|thread| thread.release());
         }
     }
@@ -126,15 +121,14 @@ fn begin_measurement(
     job: &'static Job,
     rank: Option<Rank>,
 ) -> Result<&'static Measurement, WriteError> {
-    let storage = profile_file::open(job, rank)?;
-    log!(job, "opened the profile: {storage:?}");
+    profile_file::open(job, rank)?;
+    log!(job, "opened the profile");
     set_phase(Phase::RuntimeStarting);
     set_rank(rank);
     let measurement = NewMeasurement {
         image: profile_file::add_image(job)?,
         events: job.settings.events,
         executable: job.executable,
-        storage,
         trace: job.settings.trace,
     };
     // SAFETY: `measure` is called only while no thread is being measured.
@@ -200,7 +194,7 @@ pub fn reach_main() {
     };
     let rank = current_rank(job);
     if !is_wanted(job, rank) {
-        return abandon_measurement();
+        return abandon_measurement(job);
     }
     if FILE.header().is_none() {
         measure(job, rank, first_stack());
@@ -215,19 +209,17 @@ pub fn reach_main() {
 }
 
 fn publish_phase(phase: Phase) {
-    if let Some(measurement) = Measurement::of_this_process() {
-        let _blocked = SignalsBlocked::begin();
+    if Measurement::of_this_process().is_some() {
         set_phase(phase);
-        measurement.write_out();
     }
 }
 
 /// For a process that has learnt that its rank is not one of those asked for.
-fn abandon_measurement() {
+fn abandon_measurement(job: &Job) {
     if Measurement::of_this_process().is_some() {
         let blocked = SignalsBlocked::begin();
         Measurement::end();
-        let _ = FILE.delete();
+        profile_file::delete(job);
         Local::get().thread().inspect(|thread| thread.end(&blocked));
     }
 }
@@ -242,7 +234,7 @@ pub fn exit(status: c_int) {
     };
     let rank = current_rank(job);
     if !is_wanted(job, rank) {
-        return abandon_measurement();
+        return abandon_measurement(job);
     }
     set_rank(rank);
     complete_profile(|| {
@@ -251,6 +243,8 @@ pub fn exit(status: c_int) {
         log!(job, "exiting with status {status}");
         hold::tell_if_none_was_held(job, rank);
     });
+    // The program's signals stay as they are, so that it can be interrupted meanwhile.
+    await_last_copy();
 }
 
 pub fn begin_exec() {

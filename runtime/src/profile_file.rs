@@ -1,71 +1,23 @@
 //! Finds or creates this process's profile, and describes the program in it.
 
-use hprun_profile::{
-    FILE_EXTENSION, Identity, ImageId, NewImage, NewProcess, Rank, Storage, WriteError,
-};
-use hprun_sampler::{FILE, Path, Problem, sys, warn};
+use hprun_profile::{FILE_EXTENSION, Identity, ImageId, NewImage, NewProcess, Rank, WriteError};
+use hprun_sampler::{FILE, Path, sys};
+use hprun_settings::copier::Request;
+use rustix::fd::AsFd;
 use rustix::process::{Pid, getppid};
 
 use crate::environment::Strings;
 use crate::job::Job;
 
-const BUFFERED: Storage = Storage::Buffered {
-    interval_ms: hprun_settings::DEFAULT_WRITE_INTERVAL_MS,
-};
 /// How many processes of one job may have had the same host name and pid.
 const MOST_NAMESAKES: u32 = 100_000;
 
-/// On the first three a store to a mapped page waits for a lock on a server. The others copy on
-/// write, so that no reserved block protects a store from a full disk and SIGBUS.
-const UNFIT_FOR_MAPPING: [u32; 5] = [
-    0x0bd0_0bd0, // Lustre
-    0x4750_4653, // GPFS
-    0x1983_0326, // BeeGFS
-    0x9123_683e, // btrfs
-    0x2fc1_2fc1, // ZFS
-];
-
-/// Opens `FILE`, and returns how it is stored.
-pub fn open(job: &Job, rank: Option<Rank>) -> Result<Storage, WriteError> {
-    let storage = match job.settings.storage {
-        hprun_settings::Storage::Buffered { interval_ms } => Storage::Buffered { interval_ms },
-        hprun_settings::Storage::Auto if is_unfit_for_mapping(job) => BUFFERED,
-        hprun_settings::Storage::Auto | hprun_settings::Storage::Mapped => Storage::Mapped,
-    };
+/// Opens `FILE`. It is there already if `hprun` made it, or if this process had another program before.
+pub fn open(job: &Job, rank: Option<Rank>) -> Result<(), WriteError> {
     let identity = Identity::of_this_process();
-    match open_as(job, identity, rank, storage) {
-        Err(WriteError::System(_)) if storage == Storage::Mapped => {
-            open_as(job, identity, rank, BUFFERED)?;
-            let seconds = hprun_settings::DEFAULT_WRITE_INTERVAL_MS / 1000;
-            let text = format_args!(
-                "the file system refuses to map the profile, so it is written every {seconds} s \
-                 and a kill loses up to that much"
-            );
-            warn(Problem::NoMapping, text);
-            Ok(BUFFERED)
-        }
-        result => result.map(|()| storage),
-    }
-}
-
-fn is_unfit_for_mapping(job: &Job) -> bool {
-    let system = rustix::fs::statfs(job.file(format_args!("")).as_c_str());
-    system.is_ok_and(|system| UNFIT_FOR_MAPPING.contains(&(system.f_type as u32)))
-}
-
-/// The file is there already if `hprun` made it, or if this process had another program before.
-fn open_as(
-    job: &Job,
-    identity: Identity,
-    rank: Option<Rank>,
-    storage: Storage,
-) -> Result<(), WriteError> {
-    if let Some(name) = job.launched_file_name() {
-        match FILE.adopt(
-            job.file(format_args!("{name}")).as_c_str(),
-            &identity,
-            storage,
-        ) {
+    let launched = job.launched_file_name();
+    if let (Some(name), None) = (launched, job.settings.copier) {
+        match FILE.adopt(job.file(format_args!("{name}")).as_c_str(), &identity) {
             Err(WriteError::NotOurs) => {}
             result => return result,
         }
@@ -78,10 +30,16 @@ fn open_as(
         experiment: job.settings.experiment,
         rank,
     };
+    if let Some(copier) = job.settings.copier {
+        let memory = copier
+            .join("", job.variables())
+            .map_err(WriteError::of_copier)?;
+        return FILE.open_in_memory(memory.as_fd(), &process);
+    }
     for namesakes in 0..MOST_NAMESAKES {
         let path = own_path(job, namesakes);
-        match FILE.create(path.as_c_str(), &process, storage) {
-            Err(WriteError::Exists) => match FILE.adopt(path.as_c_str(), &identity, storage) {
+        match FILE.create(path.as_c_str(), &process) {
+            Err(WriteError::Exists) => match FILE.adopt(path.as_c_str(), &identity) {
                 Err(WriteError::NotOurs) => {}
                 result => return result,
             },
@@ -110,17 +68,21 @@ pub fn add_image(job: &Job) -> Result<ImageId, WriteError> {
     })
 }
 
+/// For a process that turns out not to be wanted.
+pub fn delete(job: &Job) {
+    match job.settings.copier {
+        Some(copier) => drop(copier.address.ask(Request::Withdraw, [b"", b""], &mut [])),
+        None => drop(FILE.delete()),
+    }
+}
+
 /// Deletes the file of a fork's child that has turned out, at its exec, to be unwanted.
 pub fn delete_from_before_exec(job: &Job) {
     let path = own_path(job, 0);
-    let exists = rustix::fs::stat(path.as_c_str()).is_ok();
-    if exists
-        && FILE
-            .adopt(path.as_c_str(), &Identity::of_this_process(), BUFFERED)
-            .is_ok()
-    {
-        let _ = FILE.delete();
-        // SAFETY: nothing is being measured, so nothing refers to the file.
-        unsafe { FILE.close() };
+    if job.settings.copier.is_none() && rustix::fs::stat(path.as_c_str()).is_ok() {
+        let _ = FILE.adopt(path.as_c_str(), &Identity::of_this_process());
     }
+    delete(job);
+    // SAFETY: nothing is being measured, so nothing refers to the file.
+    unsafe { FILE.close() };
 }

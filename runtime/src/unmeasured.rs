@@ -50,11 +50,8 @@ pub fn tell_of_program(path: &[u8], obstacle: Obstacle) {
     // SAFETY: this thread has set `FILLING`.
     unsafe { *FIRST.program.get() = (Text::of(name, format_args!("")), obstacle) };
     FIRST.state.store(FULL, Release);
-    if let Some(measurement) = Measurement::of_this_process() {
-        process::with_room(&blocked, || {
-            warn_of_first_program();
-            measurement.write_out();
-        });
+    if Measurement::of_this_process().is_some() {
+        process::with_room(&blocked, warn_of_first_program);
     }
 }
 
@@ -94,7 +91,7 @@ pub unsafe fn tell_of_launcher(job: &'static Job) {
     let typed = Strings::arguments().iter().next().unwrap_or_default();
     if is_launcher_command(typed) && !job.settings.selection.ranked_only {
         // SAFETY: the caller's promise.
-        unsafe { Audience::new(job.settings.folder, job.is_started_by_user()).set() };
+        unsafe { Audience::new(&job.settings, job.is_started_by_user()).set() };
         let launcher = base_name(typed).escape_ascii();
         let text = format_args!(
             "{launcher} runs under hprun, so ranks on other nodes may go unmeasured, and launches \

@@ -29,6 +29,7 @@ mod reports;
 mod signal_safety;
 mod stacks;
 mod status;
+mod storage;
 mod trace;
 
 fn main() -> std::process::ExitCode {

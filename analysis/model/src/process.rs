@@ -31,7 +31,7 @@ pub struct Process {
     pub traced: bool,
     /// The ranks that `hprun` was told to measure, as [`hprun_settings::Selection`] writes them.
     pub measured_ranks: Option<String>,
-    /// For a profile that was kept in memory, how often it was written out.
+    /// For a copy of a profile that was still growing, how soon the next copy was due.
     pub write_interval_ms: Option<u32>,
     /// Including those too short to be listed.
     pub threads_started: u64,
@@ -46,6 +46,13 @@ pub struct Process {
 impl Process {
     pub fn samples(&self) -> u64 {
         self.threads.iter().map(|thread| thread.samples).sum()
+    }
+
+    /// Its profile is known to lack the end of its run, or may.
+    pub fn is_cut_short(&self) -> bool {
+        let awaits_copy = self.write_interval_ms.is_some()
+            && !matches!(self.state, State::Exited(_) | State::Running);
+        awaits_copy || self.damage.is_some()
     }
 
     /// `rank 3`, or `pid 4242` outside MPI.

@@ -38,9 +38,9 @@ pub fn warnings(status: &Status) -> Vec<String> {
     }
     if let Some(who) = who_is(&|it| it.staleness_ns(status.now_ns).is_some()) {
         warnings.push(format!(
-            "The view of {who} is stale: a blocked thread takes no samples, and a network file system \
-             shows another node's writes late. For the present, run this once on each node of the \
-             job: mpiexec -perhost 1 hpprof status {folder} (or srun --overlap --ntasks-per-node=1)."
+            "The view of {who} is stale: the node is down, its file system has stalled, or it has no \
+             copier to ask. For the present, run this once on each node of the job: mpiexec -perhost \
+             1 hpprof status {folder} (or srun --overlap --ntasks-per-node=1)."
         ));
     }
     if let Some(who) = who_is(&|it| it.about.was_refused && !it.has_ended()) {

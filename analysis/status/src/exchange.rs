@@ -2,10 +2,9 @@
 //!
 //! A note is an ordinary file that is closed and then renamed, so NFS shows it whole and at once.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, BufWriter};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
@@ -106,7 +105,6 @@ pub fn leave_note(job: &JobView) -> io::Result<SystemTime> {
         .filter(|it| !seen.contains(&it.about.facts.file));
     let file = tempfile::Builder::new()
         .prefix(PREFIX)
-        .permissions(Permissions::from_mode(0o666))
         .tempfile_in(&job.folder)?;
     let mut out = BufWriter::new(file);
     serde_json::to_writer(&mut out, &kept.chain(ours).collect_vec())?;

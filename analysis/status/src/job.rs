@@ -1,17 +1,15 @@
 //! Reads a folder, looks at the processes that live on this host, and names where each is.
 
-use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hprun_profile::{Header, Identity, Process};
+use hprun_profile::{Identity, Process};
 use hprun_settings::RankList;
 use itertools::{Either, Itertools};
 use rayon::prelude::*;
 
 use super::position::Names;
-use super::snapshot::{ProfileSnapshot, node_of};
+use super::snapshot::ProfileSnapshot;
 use super::view::ProcessView;
 use hpprof_model::SearchPaths;
 use hpprof_model::{Found, Progress, State, Unread};
@@ -48,7 +46,7 @@ impl JobFilter<'_> {
 }
 
 pub fn this_node() -> String {
-    node_of(&Identity::of_this_process())
+    Identity::of_this_process().node().to_string()
 }
 
 impl JobView {
@@ -105,6 +103,12 @@ impl JobView {
             }
         });
 
+        if !filter.only_this_node {
+            let reread =
+                |it: &ProfileSnapshot| Some(read(Path::new(&it.process.facts.file)).ok()?.0);
+            super::copiers::consult(&folder, &mut snapshots, reread);
+        }
+
         let looked_ns = hprun_profile::wall_clock_ns();
         let names = Names::of(&mut snapshots, filter.search, filter.progress);
         let lost = names.symbols.modules.iter().filter(|module| {
@@ -127,10 +131,7 @@ impl JobView {
 
 /// Spares the file system, when every node of a large job looks for its own processes.
 fn node_in_header(path: &Path) -> Option<String> {
-    let mut header = [0; size_of::<Header>()];
-    let mut file = path.is_file().then(|| fs::File::open(path))?.ok()?;
-    file.read_exact(&mut header).ok()?;
-    Some(node_of(&Process::parse(&header).ok()?.identity))
+    Some(Process::read_header(path).ok()?.identity.node().to_string())
 }
 
 /// The latest job unless one is asked for, and the number of others.

@@ -6,6 +6,7 @@
 
 mod advice;
 mod conclusion;
+mod copiers;
 mod exchange;
 mod groups;
 mod job;

@@ -69,6 +69,7 @@ fn snapshot(job: &Job, process: &Process, seen_ns: u64) -> Result<ProfileSnapsho
             last_sample_ns: last_samples_ns.max(),
             is_unmeasured: facts.state == State::Unmeasured,
             was_refused: false,
+            current_until_ns: None,
             last_step: None,
             facts,
         },

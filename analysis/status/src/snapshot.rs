@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use hprun_profile::{self as profile, Identity, Location, NoteKind, Phase, wall_clock_ns};
+use hprun_profile::{self as profile, Location, NoteKind, Phase, wall_clock_ns};
 use hprun_remote::{ProcessSnapshot, StackFrame, TaskState, ThreadActivity, ThreadSnapshot};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,9 @@ pub struct ProcessSummary {
     /// Processes with the same one can be looked at from the same place.
     pub node: String,
     pub seen_ns: u64,
+    /// Its node's copier vouches for this view until then, by our own clock.
+    #[serde(skip)]
+    pub current_until_ns: Option<u64>,
     /// When its present program started.
     pub image_started_ns: u64,
     pub last_sample_ns: Option<u64>,
@@ -103,14 +106,6 @@ impl ProcessSummary {
     }
 }
 
-pub fn node_of(identity: &Identity) -> String {
-    format!(
-        "{}-{}",
-        hex::encode(identity.boot_id),
-        identity.pid_namespace
-    )
-}
-
 impl ProfileSnapshot {
     pub fn of_file(folder: &Path, name: &Path, found: &profile::Process) -> Self {
         let image = found.images.last();
@@ -142,8 +137,9 @@ impl ProfileSnapshot {
         let process = ProcessSummary {
             facts: facts::process(name.to_string_lossy().into_owned(), found),
             experiment: found.experiment,
-            node: node_of(&found.identity),
+            node: found.identity.node().to_string(),
             seen_ns: wall_clock_ns(),
+            current_until_ns: None,
             image_started_ns: match found.phase {
                 Phase::Replaced => found.last_seen_ns,
                 _ => image.map_or(found.started_ns, |image| image.started_ns),

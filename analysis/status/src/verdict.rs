@@ -116,9 +116,9 @@ pub fn of_process(process: &ProcessView, now_ns: u64) -> Verdict {
     }
     if let Some(age_ns) = process.staleness_ns(now_ns) {
         return Verdict::unknown(format!(
-            "the latest news from {} is {} old; it may have moved on, blocked or ended since",
-            about.facts.host,
-            span(age_ns)
+            "its profile was last written {} ago, on {}; it may have moved on, blocked or ended since",
+            span(age_ns),
+            about.facts.host
         ));
     }
     if let Some(reason) = deadlock(process) {

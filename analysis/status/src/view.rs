@@ -183,6 +183,10 @@ impl ProcessView {
 
     /// How old the latest news of a live process is, if that is too old to judge by.
     pub fn staleness_ns(&self, now_ns: u64) -> Option<u64> {
+        if let Some(until_ns) = self.about.current_until_ns {
+            return (now_ns > until_ns)
+                .then(|| now_ns.saturating_sub(self.about.facts.last_seen_ns));
+        }
         let (age_ns, limit_ns) = match self.state() {
             State::Running => (now_ns.saturating_sub(self.about.seen_ns), CURRENT_NOTE_NS),
             // A clock that runs ahead of ours must not make old news look fresh.

@@ -6,6 +6,7 @@ use rustix::process::{Resource, getrlimit};
 use tempfile::TempDir;
 
 use super::Finding;
+use crate::file_system::{self, Nature};
 use crate::folder::Destination;
 use crate::message::{cause, quoted};
 use crate::place::Place;
@@ -14,22 +15,6 @@ use crate::variables::Variables;
 const SUBJECT: &str = "output file system";
 /// Room for some dozens of ranks without traces.
 const AMPLE_BYTES: u64 = 100 << 20;
-
-/// Their magic numbers, and whether other nodes can see their files.
-const FILE_SYSTEMS: [(u32, &str, bool); 12] = [
-    (0x0000_6969, "NFS", true),
-    (0x0bd0_0bd0, "Lustre", true),
-    (0x4750_4653, "GPFS", true),
-    (0x1983_0326, "BeeGFS", true),
-    (0x00c3_6400, "CephFS", true),
-    (0xaad7_aaea, "PanFS", true),
-    (0x0000_ef53, "ext4", false),
-    (0x5846_5342, "XFS", false),
-    (0x9123_683e, "Btrfs", false),
-    (0x2fc1_2fc1, "ZFS", false),
-    (0x0102_1994, "tmpfs", false),
-    (0x794c_7630, "overlayfs", false),
-];
 
 /// Also makes a folder there for the trial runs, if it can.
 pub fn check(
@@ -65,12 +50,9 @@ fn describe(folder: &Path) -> Finding {
     let Ok(statistics) = rustix::fs::statfs(folder) else {
         return Finding::good(SUBJECT, format!("{name} is writable"));
     };
-    let kind = match FILE_SYSTEMS
-        .iter()
-        .find(|(magic, ..)| *magic == statistics.f_type as u32)
-    {
-        Some((_, kind, true)) => format!("{kind}, shared"),
-        Some((_, kind, false)) => format!("{kind}, local to this node"),
+    let kind = match file_system::identify(statistics.f_type as u32) {
+        Some((kind, Nature::Shared)) => format!("{kind}, shared"),
+        Some((kind, _)) => format!("{kind}, local to this node"),
         None => format!("a file system of type {:#x}", statistics.f_type),
     };
     let free_bytes = statistics

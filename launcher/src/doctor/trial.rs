@@ -126,14 +126,12 @@ fn wait_patiently(command: &mut Command, log: &Path) -> std::io::Result<Option<E
 }
 
 fn storage_mode(process: &Process) -> Finding {
-    match process.write_interval_ms {
-        None => Finding::good("storage", "a shared mapping, so a kill loses nothing"),
-        Some(interval_ms) => Finding::limited(
-            "storage",
-            format!("no shared mapping here, so a kill loses up to {interval_ms} ms"),
-            "shorten that with --write-interval, or choose another file system with -o",
-        ),
-    }
+    let mut settings = process.images.iter().flat_map(|image| &image.settings);
+    let fact = match settings.any(|setting| setting == "HPRUN_COPIER=none") {
+        true => "a shared mapping, so a kill loses nothing",
+        false => "the node's memory, from which hprun-copier copies it, after a kill too",
+    };
+    Finding::good("storage", fact)
 }
 
 fn timer(image: &Image) -> Finding {

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use hprun_settings::StableHash;
@@ -15,6 +16,7 @@ use crate::place::{Place, batch_label};
 use crate::variables::Variables;
 
 const MOST_NAME_BYTES: usize = 64;
+const PRIVATE_MODE: u32 = 0o700;
 
 pub enum Destination {
     Given(PathBuf),
@@ -115,14 +117,14 @@ fn pointer(parent: &Path, key: u64, attempt: u32) -> PathBuf {
 fn beside(path: &Path, attempt: u32) -> io::Result<PathBuf> {
     let sibling = numbered(path, attempt);
     if attempt == 1 || path.file_name().is_some() {
-        match make_folders(&sibling) {
+        match make_private(&sibling) {
             Ok(()) => return Ok(sibling),
             Err(error) if attempt == 1 => return Err(error),
             Err(_) => {}
         }
     }
     let inside = inside(path, attempt);
-    make_folders(&inside).map(|()| inside)
+    make_private(&inside).map(|()| inside)
 }
 
 fn inside(path: &Path, attempt: u32) -> PathBuf {
@@ -134,11 +136,18 @@ fn make_new(path: &Path) -> io::Result<PathBuf> {
     let mut number = 1;
     loop {
         let path = numbered(path, number);
-        match fs::create_dir(&path) {
+        match fs::DirBuilder::new().mode(PRIVATE_MODE).create(&path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
             result => return result.map(|()| path),
         }
     }
+}
+
+/// Its parents, and a folder that exists, keep their usual modes.
+fn make_private(path: &Path) -> io::Result<()> {
+    make_folders(path.parent().unwrap_or(path))?;
+    let made = fs::DirBuilder::new().mode(PRIVATE_MODE).create(path);
+    made.or_else(|_| make_folders(path))
 }
 
 fn make_folders(path: &Path) -> io::Result<()> {

@@ -17,14 +17,13 @@ use std::path::PathBuf;
 
 use hprun_profile::wall_clock_ns;
 use hprun_settings::StableHash;
+use hprun_settings::copier::JOB_FILE;
 
 pub use destination::{Destination, plain_name};
 
 use crate::place::{Daemon, Place};
 use notice::Notice;
 
-/// Not hidden, so that `rm DIR/*` frees the folder.
-const JOB_FILE: &str = "job.id";
 /// A job's daemons start within this time of its first rank, whatever the skew between clocks.
 const LONGEST_START_SECONDS: u64 = 3600;
 
@@ -35,6 +34,8 @@ pub struct Folder {
     /// This process was the job's first here, and speaks for it.
     pub is_founder: bool,
     pub markers: Markers,
+    /// What `JOB_FILE` says, which no other job's does.
+    pub record: Vec<u8>,
 }
 
 /// The start of the paths of a job's hidden files. It differs between jobs, since those files
@@ -80,6 +81,7 @@ pub fn join<Claim>(
             path,
             experiment: experiment(key, attempt, destination),
             is_founder,
+            record,
         };
         if !is_our_node(&folder.markers, place, host)? {
             continue;

@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -22,8 +23,10 @@ pub enum Notice {
 /// Only the process that comes first calls `compose`.
 pub fn post(path: &Path, compose: impl FnOnce() -> io::Result<Vec<u8>>) -> io::Result<Notice> {
     let start = Instant::now();
+    let mut options = File::options();
+    options.write(true).create_new(true).mode(0o644);
     loop {
-        match File::create_new(path) {
+        match options.open(path) {
             Ok(mut file) => {
                 let written = compose().and_then(|text| {
                     file.write_all(&[&text, END].concat())?;

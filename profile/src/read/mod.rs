@@ -63,12 +63,20 @@ impl Process {
         Self::parse(&bytes)
     }
 
+    /// What the header alone says: no images, and no verdict on damage.
+    pub fn read_header(path: &Path) -> Result<Self, ReadError> {
+        let mut process = Self::parse(&open(path)?.1)?;
+        process.damage = None;
+        Ok(process)
+    }
+
     pub fn parse(bytes: &[u8]) -> Result<Self, ReadError> {
         parse::process(bytes)
     }
 }
 
-fn read_bytes(path: &Path) -> Result<Vec<u8>, ReadError> {
+/// Returns the file, and the bytes of its header.
+fn open(path: &Path) -> Result<(fs::File, Vec<u8>), ReadError> {
     // Opening a pipe would hang.
     if !fs::metadata(path)?.is_file() {
         return Err(ReadError::NotAProfile);
@@ -77,6 +85,11 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>, ReadError> {
     let mut bytes = Vec::with_capacity(size_of::<Header>());
     let mut header = file.by_ref().take(size_of::<Header>() as u64);
     header.read_to_end(&mut bytes)?;
+    Ok((file, bytes))
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>, ReadError> {
+    let (file, mut bytes) = open(path)?;
     let length = parse::header(&bytes)?.length.into_inner();
     // A running process may add chunks while we read, and earlier ones may refer to them.
     let most = length.saturating_add(1 << 20);

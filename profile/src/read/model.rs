@@ -21,10 +21,12 @@ pub struct Process {
     pub phase: Phase,
     /// Present when the process called `exit` or `_exit`.
     pub exit_status: Option<i32>,
+    /// It exited, or the copier saw it die.
+    pub has_ended: bool,
     pub started_ns: u64,
     /// Its end, if it recorded one; otherwise the latest instant that the file mentions.
     pub last_seen_ns: u64,
-    /// For a profile that was kept in memory, how often it was written out.
+    /// For a copy of a profile that was still growing, how soon the next copy was due.
     pub write_interval_ms: Option<u32>,
     /// Threads that were followed, including those too short to be listed.
     pub threads_started: u64,
@@ -61,7 +63,7 @@ impl Process {
             pid_namespace,
             pid,
         } = self.identity;
-        if self.phase == Phase::Exited {
+        if self.has_ended {
             return Liveness::Dead;
         }
         if start_ticks == 0 || (boot_id, pid_namespace) != (HERE.boot_id, HERE.pid_namespace) {

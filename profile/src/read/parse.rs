@@ -2,9 +2,9 @@
 
 use super::{Image, Liveness, Metric, Module, Node, Note, Process, ReadError, Thread};
 use crate::layout::{
-    CHUNK_ALIGNMENT, ChunkHeader, ChunkKind, ENTERED_UNIT_NS, Header, IMAGE_FROM_LAUNCHER,
-    IMAGE_TRACED, ImageRecord, MAGIC, MetricRecord, ModuleRecord, NodeRecord, NoteRecord, RETIRED,
-    Record, SEALED, ThreadRecord, TraceStart,
+    CHUNK_ALIGNMENT, ChunkHeader, ChunkKind, ENTERED_UNIT_NS, FILLED_MASK, Header,
+    IMAGE_FROM_LAUNCHER, IMAGE_TRACED, ImageRecord, MAGIC, MetricRecord, ModuleRecord, NodeRecord,
+    NoteRecord, Record, ThreadRecord, TraceStart,
 };
 use crate::{
     FORMAT_VERSION, Location, MAX_METRICS, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity,
@@ -52,11 +52,8 @@ pub fn process(bytes: &[u8]) -> Result<Process, ReadError> {
     }
 
     let exited = phase == Some(Phase::Exited);
-    let instants = [
-        header.started_ns,
-        header.ended_ns.into_inner(),
-        header.written_ns.into_inner(),
-    ];
+    let ended_ns = header.ended_ns.into_inner();
+    let instants = [header.started_ns, ended_ns, header.written_ns.into_inner()];
     let last_seen_ns = contents.instants().chain(instants).max().unwrap_or(0);
     let mut process = Process {
         identity: header.identity,
@@ -66,6 +63,7 @@ pub fn process(bytes: &[u8]) -> Result<Process, ReadError> {
         rank,
         phase: phase.unwrap_or(Phase::Running),
         exit_status: exited.then_some(header.exit_status.into_inner()),
+        has_ended: exited || ended_ns != 0,
         started_ns: header.started_ns,
         last_seen_ns,
         write_interval_ms: Some(header.write_interval_ms.into_inner()).filter(|&ms| ms != 0),
@@ -118,7 +116,7 @@ fn list_chunks(bytes: &[u8]) -> (Vec<Chunk<'_>>, u64) {
             id: (offset / CHUNK_ALIGNMENT) as u32,
             kind: ChunkKind::from_code(kind),
             owner: header.owner,
-            filled: (header.filled.into_inner() & !(SEALED | RETIRED)) as usize,
+            filled: (header.filled.into_inner() & FILLED_MASK) as usize,
             payload: payload.unwrap_or(rest),
         });
         if payload.is_none() {

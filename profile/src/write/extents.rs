@@ -1,14 +1,15 @@
-//! The stretches of memory that stand for the file: shared mappings of it, or private buffers.
-//! They never move, so references into them last as long as the file is open.
+//! The shared mappings that stand for the file. They never move, so references into them last as
+//! long as the file is open.
 
 use super::WriteError;
-use crate::layout::{CHUNK_ALIGNMENT, ChunkHeader, RETIRED, SEALED};
+use crate::layout::{CHUNK_ALIGNMENT, ChunkHeader};
 use core::ptr;
-use core::sync::atomic::Ordering::{Acquire, Relaxed};
+use core::sync::atomic::AtomicU32;
 use rustix::fd::BorrowedFd;
 use rustix::io::{Errno, IoSlice};
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
+use rustix::thread::futex;
 
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
@@ -39,12 +40,35 @@ impl Extent {
         Ok(Self::unlocked(base, start, end))
     }
 
-    pub fn private(start: u64, end: u64) -> Result<Self, Errno> {
-        let length = (end - page_floor(start)) as usize;
-        // SAFETY: the kernel picks an unused address.
-        let base =
-            unsafe { mm::mmap_anonymous(ptr::null_mut(), length, READ_WRITE, MapFlags::PRIVATE)? };
-        Ok(Self::unlocked(base, start, end))
+    /// Maps a later stretch of the same file in memory, which needs neither a descriptor nor a
+    /// path. `start` lies in this extent.
+    pub fn continued(&self, start: u64, end: u64) -> Result<Self, Errno> {
+        let offset = page_floor(start);
+        let (page, length) = (self.at(offset).cast(), (end - offset) as usize);
+        // SAFETY: with an old length of zero, the kernel leaves this mapping as it is, and makes
+        // another of the same file at an unused address.
+        let base = unsafe { mm::mremap(page, 0, length, MremapFlags::MAYMOVE)? };
+        let extent = Self::unlocked(base, start, end);
+        if let Err(errno) = extent.commit(page_ceiling(self.end)) {
+            // SAFETY: nothing refers to it yet.
+            unsafe { extent.unmap() };
+            return Err(errno);
+        }
+        Ok(extent)
+    }
+
+    /// Has the kernel touch each page from `offset` on. Where overcommit is off and memory is
+    /// short, it then fails a call, where our own first store would raise SIGBUS.
+    pub fn commit(&self, offset: u64) -> Result<(), Errno> {
+        for page in (offset..self.end).step_by(rustix::param::page_size()) {
+            // SAFETY: the word is mapped and aligned.
+            let word = unsafe { AtomicU32::from_ptr(self.at(page).cast()) };
+            // Neither a new page nor a header starts with this value, so the call does not wait.
+            if futex::wait(word, futex::Flags::PRIVATE, 1, None) == Err(Errno::FAULT) {
+                return Err(Errno::NOMEM);
+            }
+        }
+        Ok(())
     }
 
     /// After `mlockall`, a new mapping would use up the program's allowance of locked memory.
@@ -67,40 +91,6 @@ impl Extent {
         let length = (self.end - page_floor(self.start)) as usize;
         // SAFETY: this is the whole mapping, and the caller has finished with it.
         let _ = unsafe { mm::munmap(self.base.cast(), length) };
-    }
-
-    /// Copies the chunks between two offsets to the file, but for those that are retired.
-    pub fn write_chunks(&self, file: BorrowedFd, from: u64, to: u64) -> Result<(), WriteError> {
-        let mut unwritten = from;
-        let mut offset = from;
-        while offset < to {
-            // SAFETY: published chunks lie end to end, so one starts here.
-            let chunk = unsafe { &*self.at(offset).cast::<ChunkHeader>() };
-            let end = offset + u64::from(chunk.length).max(CHUNK_ALIGNMENT as u64);
-            let state = chunk.filled.load(Acquire);
-            if state & RETIRED != 0 {
-                self.write(file, unwritten, offset)?;
-                unwritten = end;
-            } else if state & SEALED != 0 {
-                self.write(file, unwritten, end)?;
-                unwritten = end;
-                chunk.filled.store(state | RETIRED, Relaxed);
-                // SAFETY: the chunk is sealed, and its bytes are in the file.
-                unsafe { release_payload(chunk) };
-            }
-            offset = end;
-        }
-        self.write(file, unwritten, to)
-    }
-
-    pub fn write(&self, file: BorrowedFd, mut from: u64, to: u64) -> Result<(), WriteError> {
-        while from < to {
-            // SAFETY: the range is inside the extent. Other threads may be storing whole words
-            // into it, but the slice goes only to the kernel, and the format allows either value.
-            let bytes = unsafe { core::slice::from_raw_parts(self.at(from), (to - from) as usize) };
-            from += rustix::io::pwrite(file, bytes, from)? as u64;
-        }
-        Ok(())
     }
 }
 

@@ -6,28 +6,25 @@ use crate::layout::{CHUNK_ALIGNMENT, ChunkHeader, ChunkKind, Header, MAGIC, Reco
 use crate::{FORMAT_VERSION, Identity, Rank, wall_clock_ns};
 use core::cell::UnsafeCell;
 use core::ffi::CStr;
+use core::mem::offset_of;
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
-use rustix::fd::{AsFd, OwnedFd};
+use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-const HEADER_BYTES: u64 = size_of::<Header>() as u64;
+pub(super) const HEADER_BYTES: u64 = size_of::<Header>() as u64;
 const LEAST_GROWTH: u64 = 8 << 10;
 const MOST_GROWTH: u64 = 4 << 20;
-/// With `MOST_GROWTH`, this limits a profile to about 16 GB.
 const MAX_EXTENTS: usize = 4096;
+/// No profile grows past this.
+pub const MOST_FILE_BYTES: u64 = MOST_GROWTH * MAX_EXTENTS as u64;
 /// Only notes may use the end of an extent, so that a full file can still say why it is full.
 const ROOM_FOR_NOTES: u64 = 320;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Storage {
-    /// Each store goes straight to the file's pages, so a kill loses nothing.
-    Mapped,
-    /// Kept in memory until `write_out`, which the owner calls at this interval.
-    Buffered { interval_ms: u32 },
-}
+/// A profile holds every command line that the job ran, so it is for its owner alone.
+pub const PRIVATE_FILE_MODE: u32 = 0o600;
 
 pub struct NewProcess<'a> {
     pub identity: Identity,
@@ -46,7 +43,8 @@ pub struct ProfileFile {
 
 struct State {
     open: bool,
-    buffered: bool,
+    /// The size of a file in the node's memory, which has no path and never changes its size.
+    memory_bytes: Option<u64>,
     extent_count: usize,
     path: [u8; 4096],
     /// The first holds the header; chunks go into the last.
@@ -70,7 +68,7 @@ impl ProfileFile {
             locked: AtomicBool::new(false),
             state: UnsafeCell::new(State {
                 open: false,
-                buffered: false,
+                memory_bytes: None,
                 extent_count: 0,
                 path: [0; 4096],
                 extents: [Extent::EMPTY; MAX_EXTENTS],
@@ -80,66 +78,64 @@ impl ProfileFile {
 
     /// Makes a new file, in phase `Launched`. Of several processes that try one absolute path,
     /// all but one get `Exists`.
-    pub fn create(
-        &self,
-        path: &CStr,
-        process: &NewProcess,
-        storage: Storage,
-    ) -> Result<(), WriteError> {
-        if file_size_limit() < HEADER_BYTES {
-            return Err(WriteError::FileSizeLimit);
-        }
-        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = rustix::fs::open(path, flags, Mode::from_raw_mode(0o666))?;
-        keep_reopenable(&file);
-        let header = new_header(process);
-        let attached = match rustix::io::pwrite(&file, header_bytes(&header), 0) {
-            Ok(_) => self.attach(path, &file, header, storage),
-            Err(errno) => Err(errno.into()),
-        };
-        if attached.is_err() {
+    pub fn create(&self, path: &CStr, process: &NewProcess) -> Result<(), WriteError> {
+        let file = create_with_header(path, &new_header(process))?;
+        self.attach_file(path, &file).inspect_err(|_| {
             let _ = rustix::fs::unlink(path);
-        }
-        attached
+        })
     }
 
     /// Goes on with the file that this process wrote before it called exec.
-    pub fn adopt(
-        &self,
-        path: &CStr,
-        identity: &Identity,
-        storage: Storage,
-    ) -> Result<(), WriteError> {
-        let (file, header) = open_own(path, identity)?;
-        self.attach(path, &file, header, storage)
+    pub fn adopt(&self, path: &CStr, identity: &Identity) -> Result<(), WriteError> {
+        self.attach_file(path, &open_own(path, identity)?)
+    }
+
+    /// Begins or goes on with the file in the node's memory that the copier keeps for this process.
+    pub fn open_in_memory(&self, file: BorrowedFd, process: &NewProcess) -> Result<(), WriteError> {
+        let size = rustix::fs::fstat(file)?.st_size as u64;
+        let mut length = [0; 8];
+        rustix::io::pread(file, &mut length, offset_of!(Header, length) as u64)?;
+        let length = u64::from_le_bytes(length);
+        // Every extent reaches past the chunks, so that the next can be made from it.
+        let end = page_ceiling(length + 1).min(size);
+        if end <= length.max(HEADER_BYTES) {
+            return Err(WriteError::FileSizeLimit);
+        }
+        let first = Extent::shared(file, 0, end)?;
+        first.commit(page_ceiling(length))?;
+        if length == 0 {
+            let header = new_header(process);
+            header.length.store(0, Relaxed);
+            let place = first.at(0).cast::<Header>();
+            // SAFETY: the extent is page-aligned and longer than a header, and the copier reads
+            // no header whose length is zero.
+            unsafe {
+                place.write(header);
+                (*place).length.store(HEADER_BYTES, Release);
+            }
+        }
+        self.attach(c"", first, Some(size))
+    }
+
+    fn attach_file(&self, path: &CStr, file: &OwnedFd) -> Result<(), WriteError> {
+        self.attach(path, Extent::shared(file.as_fd(), 0, HEADER_BYTES)?, None)
     }
 
     fn attach(
         &self,
         path: &CStr,
-        file: &OwnedFd,
-        header: Header,
-        storage: Storage,
+        first: Extent,
+        memory_bytes: Option<u64>,
     ) -> Result<(), WriteError> {
-        let (first, interval_ms) = match storage {
-            Storage::Mapped => (Extent::shared(file.as_fd(), 0, HEADER_BYTES)?, 0),
-            Storage::Buffered { interval_ms } => {
-                (Extent::private(0, HEADER_BYTES)?, interval_ms.max(1))
-            }
-        };
-        header.write_interval_ms.store(interval_ms, Relaxed);
-        let in_memory = first.at(0).cast::<Header>();
-        // SAFETY: the extent is page-aligned, as long as a header, and not yet shared.
-        unsafe { in_memory.write(header) };
         self.with_state(|state| {
             let path = path.to_bytes_with_nul();
             let stored = state.path.get_mut(..path.len());
             stored.ok_or(Errno::NAMETOOLONG)?.copy_from_slice(path);
             state.open = true;
-            state.buffered = interval_ms != 0;
+            state.memory_bytes = memory_bytes;
             state.extents[0] = first;
             state.extent_count = 1;
-            self.header.store(in_memory, Release);
+            self.header.store(first.at(0).cast(), Release);
             Ok(())
         })
     }
@@ -150,21 +146,13 @@ impl ProfileFile {
         unsafe { self.header.load(Acquire).as_ref() }
     }
 
-    /// Makes a buffered file current. For a mapped one there is nothing to do.
-    pub fn write_out(&self) -> Result<(), WriteError> {
-        self.with_open(|state, header| match state.buffered {
-            true => state.write_out(&state.reopen(header)?, header),
-            false => Ok(()),
-        })
-    }
-
-    /// Makes the file current and gives back the space that it has not used. It can still grow.
+    /// Gives back the space that the file has not used. It can still grow.
     pub fn trim(&self) -> Result<(), WriteError> {
         self.with_open(|state, header| {
-            let file = state.reopen(header)?;
-            if state.buffered {
-                return state.write_out(&file, header);
+            if state.memory_bytes.is_some() {
+                return Ok(());
             }
+            let file = state.reopen(header)?;
             let length = header.length.load(Relaxed);
             let last = &mut state.extents[state.extent_count - 1];
             // Even a truncation that shrinks the file is refused past the limit on some kernels.
@@ -179,8 +167,8 @@ impl ProfileFile {
     /// Deletes the file, for a process that turns out not to be wanted.
     pub fn delete(&self) -> Result<(), WriteError> {
         self.with_open(|state, header| {
-            state.reopen(header)?;
             state.open = false;
+            state.reopen(header)?;
             Ok(rustix::fs::unlink(state.path())?)
         })
     }
@@ -214,7 +202,7 @@ impl ProfileFile {
         let length = u32::try_from(length).map_err(|_| WriteError::NoMemory)?;
         self.with_open(|state, header| {
             let spare = match kind {
-                ChunkKind::Note => 0,
+                ChunkKind::Note => 1,
                 _ => ROOM_FOR_NOTES,
             };
             let needed = u64::from(length) + spare;
@@ -274,7 +262,7 @@ impl State {
     }
 
     fn reopen(&self, header: &Header) -> Result<OwnedFd, WriteError> {
-        Ok(open_own(self.path(), &header.identity)?.0)
+        open_own(self.path(), &header.identity)
     }
 
     /// Starts a new extent with room for `needed` bytes.
@@ -282,12 +270,13 @@ impl State {
         // The chunks go on from where they are, so the new extent overlaps the old one's tail.
         let start = header.length.load(Relaxed);
         let growth = (start / 2).clamp(LEAST_GROWTH, MOST_GROWTH).max(needed);
-        let end = page_ceiling(start + growth).min(file_size_limit());
+        let limit = self.memory_bytes.unwrap_or_else(file_size_limit);
+        let end = page_ceiling(start + growth).min(limit);
         if end < start + needed || self.extent_count == MAX_EXTENTS {
             return Err(WriteError::FileSizeLimit);
         }
-        self.extents[self.extent_count] = if self.buffered {
-            Extent::private(start, end)?
+        self.extents[self.extent_count] = if self.memory_bytes.is_some() {
+            self.last().continued(start, end)?
         } else {
             let file = self.reopen(header)?;
             reserve(file.as_fd(), start, end)?;
@@ -326,40 +315,42 @@ impl State {
             payload,
         }
     }
+}
 
-    /// The header goes last, so that it never promises chunks that are not there.
-    fn write_out(&self, file: &OwnedFd, header: &Header) -> Result<(), WriteError> {
-        let length = header.length.load(Relaxed);
-        if length > file_size_limit() {
-            return Err(WriteError::FileSizeLimit);
-        }
-        let extents = &self.extents[1..self.extent_count];
-        for (index, extent) in extents.iter().enumerate() {
-            let end = extents.get(index + 1).map_or(length, |next| next.start);
-            extent.write_chunks(file.as_fd(), extent.start, end)?;
-        }
-        header.written_ns.store(wall_clock_ns(), Relaxed);
-        self.extents[0].write(file.as_fd(), 0, HEADER_BYTES)
+impl NewProcess<'_> {
+    /// Takes a path for this process, with a header that the copier will replace in `interval_ms`.
+    pub fn claim(&self, path: &CStr, interval_ms: u32) -> Result<(), WriteError> {
+        let header = new_header(self);
+        header.write_interval_ms.store(interval_ms, Relaxed);
+        create_with_header(path, &header).map(drop)
     }
 }
 
-/// The program's umask may deny even the owner, and the file is reopened each time that it grows.
-fn keep_reopenable(file: &OwnedFd) {
-    let needed = Mode::RUSR | Mode::WUSR;
-    let mode = rustix::fs::fstat(file).map(|status| Mode::from_raw_mode(status.st_mode));
-    if let Some(mode) = mode.ok().filter(|mode| !mode.contains(needed)) {
-        let _ = rustix::fs::fchmod(file, mode | needed);
+pub(super) fn create_with_header(path: &CStr, header: &Header) -> Result<OwnedFd, WriteError> {
+    if file_size_limit() < HEADER_BYTES {
+        return Err(WriteError::FileSizeLimit);
     }
+    let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mode = Mode::from_raw_mode(PRIVATE_FILE_MODE);
+    let file = rustix::fs::open(path, flags, mode)?;
+    // The program's umask may deny even the owner, and the file is reopened as it grows.
+    if rustix::fs::fstat(&file).is_ok_and(|it| !Mode::from_raw_mode(it.st_mode).contains(mode)) {
+        let _ = rustix::fs::fchmod(&file, mode);
+    }
+    rustix::io::pwrite(&file, header_bytes(header), 0).inspect_err(|_| {
+        let _ = rustix::fs::unlink(path);
+    })?;
+    Ok(file)
 }
 
 /// NFS reports a full disk only when the written pages are flushed, which `close` does.
-fn close_reporting_errors(file: OwnedFd) -> Result<(), Errno> {
+pub(super) fn close_reporting_errors(file: OwnedFd) -> Result<(), Errno> {
     // SAFETY: the descriptor is owned, and is not used again whatever the result.
     unsafe { rustix::io::try_close(rustix::fd::IntoRawFd::into_raw_fd(file)) }
 }
 
 /// Checks whose file it is, since a later run may have put its own at the same path.
-fn open_own(path: &CStr, identity: &Identity) -> Result<(OwnedFd, Header), WriteError> {
+pub(super) fn open_own(path: &CStr, identity: &Identity) -> Result<OwnedFd, WriteError> {
     let file = rustix::fs::open(path, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
     let mut bytes = [0; size_of::<Header>()];
     let length = rustix::io::pread(&file, &mut bytes, 0)?;
@@ -367,7 +358,7 @@ fn open_own(path: &CStr, identity: &Identity) -> Result<(OwnedFd, Header), Write
     if (header.magic, header.version, &header.identity) != (MAGIC, FORMAT_VERSION, identity) {
         return Err(WriteError::NotOurs);
     }
-    Ok((file, header))
+    Ok(file)
 }
 
 fn new_header(process: &NewProcess) -> Header {
@@ -386,7 +377,7 @@ fn new_header(process: &NewProcess) -> Header {
     header
 }
 
-fn header_bytes(header: &Header) -> &[u8] {
+pub(super) fn header_bytes(header: &Header) -> &[u8] {
     // SAFETY: a header has no padding, and the caller has not yet shared this one.
     unsafe { core::slice::from_raw_parts(ptr::from_ref(header).cast(), size_of::<Header>()) }
 }

@@ -235,7 +235,7 @@ impl<'file> ThreadWriter<'file> {
                 next.used = size_of::<TraceStart>();
                 self.codec = Codec::starting_at(time_us);
                 if let Some(full) = full {
-                    seal(self.file, full);
+                    seal(full);
                 }
                 full.insert(next)
             }
@@ -248,12 +248,9 @@ impl<'file> ThreadWriter<'file> {
     }
 }
 
-/// Keeps memory bounded over a long trace. A buffered chunk is released once it is written out.
-fn seal(file: &ProfileFile, full: &OpenChunk) {
+/// Keeps the program's memory bounded over a long trace.
+fn seal(full: &OpenChunk) {
     full.header().filled.fetch_or(SEALED, Release);
-    let interval = file.header().map(|h| h.write_interval_ms.load(Relaxed));
-    if interval == Some(0) {
-        // SAFETY: the chunk is sealed, and the file's pages keep what a shared mapping held.
-        unsafe { release_payload(full.chunk.header) };
-    }
+    // SAFETY: the chunk is sealed, and the file's pages keep what a shared mapping held.
+    unsafe { release_payload(full.chunk.header) };
 }

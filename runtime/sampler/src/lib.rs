@@ -30,4 +30,4 @@ pub use pause::{is_paused, set_paused};
 pub use stack::{StackBounds, Unloading};
 pub use text::{Path, Text};
 pub use thread::{Start, Thread, unfollowed_percent};
-pub use warning::{Audience, Problem, cannot_write, say, warn};
+pub use warning::{Audience, Problem, await_last_copy, cannot_write, say, warn};

@@ -1,14 +1,14 @@
 //! What is being measured in this process, and where it goes.
 
 use core::cell::UnsafeCell;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Acquire, Release};
 
-use hprun_profile::{ImageId, ProfileFile, Storage, WriteError, wall_clock_ns};
+use hprun_profile::{ImageId, ProfileFile, WriteError, wall_clock_ns};
 use hprun_settings::Events;
 
 use crate::sources::Plan;
-use crate::{sys, warning};
+use crate::sys;
 
 pub static FILE: ProfileFile = ProfileFile::closed();
 
@@ -16,7 +16,6 @@ static CURRENT: Slot = Slot {
     active: AtomicBool::new(false),
     measurement: UnsafeCell::new(None),
 };
-static NEXT_WRITE_OUT_NS: AtomicU64 = AtomicU64::new(0);
 
 /// Every sample reads this, so it has its cache lines to itself.
 #[repr(C, align(64))]
@@ -33,14 +32,12 @@ pub struct NewMeasurement {
     pub image: ImageId,
     pub events: Events<'static>,
     pub executable: &'static [u8],
-    pub storage: Storage,
     pub trace: bool,
 }
 
 #[repr(C)]
 pub struct Measurement {
     wall_minus_monotonic_ns: u64,
-    write_interval_ns: Option<u64>,
     pub(crate) trace: bool,
     pid: u32,
     pub(crate) image: ImageId,
@@ -54,10 +51,6 @@ impl Measurement {
     pub unsafe fn begin(new: NewMeasurement) -> Result<&'static Self, WriteError> {
         let measurement = Self {
             wall_minus_monotonic_ns: wall_clock_ns().wrapping_sub(sys::monotonic_ns()),
-            write_interval_ns: match new.storage {
-                Storage::Mapped => None,
-                Storage::Buffered { interval_ms } => Some(u64::from(interval_ms) * 1_000_000),
-            },
             trace: new.trace,
             pid: sys::pid(),
             image: new.image,
@@ -107,26 +100,5 @@ impl Measurement {
     #[inline]
     pub(crate) fn wall_ns(&self, monotonic_ns: u64) -> u64 {
         monotonic_ns.wrapping_add(self.wall_minus_monotonic_ns)
-    }
-
-    /// Makes a profile that is kept in memory current on disk.
-    pub fn write_out(&self) {
-        if self.write_interval_ns.is_some() {
-            FILE.write_out().unwrap_or_else(warning::cannot_write);
-        }
-    }
-
-    #[inline]
-    pub(crate) fn write_out_if_due(&self, now_ns: u64) {
-        let Some(interval_ns) = self.write_interval_ns else {
-            return;
-        };
-        let claim = |due_ns| (now_ns >= due_ns).then_some(now_ns + interval_ns);
-        if NEXT_WRITE_OUT_NS
-            .fetch_update(Relaxed, Relaxed, claim)
-            .is_ok()
-        {
-            self.write_out();
-        }
     }
 }

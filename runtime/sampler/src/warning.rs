@@ -6,10 +6,12 @@ use core::fmt;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use hprun_profile::{NoteKind, WriteError};
+use hprun_profile::{NoteKind, PRIVATE_FILE_MODE, WriteError};
+use hprun_settings::Settings;
+use hprun_settings::copier::{Address, Request};
 use rustix::fd::BorrowedFd;
 use rustix::fs::{CWD, FileType, Mode, Stat};
-use rustix::io::Errno;
+use rustix::io::{Errno, IoSlice};
 
 use crate::sys::{self, SignalsBlocked, set_of};
 use crate::{FILE, Path, Text};
@@ -21,7 +23,6 @@ pub enum Problem {
     NoTimer,
     NoCounter,
     NoMemory,
-    NoMapping,
     CannotWrite,
     NoProfile,
     ForeignProgram,
@@ -33,6 +34,8 @@ pub enum Problem {
 #[derive(Clone, Copy)]
 pub struct Audience {
     folder: &'static [u8],
+    /// Where there is one, it alone may touch the folder.
+    copier: Option<Address>,
     /// The device and inode that stderr had at the start, if it was open.
     stderr: Option<(u64, u64)>,
     /// `hprun` or an MPI launcher started this process, so its stderr is the user's.
@@ -47,9 +50,10 @@ static AUDIENCE: Shared = Shared(UnsafeCell::new(None));
 static WARNED: AtomicU32 = AtomicU32::new(0);
 
 impl Audience {
-    pub fn new(folder: &'static [u8], is_started_by_user: bool) -> Self {
+    pub fn new(settings: &Settings<'static>, is_started_by_user: bool) -> Self {
         Self {
-            folder,
+            folder: settings.folder,
+            copier: settings.copier.map(|copier| copier.address),
             stderr: file_id(rustix::fs::fstat(stderr())),
             is_started_by_user,
         }
@@ -80,24 +84,58 @@ impl Audience {
             && (self.is_started_by_user || is_inherited())
     }
 
-    fn is_first_to_tell(&self, problem: Problem) -> bool {
+    fn is_first_to_tell(&self, problem: Problem, text: &[u8]) -> bool {
         let cause = match problem {
             Problem::NoProfile => Problem::CannotWrite,
             other => other,
         };
         // Not hidden, so that `rm DIR/*` makes way for the next run.
-        let marker = Path::of(self.folder, format_args!("/warned-{cause:?}"));
+        let mut name = Text::<48>::of(b"", format_args!("warned-{cause:?}"));
         let rank = FILE.header().and_then(|header| header.rank());
+        // With no folder to agree in, one rank speaks for all.
+        let speaks_for_all = rank.is_none_or(|rank| rank.rank == 0);
+        if let Some(copier) = self.copier {
+            name.push(b"\n");
+            let mut buffer = [0];
+            let answer = copier.ask(Request::Warn, [name.as_bytes(), text], &mut buffer);
+            return answer.map_or(speaks_for_all, |answer| !answer.bytes.is_empty());
+        }
+        let mut marker = Path::of(self.folder, format_args!("/"));
+        marker.push(name.as_bytes());
         // This needs neither a descriptor nor a block of the disk.
-        let mode = Mode::from_raw_mode(0o666);
+        let mode = Mode::from_raw_mode(PRIVATE_FILE_MODE);
         match rustix::fs::mknodat(CWD, marker.as_c_str(), FileType::RegularFile, mode, 0) {
             Ok(()) => true,
             Err(Errno::EXIST) => false,
             // The process that had a profile in the deleted folder finds out by its end or exec.
             Err(Errno::NOENT) if matches!(problem, Problem::NoProfile) => false,
-            Err(Errno::NOENT) if rank.is_none() => self.is_started_by_user,
-            // With no folder to agree in, one rank speaks for all.
-            Err(_) => rank.is_none_or(|rank| rank.rank == 0),
+            // It does on a read-only file system too, where no marker can say so.
+            Err(_) if rank.is_none() => self.is_started_by_user,
+            Err(_) => speaks_for_all,
+        }
+    }
+}
+
+/// Waits for the copier's last write, where there is a copier, and prints what it has to say.
+pub fn await_last_copy() {
+    let Some((audience, copier)) = Audience::get().and_then(|it| Some((it, it.copier?))) else {
+        return;
+    };
+    let mut buffer = [0; 1024];
+    let lines: &[u8] = match copier.ask(Request::Exit, [b"", b""], &mut buffer) {
+        Ok(answer) => answer.bytes,
+        Err(Errno::TIMEDOUT) => {
+            b"the file system has not taken the profile in 10 s; hprun-copier goes on trying"
+        }
+        Err(Errno::CONNREFUSED) => {
+            b"hprun-copier was killed or is out of reach, so the profile may lack the end of the run"
+        }
+        Err(_) => b"",
+    };
+    let is_launched = || audience.is_started_by_user && audience.has_users_stderr();
+    for line in lines.split(|byte| *byte == b'\n') {
+        if !line.is_empty() && is_launched() {
+            say(line);
         }
     }
 }
@@ -111,16 +149,18 @@ pub fn warn(problem: Problem, text: fmt::Arguments) {
     }
     let kind = match problem {
         Problem::NotMeasured | Problem::NoProfile => NoteKind::NotMeasured,
-        Problem::NoPerfEvent | Problem::NoTimer | Problem::NoMapping => NoteKind::Degraded,
+        Problem::NoPerfEvent | Problem::NoTimer => NoteKind::Degraded,
         Problem::ForeignProgram | Problem::UnfollowedThreads | Problem::WrongOrder => {
             NoteKind::Degraded
         }
         Problem::NoCounter | Problem::NoMemory | Problem::CannotWrite => NoteKind::Loss,
     };
-    let _ = FILE.add_note(kind, Text::<256>::of(b"", text).as_bytes());
-    let is_heard = |to: Audience| to.has_users_stderr() && to.is_first_to_tell(problem);
+    let text = Text::<256>::of(b"", text);
+    let text = text.as_bytes();
+    let _ = FILE.add_note(kind, text);
+    let is_heard = |to: Audience| to.has_users_stderr() && to.is_first_to_tell(problem, text);
     if Audience::get().is_some_and(is_heard) {
-        say(Text::<256>::of(b"", text).as_bytes());
+        say(text);
     }
 }
 
@@ -138,13 +178,11 @@ pub fn cannot_write(error: WriteError) {
 
 /// Prints a line on stderr.
 pub fn say(text: &[u8]) {
-    let mut line = Path::of(b"hprun: ", format_args!(""));
-    line.push(text);
-    line.push(b"\n");
+    let line = [b"hprun: ", text, b"\n"].map(IoSlice::new);
     let _blocked = SignalsBlocked::begin();
     let pending_before = sys::pending_signals();
     // A failed write raises a signal that would kill the program.
-    let raised = match rustix::io::write(stderr(), line.as_bytes()) {
+    let raised = match rustix::io::writev(stderr(), &line) {
         Err(Errno::PIPE) => set_of(libc::SIGPIPE),
         Err(Errno::FBIG) => set_of(libc::SIGXFSZ),
         _ => return,

@@ -1,10 +1,11 @@
 //! What the launcher, the runtime and `hpprof` share about a job: the settings that travel in the
-//! environment, a process's rank, and lists of ranks.
+//! environment, a process's rank, lists of ranks, and the way to the node's copier.
 //!
 //! The runtime calls this crate between `fork` and `exec`, so nothing here allocates or locks.
 
 #![cfg_attr(not(test), no_std)]
 
+pub mod copier;
 mod daemon;
 mod event;
 mod hash;
@@ -29,10 +30,7 @@ pub use process_name::ProcessName;
 pub use program::{MOST_INTERPRETERS, Obstacle, START_BYTES, base_name, is_loader, shebang};
 pub use rank_list::{RankList, RankListError};
 pub use selection::{Fraction, Selection};
-pub use settings::{
-    DEFAULT_WRITE_INTERVAL_MS, FOLDER_VARIABLE, LaunchedProfile, Settings, SettingsError, Storage,
-    VARIABLE_PREFIX,
-};
+pub use settings::{FOLDER_VARIABLE, LaunchedProfile, Settings, SettingsError, VARIABLE_PREFIX};
 
 /// A `getenv` over bytes: a variable's value by its name.
 pub trait Environment<'a>: Fn(&str) -> Option<&'a [u8]> {}

@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use crate::copier::Copier;
 use crate::{Environment, Events, Launch, RankList, Selection};
 
 /// Every variable of ours starts with this.
@@ -15,9 +16,7 @@ const OPTIONS: &str = "HPRUN_OPTIONS";
 const SELECTION: &str = "HPRUN_SELECTION";
 const HOLD: &str = "HPRUN_HOLD";
 const LAUNCH: &str = "HPRUN_LAUNCH";
-
-/// How often a profile that is kept in memory is written out, unless the user says otherwise.
-pub const DEFAULT_WRITE_INTERVAL_MS: u32 = 10_000;
+const COPIER: &str = "HPRUN_COPIER";
 
 /// Every variable is always written, so that none survives from an outer `hprun`.
 const NONE: &str = "none";
@@ -32,7 +31,8 @@ pub struct Settings<'a> {
     pub trace: bool,
     pub start_paused: bool,
     pub verbose: bool,
-    pub storage: Storage,
+    /// Set where profiles are kept in the node's memory, and not mapped from the folder.
+    pub copier: Option<Copier<'a>>,
     /// The processes to measure.
     pub selection: Selection<'a>,
     /// The ranks that wait for a debugger. A process outside MPI counts as rank 0.
@@ -45,17 +45,6 @@ pub struct Settings<'a> {
 pub struct LaunchedProfile<'a> {
     pub pid: u32,
     pub file_name: &'a str,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Storage {
-    /// Mapped where the file system allows it, and buffered elsewhere.
-    #[default]
-    Auto,
-    Mapped,
-    Buffered {
-        interval_ms: u32,
-    },
 }
 
 /// The variable that is missing or damaged.
@@ -88,7 +77,10 @@ impl<'a> Settings<'a> {
             trace: false,
             start_paused: false,
             verbose: false,
-            storage: Storage::Auto,
+            copier: match env(COPIER) {
+                Some(value) if value == NONE.as_bytes() => None,
+                value => Some(value.and_then(Copier::parse).ok_or(SettingsError(COPIER))?),
+            },
             selection: field(env, SELECTION, Selection::parse)?,
             hold: optional_field(env, HOLD, |text| RankList::parse(text).ok())?,
             launch: field(env, LAUNCH, Launch::parse)?,
@@ -102,12 +94,8 @@ impl<'a> Settings<'a> {
                 "trace" => self.trace = true,
                 "paused" => self.start_paused = true,
                 "verbose" => self.verbose = true,
-                "auto" => self.storage = Storage::Auto,
-                "mapped" => self.storage = Storage::Mapped,
-                _ => {
-                    let interval_ms = option.strip_prefix("buffered=")?.parse().ok()?;
-                    self.storage = Storage::Buffered { interval_ms };
-                }
+                "sample" => {}
+                _ => return None,
             }
         }
         Some(self)
@@ -116,6 +104,10 @@ impl<'a> Settings<'a> {
     /// Calls `set` for each variable. Its value is the bytes followed by the formatted text.
     pub fn write(&self, mut set: impl FnMut(&'static str, &[u8], fmt::Arguments)) {
         set(FOLDER_VARIABLE, self.folder, format_args!(""));
+        match &self.copier {
+            Some(copier) => set(COPIER, copier.program, format_args!("{}", copier.suffix())),
+            None => set(COPIER, b"", format_args!("{NONE}")),
+        }
         let mut set = |name, text: fmt::Arguments| set(name, b"", text);
         let experiment = u128::from_be_bytes(self.experiment);
         set(EXPERIMENT, format_args!("{experiment:032x}"));
@@ -137,11 +129,7 @@ impl<'a> Settings<'a> {
     }
 
     fn write_options(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self.storage {
-            Storage::Auto => out.write_str("auto"),
-            Storage::Mapped => out.write_str("mapped"),
-            Storage::Buffered { interval_ms } => write!(out, "buffered={interval_ms}"),
-        }?;
+        out.write_str("sample")?;
         for (name, is_set) in [
             ("trace", self.trace),
             ("paused", self.start_paused),

@@ -32,7 +32,7 @@ fn plain() -> Settings<'static> {
         trace: false,
         start_paused: false,
         verbose: false,
-        storage: Storage::Auto,
+        copier: None,
         selection: Selection::default(),
         hold: None,
         launch: Launch::default(),
@@ -76,7 +76,11 @@ fn with_every_option() -> Settings<'static> {
         trace: true,
         start_paused: true,
         verbose: true,
-        storage: Storage::Buffered { interval_ms: 250 },
+        copier: Some(copier::Copier {
+            program: b"/opt/a:b/hprun",
+            address: copier::Address::of(b"job", 7),
+            interval_ms: 250,
+        }),
         selection: Selection {
             ranks: RankList::parse("0,5,8-:4").ok(),
             local_ranks: RankList::parse("1").ok(),

@@ -1,6 +1,6 @@
 //! Under a limit the program runs on, and one line on stderr and the profile say what was lost.
 
-use super::driver::{Hazard, Measured, fixture};
+use super::driver::{Hazard, Measured};
 use crate::support::*;
 
 tests![
@@ -13,7 +13,6 @@ tests![
     address_space_used_up,
     full_disk,
     folder_deleted,
-    no_shared_mappings,
 ];
 
 fn growing() -> Hazard {
@@ -101,10 +100,4 @@ fn folder_deleted() {
     let hazard = Hazard::in_c("limits/folder_deleted").may_warn();
     let measured = hazard.check_unharmed();
     assert_one_warning(&measured, "was deleted");
-}
-
-fn no_shared_mappings() {
-    let refuse = fixture("limits/no_shared_mappings.c").build();
-    let measured = growing().under([refuse]).check();
-    assert_said_in_both_places(&measured, "refuses to map");
 }

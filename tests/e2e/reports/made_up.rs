@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use hprun_profile::{
     Break, Identity, Location, MetricFlags, NewImage, NewMetric, NewProcess, Process, ProfileFile,
-    Quantity, Rank, Rate, Storage, TraceRecord,
+    Quantity, Rank, Rate, TraceRecord,
 };
 
 use crate::support::*;
@@ -76,7 +76,6 @@ impl MadeUp {
         file.create(
             &CString::new(path.as_os_str().as_bytes()).unwrap(),
             &process,
-            Storage::Mapped,
         )
         .unwrap();
         let started_ns = Process::read(&path).unwrap().started_ns;

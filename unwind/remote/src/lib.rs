@@ -14,6 +14,7 @@ mod memory;
 mod probe;
 mod process;
 mod sampler;
+mod saved;
 mod snapshot;
 mod stop;
 mod task;
@@ -22,6 +23,7 @@ pub use binary::Binaries;
 pub use look::{Options, snapshot};
 pub use process::RemoteProcess;
 pub use sampler::{Sample, Sampler};
+pub use saved::SavedSnapshots;
 pub use snapshot::{
     Futex, MappedModule, ProcessSnapshot, Stack, StackFrame, TaskState, ThreadActivity,
     ThreadSnapshot,

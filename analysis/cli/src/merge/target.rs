@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use atomic_write_file::AtomicWriteFile;
-use hprun_profile::FILE_EXTENSION;
+use hprun_profile::{FILE_EXTENSION, PRIVATE_FILE_MODE};
 
 use hpprof_store::is_merged_file;
 
@@ -47,7 +48,10 @@ impl Target {
         } else {
             let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
             spare_other_data(&path, &input.canonicalize()?)?;
-            let draft = AtomicWriteFile::open(path)?;
+            // It holds every command line that the job ran.
+            let draft = AtomicWriteFile::options()
+                .mode(PRIVATE_FILE_MODE)
+                .open(path)?;
             (draft.as_file().try_clone()?, Some(draft))
         };
         ensure!(

@@ -168,17 +168,20 @@ impl Doubts<'_> {
         if let Some(who) =
             self.processes(|process| process.state == State::Dead && !process.is_helper)
         {
-            let interval = self
-                .job
-                .processes
-                .iter()
-                .filter(|process| process.state == State::Dead)
-                .filter_map(|process| process.write_interval_ms)
-                .max();
-            let kept = interval.map_or("Every sample until then is here.".to_owned(), |ms| {
-                format!("The last {ms} ms may be lost.")
-            });
-            self.add("killed", format!("Killed or crashed: {who}. {kept}"));
+            let is_whole = !self.job.processes.iter().any(Process::is_cut_short);
+            let kept = if is_whole {
+                " Every sample until then is here."
+            } else {
+                ""
+            };
+            self.add("killed", format!("Killed or crashed: {who}.{kept}"));
+        }
+        let awaiting = (self.job.processes.iter())
+            .filter(|process| process.is_cut_short() && process.write_interval_ms.is_some())
+            .collect_vec();
+        if let Some(ms) = awaiting.iter().filter_map(|it| it.write_interval_ms).max() {
+            let (who, seconds) = (who(&awaiting), f64::from(ms) / 1e3);
+            self.add("cut_short", format!("The profile of {who} is cut short at its last copy: up to {seconds} s may be missing."));
         }
     }
 

@@ -1,11 +1,15 @@
 //! Finding the profiles that a path names.
 
+use std::cmp::Reverse;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use hprun_profile::FILE_EXTENSION;
+use hprun_profile::{FILE_EXTENSION, Identity, Process};
+use hprun_settings::copier::{Address, JOB_FILE, Request};
 use itertools::Itertools;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 pub struct ProfileFiles {
     pub folder: PathBuf,
@@ -24,18 +28,20 @@ impl ProfileFiles {
         };
         if !fs::metadata(path).with_context(cannot_read)?.is_dir() {
             let folder = path.parent().unwrap_or(path).to_owned();
+            await_copier(&folder);
             return Ok(Self {
                 folder,
                 names: path.file_name().into_iter().map(PathBuf::from).collect(),
             });
         }
+        await_copier(path);
         let (names, entries): (Vec<_>, Vec<_>) = entries(path)
             .with_context(cannot_read)?
             .into_iter()
             .partition(|name| is_profile(name));
         if names.is_empty() {
             ensure!(
-                !path.join("job.id").exists(),
+                !path.join(JOB_FILE).exists(),
                 "{} holds no profile: hprun started, but no process was among the ranks that it was told to measure",
                 path.display()
             );
@@ -60,9 +66,50 @@ impl ProfileFiles {
         }
         Ok(Self {
             folder: path.to_owned(),
-            names,
+            names: without_copies(path, names),
         })
     }
+}
+
+/// If the job's copier runs on this node, it has newer samples than the files.
+fn await_copier(folder: &Path) {
+    let job_file = folder.join(JOB_FILE);
+    if let Some(Ok(record)) = job_file.is_file().then(|| fs::read(job_file)) {
+        let copier = Address::of(&record, Identity::of_this_process().pid_namespace);
+        let _ = copier.ask(Request::Flush, [b"", b""], &mut []);
+    }
+}
+
+/// Of several files of one process, keeps the one that has most of it.
+fn without_copies(folder: &Path, names: Vec<PathBuf>) -> Vec<PathBuf> {
+    let describe = |name: &PathBuf| {
+        let it = Process::read_header(&folder.join(name)).ok()?;
+        Some((it.experiment, it.identity, it.started_ns))
+    };
+    let headers: Vec<_> = names.par_iter().map(describe).collect();
+    let mut best = FxHashMap::default();
+    let mut is_kept = vec![true; names.len()];
+    for (index, header) in headers.iter().enumerate() {
+        let Some(process) = header else { continue };
+        let Some(other) = best.insert(process, index) else {
+            continue;
+        };
+        // A mapped file's header does not change with each sample.
+        let worth = |index: usize| {
+            let whole = Process::read(&folder.join(&names[index])).ok();
+            let news = whole.map(|it| (it.damage.is_none(), it.has_ended, it.last_seen_ns));
+            (news, Reverse(names[index].as_os_str().len()))
+        };
+        let [lesser, greater] = match worth(index) > worth(other) {
+            true => [other, index],
+            false => [index, other],
+        };
+        is_kept[lesser] = false;
+        best.insert(process, greater);
+    }
+    let kept = names.into_iter().zip(is_kept);
+    kept.filter_map(|(name, is_kept)| is_kept.then_some(name))
+        .collect()
 }
 
 fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {

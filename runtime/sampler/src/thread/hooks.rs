@@ -38,9 +38,7 @@ impl Thread {
             let site = waiting.learn_site(recorder, call, registers)?;
             monotonic_ns = sys::monotonic_ns();
             let wall_ns = measurement.wall_ns(monotonic_ns);
-            let since_ns = self.calls.open(call, site, monotonic_ns, wall_ns);
-            measurement.write_out_if_due(wall_ns);
-            Some(since_ns)
+            Some(self.calls.open(call, site, monotonic_ns, wall_ns))
         })?
     }
 

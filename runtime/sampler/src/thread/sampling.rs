@@ -114,8 +114,6 @@ impl Sampling {
         if let Some(record) = self.recorder.record() {
             self.count_signal(record, end_ns - start_ns);
         }
-        // Last, so that the file does not show this thread inside the handler.
-        measurement.write_out_if_due(start_ns);
         // This happens once, and counts as start-up rather than as the cost of a sample.
         if (measurement.plan.time.as_ref()).is_some_and(|time| self.cpu_time.wants_perf(time)) {
             self.start_perf();

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use fastrand::Rng;
 use hprun_profile::{
     FILE_EXTENSION, Identity, Image, ImageId, Location, NewImage, NewMetric, NewModule, NewProcess,
-    Process, ProfileFile, Rank, Storage, Thread, ThreadWriter, TraceRecord, wall_clock_ns,
+    Process, ProfileFile, Rank, Thread, ThreadWriter, TraceRecord, wall_clock_ns,
 };
 
 use crate::{Result, paths};
@@ -36,11 +36,7 @@ pub fn write(model: &Process, number: u32, size: u32, folder: &Path) -> Result<(
         }),
     };
     let file = Box::new(ProfileFile::closed());
-    file.create(
-        &CString::new(path.into_os_string().into_vec())?,
-        &process,
-        Storage::Buffered { interval_ms: 1 },
-    )?;
+    file.create(&CString::new(path.into_os_string().into_vec())?, &process)?;
     let delay_ns = wall_clock_ns().saturating_sub(model.started_ns);
 
     let image = &model.images[model.images.len() - 1];

@@ -10,6 +10,9 @@ const NOTABLE_PERCENT: f64 = 5.0;
 impl Balance<'_> {
     /// The verdict, if somebody lags enough to matter.
     pub fn notable_lag(&self) -> Option<String> {
+        if self.cut_short().is_some() {
+            return None;
+        }
         let in_a_part = self
             .worst_part(None)
             .is_some_and(|(_, part)| self.is_notable(part));
@@ -18,6 +21,11 @@ impl Balance<'_> {
 
     pub fn verdict(&self) -> String {
         let Self { survey, noun, .. } = self;
+        if let Some(who) = self.cut_short() {
+            return format!(
+                "No verdict on load imbalance, since the profile of {who} is cut short. Compare the others with --ranks."
+            );
+        }
         if survey.members.len() < 2 {
             let other = if *noun == "thread" {
                 ""
@@ -66,6 +74,13 @@ impl Balance<'_> {
         );
         verdict[..1].make_ascii_uppercase();
         verdict
+    }
+
+    /// A rank whose last samples are missing would seem to have done less.
+    fn cut_short(&self) -> Option<String> {
+        let processes = self.job.processes.iter().filter(|it| it.is_cut_short());
+        let processes: Vec<_> = processes.collect();
+        (!processes.is_empty()).then(|| crate::views::doubts::who(&processes))
     }
 
     fn is_notable(&self, spread: &Spread) -> bool {
