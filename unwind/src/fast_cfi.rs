@@ -20,15 +20,15 @@ const INDIRECT: u8 = 0x80;
 /// The rule at `place`, and the addresses that share it.
 #[inline(always)]
 pub(crate) fn rule(place: Place, module: &Module, hints: &mut Hints) -> Option<(Rule, Range<u64>)> {
-    if place.interrupted && !arch::TABLES_COVER_PROLOGUES {
+    // Another process's modules take the general way, so that this need translate no address.
+    let is_copy = module.local_address(0) != 0;
+    if is_copy || place.interrupted && !arch::TABLES_COVER_PROLOGUES {
         return None;
     }
     let code = module.code_around(place.address)?;
     let index = module.index()?;
-    let local = module.local_address(place.address);
-    let function = Function::parse(index.eh_frame, index.search_near(local, hints)?)?;
-    let (state, range) = function.state_at(local)?;
-    let range = module.run_time_address(range.start)..module.run_time_address(range.end);
+    let function = Function::parse(index.eh_frame, index.search_near(place.address, hints)?)?;
+    let (state, range) = function.state_at(place.address)?;
     let is_frame = place.interrupted || arch::ends_with_call(code.before(place.pc()));
     if !is_frame || arch::is_signal_return(code, place.pc()) {
         return None;
