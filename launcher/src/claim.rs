@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 
 use hprun_profile::{
     FILE_EXTENSION, Identity, NewImage, NewProcess, NoteKind, ProfileFile, Rank, WriteError,
@@ -13,6 +14,7 @@ use hprun_profile::{
 use hprun_settings::ProcessName;
 use hprun_settings::copier::{Copier, Request, shortest_interval_ms};
 use rustix::io::Errno;
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::exec::c_string;
 use crate::file_system;
@@ -122,6 +124,12 @@ impl Claim {
         }
         // If the disk or a limit stops these, it stops the runtime too, which says so.
         let _ = PROFILE.add_image(image);
+        // The process's CPU clock outlasts exec, and what it shows so far is not the program's.
+        if let Some(header) = PROFILE.header() {
+            let used = clock_gettime(ClockId::ProcessCPUTime);
+            let used_ns = used.tv_sec as u64 * 1_000_000_000 + used.tv_nsec as u64;
+            header.charged_cpu_ns.store(used_ns, Relaxed);
+        }
         if let Some(why) = unmeasured {
             let _ = PROFILE.add_note(NoteKind::NotMeasured, why.as_bytes());
         }

@@ -24,7 +24,7 @@ Examples:
     args_override_self = true
 )]
 pub struct Options {
-    /// What to sample, as EVENT, EVENT@PERIOD or EVENT@fRATE; repeat for more [default: CPUTIME@f200]
+    /// What to sample, as EVENT, EVENT@PERIOD or EVENT@fRATE; repeat for more [default: CPUTIME]
     ///
     /// PERIOD is microseconds for a timer and a count for a counter. RATE is samples a second.
     #[arg(short, long = "event", value_name = "EVENT")]

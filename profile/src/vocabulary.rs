@@ -128,6 +128,8 @@ pub enum Location {
     UnplacedSystemTime,
     /// Time off the CPU outside every wrapped call.
     UnplacedWait,
+    /// CPU time of the kernel, the loader and hprun, in starting and ending processes and threads.
+    StartAndExit,
 }
 
 const UNMAPPED: u32 = u32::MAX - 1;
@@ -156,6 +158,7 @@ impl Location {
             Self::Unsampled => (MARKER, 2),
             Self::UnplacedSystemTime => (MARKER, 3),
             Self::UnplacedWait => (MARKER, 4),
+            Self::StartAndExit => (MARKER, 5),
             Self::Partial(reason) => (MARKER, FIRST_PARTIAL + reason as u64),
         }
     }
@@ -168,6 +171,7 @@ impl Location {
             (MARKER, 2) => Self::Unsampled,
             (MARKER, 3) => Self::UnplacedSystemTime,
             (MARKER, 4) => Self::UnplacedWait,
+            (MARKER, 5) => Self::StartAndExit,
             (MARKER, FIRST_PARTIAL..512) => Self::Partial(
                 Break::from_code((address - FIRST_PARTIAL) as u32).unwrap_or(Break::Unknown),
             ),
@@ -189,6 +193,8 @@ bitflags::bitflags! {
         const PERIOD_CHANGED = 1 << 10;
         /// Events in the kernel are not counted.
         const USER_ONLY = 1 << 11;
+        /// The rate fell as the run went on.
+        const SLOWED = 1 << 12;
     }
 }
 

@@ -76,7 +76,7 @@ pub fn tell_at_end() {
     warn_of_first_program();
     if let Some(percent) = unfollowed_percent() {
         let text = format_args!(
-            "about {percent}% of a process's CPU time is missing: it was spent in threads that \
+            "about {percent}% of a process's CPU time is [unsampled]: it was spent in threads that \
              cannot be followed, such as those of a library loaded with RTLD_DEEPBIND or dlmopen"
         );
         warn(Problem::UnfollowedThreads, text);

@@ -7,6 +7,7 @@
 #[allow(dead_code, unused_imports)]
 mod support;
 
+mod accounting;
 mod accuracy;
 mod control;
 mod damaged_profiles;

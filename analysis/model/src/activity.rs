@@ -71,9 +71,12 @@ impl Activity {
                 (_, Role::OpenMpRuntime) if !schedules => (Self::OpenMpWaiting, false),
                 (_, Role::Program) => (Self::Computing, false),
                 _ => match job.site(node).place {
-                    Place::Marker(Marker::Unsampled | Marker::UnplacedSystemTime) => {
-                        (Self::Unplaced, false)
-                    }
+                    Place::Marker(
+                        Marker::Unsampled
+                        | Marker::UnplacedSystemTime
+                        | Marker::StartAndExit
+                        | Marker::UnmeasuredChildren,
+                    ) => (Self::Unplaced, false),
                     _ => (outer, schedules),
                 },
             });

@@ -6,6 +6,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::reconcile::Corrections;
 use super::stack_filter::Kept;
 use super::{
     Detail, FileId, Measure, Metric, NodeId, Process, Site, Symbols, Thread, ThreadProfile, Totals,
@@ -69,6 +70,7 @@ pub struct Job {
     /// For each node, what the selection keeps of it.
     pub(super) kept: Option<Vec<Kept>>,
     store: Box<dyn Store>,
+    corrections: Corrections,
 }
 
 impl std::ops::Deref for Job {
@@ -83,7 +85,7 @@ impl Job {
     /// The whole job, with nothing selected yet.
     pub fn new(
         path: PathBuf,
-        record: Record,
+        mut record: Record,
         store: Box<dyn Store>,
         search: SearchPaths,
         progress: Progress,
@@ -92,7 +94,8 @@ impl Job {
             .into_iter()
             .next()
             .unwrap_or_else(Measure::nothing);
-        Self {
+        let corrections = Corrections::take_from(&mut record);
+        let mut job = Self {
             path,
             record,
             search,
@@ -102,6 +105,32 @@ impl Job {
             narrowed_by: Vec::new(),
             kept: None,
             store,
+            corrections,
+        };
+        job.correct_totals();
+        job
+    }
+
+    fn correct_totals(&mut self) {
+        let concerned = (self.processes.par_iter()).filter(|it| self.corrections.concern(it));
+        // One that can no longer be read keeps its values, and a view that needs it says so.
+        let change = |process| {
+            let threads = self.store.read(process, Detail::Values).ok()?;
+            let before = threads.into_iter().next()?;
+            let mut after = before.clone();
+            self.corrections.apply(&self.record, process, &mut after);
+            Some((before.costs, after.costs))
+        };
+        let changes: Vec<_> = concerned.filter_map(change).collect();
+        let columns = &mut self.record.totals.columns;
+        for (before, after) in changes {
+            for cost in before {
+                let total = &mut columns[cost.metric.index()][cost.node.index()];
+                *total = total.saturating_sub(cost.value);
+            }
+            for cost in after {
+                columns[cost.metric.index()][cost.node.index()] += cost.value;
+            }
         }
     }
 
@@ -133,6 +162,9 @@ impl Job {
                 detail
             },
         )?;
+        if let Some(first) = stored.first_mut() {
+            self.corrections.apply(&self.record, process, first);
+        }
         let threads = process.threads.iter().map(|thread| {
             let mut profile = stored
                 .get_mut(thread.number as usize)

@@ -15,6 +15,7 @@ mod pattern;
 mod process;
 mod progress;
 mod ranks;
+mod reconcile;
 pub mod scopes;
 mod search;
 mod selection;

@@ -41,6 +41,14 @@ pub struct Process {
     pub notes: Vec<Note>,
     /// The first thing wrong with its file.
     pub damage: Option<String>,
+    /// Threads that were too brief to be listed.
+    pub unlisted_threads: u64,
+    /// The kernel's CPU time of its descendants, if `hprun` itself started it. This and the next two
+    /// are cleared once a [`crate::Job`] has put them into its values.
+    pub children_cpu_ns: Option<u64>,
+    /// Those of its first thread in its last program, as [`hprun_profile::Thread`] has them.
+    pub surplus_ns: u64,
+    pub shortfall_ns: u64,
 }
 
 impl Process {

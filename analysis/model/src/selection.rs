@@ -192,6 +192,7 @@ impl Job {
         let takes_tids = !list.contains(u32::MAX) && !list.contains(u32::MAX - 1);
         for process in &mut self.record.processes {
             let count = process.threads.len() as u32;
+            process.unlisted_threads = 0;
             process.threads.retain(|thread| {
                 list.contains(thread.number)
                     || takes_tids && thread.tid >= count && list.contains(thread.tid)

@@ -195,6 +195,9 @@ pub enum Marker {
     Unsampled,
     UnplacedSystemTime,
     UnplacedWait,
+    StartAndExit,
+    /// CPU time that the kernel counted for descendants, and that is in no profile.
+    UnmeasuredChildren,
 }
 
 impl Marker {
@@ -206,6 +209,8 @@ impl Marker {
             Self::Unsampled => "[unsampled]",
             Self::UnplacedSystemTime => "[unplaced system time]",
             Self::UnplacedWait => "[unplaced wait]",
+            Self::StartAndExit => "[start and exit]",
+            Self::UnmeasuredChildren => "[unmeasured children]",
         }
     }
 

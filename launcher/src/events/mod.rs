@@ -16,12 +16,12 @@ mod tests;
 
 use std::fmt;
 
-use hprun_settings::{Event, EventKind, Events, MAX_EVENTS, Rate};
+use hprun_settings::{Event, EventKind, Events, MAX_EVENTS, MOST_SLOWDOWN, Rate};
 
 use catalog::Known;
 use counter::Machine;
 use kernel::{Kernel, Linux};
-use rate::{Scale, WrittenRate};
+use rate::{Scale, WrittenRate, timer_period_ns};
 use refusal::Refusal;
 use request::Request;
 
@@ -135,6 +135,7 @@ fn resolve_on(
     if let Some(replacement) = replaced.into_iter().next() {
         resolved.fall_back(replacement)?;
     }
+    resolved.share_timers_rate();
     Ok(resolved)
 }
 
@@ -215,6 +216,12 @@ fn choose(
     }
 }
 
+impl Chosen {
+    fn is_timer(&self) -> bool {
+        !matches!(self.kind, EventKind::Counter(_))
+    }
+}
+
 impl Resolved {
     pub fn events(&self) -> Events<'_> {
         let mut events = Events::default();
@@ -224,6 +231,7 @@ impl Resolved {
                 requested: chosen.requested.as_deref(),
                 kind: chosen.kind,
                 rate: chosen.rate.unwrap_or(chosen.default_rate),
+                slows_down: chosen.is_timer() && chosen.rate.is_none(),
             };
             events.push(event).expect("add() keeps to the limit");
         }
@@ -247,6 +255,23 @@ impl Resolved {
             self.chosen.push(new);
         }
         Ok(())
+    }
+
+    /// CPUTIME and REALTIME take the same samples. The higher of two rates gives both what they asked.
+    fn share_timers_rate(&mut self) {
+        let timers = || self.chosen.iter().filter(|chosen| chosen.is_timer());
+        let named = || timers().filter_map(|timer| timer.rate);
+        let Some(rate) = named().min_by_key(|rate| timer_period_ns(*rate)) else {
+            return;
+        };
+        if named().any(|other| timer_period_ns(other) != timer_period_ns(rate)) {
+            self.warnings.push(format!(
+                "{CPUTIME} and {REALTIME} share their samples, so both use the higher rate, @{rate}"
+            ));
+        }
+        for timer in self.chosen.iter_mut().filter(|chosen| chosen.is_timer()) {
+            timer.rate = Some(rate);
+        }
     }
 
     fn fall_back(&mut self, replacement: Replacement) -> Result<(), String> {
@@ -282,6 +307,13 @@ impl fmt::Display for Resolved {
                 write!(out, " (for {requested})")?;
             }
             match (event.rate, event.kind) {
+                (Rate::Frequency(rate), _) if event.slows_down => {
+                    let lowest = rate / MOST_SLOWDOWN;
+                    write!(
+                        out,
+                        " at {rate} samples a second (falling to {lowest} in a long run)"
+                    )
+                }
                 (Rate::Frequency(rate), _) => write!(out, " at {rate} samples a second"),
                 (Rate::Period(1), EventKind::Counter(_)) => write!(out, " at every event"),
                 (Rate::Period(count), EventKind::Counter(_)) => {

@@ -89,6 +89,13 @@ impl WrittenRate {
     }
 }
 
+pub fn timer_period_ns(rate: Rate) -> u64 {
+    match rate {
+        Rate::Period(period_us) => period_us * 1000,
+        Rate::Frequency(frequency) => 1_000_000_000 / frequency,
+    }
+}
+
 /// `4000000`, `4_000_000`, `4e6` or `4m`, times `scale`, if that is whole and fits the kernel's
 /// 63 bits.
 fn number(text: &str, scale: f64) -> Option<u64> {

@@ -120,7 +120,10 @@ fn counter(machine: &Machine, text: &str) -> Counter {
 fn timers_ask_the_kernel_nothing() {
     let machine = machine(&[], 2, |_| panic!("opened a counter"));
     let default = resolve_on(&machine, &[], None).unwrap();
-    assert_eq!(default.to_string(), "CPUTIME at 200 samples a second");
+    assert_eq!(
+        default.to_string(),
+        "CPUTIME at 200 samples a second (falling to 10 in a long run)"
+    );
     for text in [
         "realtime@5000",
         " RealTime @ 5ms ",
@@ -258,7 +261,7 @@ fn cycles_fall_back_to_cputime_with_one_warning() {
     for (text, expected) in [
         (
             "cycles@4000000",
-            "CPUTIME (for cycles) at 200 samples a second",
+            "CPUTIME (for cycles) at 200 samples a second (falling to 10 in a long run)",
         ),
         (
             "PAPI_TOT_CYC@f500 cycles",
@@ -290,7 +293,7 @@ fn the_default_count_is_for_counters() {
     };
     let alone = resolve_on(&server(), &[], Some("700")).unwrap();
     assert_eq!(alone.to_string(), "CPUTIME every 700 microseconds");
-    assert_eq!(rates("7"), ["f200", "7", "90000"]);
+    assert_eq!(rates("7"), ["f200-", "7", "90000"]);
     assert_eq!(rates("f50"), ["f50", "f50", "90000"]);
 }
 

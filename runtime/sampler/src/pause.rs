@@ -15,6 +15,10 @@ pub fn is_paused() -> bool {
     STATE.load(Relaxed) & PAUSED != 0
 }
 
+pub(crate) fn has_been_paused() -> bool {
+    STATE.load(Relaxed) != 0
+}
+
 #[inline(always)]
 pub(crate) fn prefetch() {
     crate::arch::prefetch(&STATE);

@@ -258,11 +258,22 @@ fn read_cpu_clock(id: usize) -> u64 {
 
 /// How often the calling thread has blocked.
 pub(crate) fn voluntary_switches() -> u64 {
+    usage(libc::RUSAGE_THREAD).ru_nvcsw as u64
+}
+
+/// The CPU time of the descendants that have ended and been waited for.
+pub(crate) fn children_cpu_ns() -> u64 {
+    let usage = usage(libc::RUSAGE_CHILDREN);
+    let ns = |time: libc::timeval| time.tv_sec as u64 * NANOSECONDS + time.tv_usec as u64 * 1000;
+    ns(usage.ru_utime) + ns(usage.ru_stime)
+}
+
+fn usage(whose: i32) -> libc::rusage {
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
-    let arguments = [libc::RUSAGE_THREAD as usize, address(usage.as_mut_ptr())];
+    let arguments = [whose as usize, address(usage.as_mut_ptr())];
     // SAFETY: the pointer is to a live `rusage`, of which zeroes are a valid one.
     unsafe {
         let _ = call(libc::SYS_getrusage, arguments);
-        usage.assume_init().ru_nvcsw as u64
+        usage.assume_init()
     }
 }

@@ -13,6 +13,8 @@ pub struct Event<'a> {
     pub requested: Option<&'a str>,
     pub kind: EventKind,
     pub rate: Rate,
+    /// `rate` is only the first, and falls as [`crate::slowed_period_ns`] says.
+    pub slows_down: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +81,8 @@ impl<'a> Event<'a> {
         let name = fields.next()?;
         let requested = Some(fields.next()?).filter(|name| !name.is_empty());
         let rate = fields.next()?;
+        let slows_down = rate.ends_with('-');
+        let rate = rate.trim_end_matches('-');
         let rate = match rate.strip_prefix('f') {
             Some(frequency) => Rate::Frequency(positive(frequency)?),
             None => Rate::Period(positive(rate)?),
@@ -93,6 +97,7 @@ impl<'a> Event<'a> {
             requested,
             kind,
             rate,
+            slows_down,
         })
     }
 }
@@ -145,7 +150,8 @@ impl fmt::Display for Events<'_> {
         for (index, event) in self.iter().enumerate() {
             let separator = if index == 0 { "" } else { ";" };
             let requested = event.requested.unwrap_or_default();
-            write!(out, "{separator}{}|{requested}|{}|", event.name, event.rate)?;
+            write!(out, "{separator}{}|{requested}|{}", event.name, event.rate)?;
+            out.write_str(if event.slows_down { "-|" } else { "|" })?;
             match event.kind {
                 EventKind::CpuTime => out.write_str("cpu"),
                 EventKind::RealTime => out.write_str("real"),

@@ -15,6 +15,7 @@ mod libraries;
 mod process_name;
 mod program;
 mod rank_list;
+mod schedule;
 mod selection;
 mod settings;
 
@@ -29,6 +30,7 @@ pub use libraries::{
 pub use process_name::ProcessName;
 pub use program::{MOST_INTERPRETERS, Obstacle, START_BYTES, base_name, is_loader, shebang};
 pub use rank_list::{RankList, RankListError};
+pub use schedule::{MOST_SLOWDOWN, slowed_period_ns};
 pub use selection::{Fraction, Selection};
 pub use settings::{FOLDER_VARIABLE, LaunchedProfile, Settings, SettingsError, VARIABLE_PREFIX};
 

@@ -23,6 +23,7 @@ fn plain() -> Settings<'static> {
         requested: Some("cycles"),
         kind: EventKind::CpuTime,
         rate: Rate::Period(5000),
+        slows_down: false,
     });
     Settings {
         folder: b"/scratch/a b;|\xff",
@@ -63,6 +64,7 @@ fn with_every_option() -> Settings<'static> {
             requested: None,
             kind,
             rate: Rate::Frequency(300),
+            slows_down: kind == EventKind::RealTime,
         });
     }
     let env = |name: &str| (name == "PMI_RANK").then_some(&b"5"[..]);

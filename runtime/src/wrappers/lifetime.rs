@@ -4,7 +4,7 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use hprun_sampler::Unloading;
+use hprun_sampler::{Local, Unloading};
 use libc::{c_char, c_int, c_void, pid_t};
 
 use crate::process;
@@ -37,6 +37,10 @@ unsafe extern "C" fn enter_main(
     variables: *mut *mut c_char,
 ) -> c_int {
     process::reach_main();
+    if let Some(thread) = Local::get().thread() {
+        let main = MAIN.load(Relaxed).addr();
+        thread.start_function.store(main as u64, Relaxed);
+    }
     // SAFETY: this is the program's `main`, with the arguments meant for it.
     unsafe {
         core::mem::transmute::<*mut (), Main>(MAIN.load(Relaxed))(count, arguments, variables)

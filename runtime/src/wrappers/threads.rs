@@ -155,7 +155,7 @@ fn create_followed(
         warn_of_no_memory();
         return create(routine, argument);
     };
-    let start = Start::of_next_thread();
+    let start = Start::of_next_thread(routine as usize as u64);
     if start == Start::Eager {
         Local::get()
             .thread()
@@ -221,6 +221,7 @@ fn start_thread(thread: &'static Thread) -> (usize, usize) {
     // libc keeps a thread's descriptor just above its stack.
     // SAFETY: it takes nothing.
     let stack = StackBounds::new(unsafe { libc::pthread_self() }, handover.stack_bytes as u64);
+    (thread.start_function).store(handover.routine as u64, Relaxed);
     follow(thread, stack, handover.start, &mut blocked);
     thread.starts.fetch_add(1, Release);
     if opens_descriptors(handover.start) {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::summary;
-use crate::output::numbers::{count, counted, percent};
+use crate::output::numbers::{count, counted, duration, percent};
 use hpprof_model::{
     Found, Job, Marker, ModuleKind, Place, Process, Quantity, Role, State, rank_ranges,
 };
@@ -284,6 +284,12 @@ impl Doubts<'_> {
         }
         if let share @ NOTABLE_PERCENT.. = share(&values, |marker| marker == Marker::Unsampled) {
             self.add("unsampled", format!("{share:.1}% is [unsampled]: threads that ended between samples, or blocked our signal."));
+        }
+        if let share @ NOTABLE_PERCENT.. =
+            share(&values, |marker| marker == Marker::UnmeasuredChildren)
+        {
+            let time = duration((share / 100.0 * values[0] as f64) as u64);
+            self.add("unmeasured_children", format!("{share:.1}% is [unmeasured children]: the kernel counted {time} of CPU time for child processes that no profile has."));
         }
     }
 

@@ -1,5 +1,6 @@
 //! The job in a few lines: what ran, for how long, doing what, and how far to trust the figures.
 
+use hprun_profile::MetricFlags;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;
@@ -7,7 +8,7 @@ use serde::Serialize;
 use super::doubts::{self, Doubt};
 use crate::output::numbers::{amount, counted, duration, percent};
 use crate::output::{Answer, Cell, Tone};
-use hpprof_model::{Activity, Job, Measure, Process, Quantity, Unit};
+use hpprof_model::{Activity, Job, Measure, Metric, Process, Quantity, Rate, Unit};
 
 const LONGEST_COMMAND: usize = 150;
 
@@ -143,7 +144,7 @@ impl Summary {
             threads: job
                 .processes
                 .iter()
-                .map(|process| process.threads.len())
+                .map(|process| process.threads.len() + process.unlisted_threads as usize)
                 .sum(),
             hosts: job
                 .processes
@@ -264,7 +265,8 @@ impl Summary {
     }
 }
 
-/// The mean value that one sample stands for. Waits are timed and not sampled, and do not count.
+/// The value that one sample stands for: the mean, or where the rate fell the most, since any
+/// function may have run at the end. Waits are timed and not sampled, and do not count.
 pub fn sample_weight(job: &Job) -> f64 {
     let sampled = job
         .measure
@@ -280,12 +282,29 @@ pub fn sample_weight(job: &Job) -> f64 {
             .map(|(_, samples)| samples);
         let mean = column.iter().sum::<u64>() as f64 / samples.sum::<u64>().max(1) as f64;
         // With several events, the count of samples is that of them all.
-        match job.metrics[metric.index()].rate {
+        let metric = &job.metrics[metric.index()];
+        match metric.rate {
             hpprof_model::Rate::Period(period) => mean.max(period as f64),
-            hpprof_model::Rate::Frequency(_) => mean,
+            hpprof_model::Rate::Frequency(_) => mean.max(slowest_period_ns(job, metric) as f64),
         }
     });
     weights.fold(0.0, f64::max)
+}
+
+/// Zero for a metric whose rate stayed as it began.
+fn slowest_period_ns(job: &Job, metric: &Metric) -> u64 {
+    let (Rate::Frequency(first), true) =
+        (metric.rate, metric.flags().contains(MetricFlags::SLOWED))
+    else {
+        return 0;
+    };
+    // A thread's rate follows its own CPU time and that of the threads that ran before it.
+    let age_ns = |process: &Process| {
+        let cpu_ns = process.threads.iter().map(|thread| thread.cpu_ns).sum();
+        (process.last_seen_ns.saturating_sub(process.started_ns)).min(cpu_ns)
+    };
+    let oldest_ns = job.processes.iter().map(age_ns).max().unwrap_or(0);
+    hprun_settings::slowed_period_ns(1_000_000_000 / first.max(1), oldest_ns)
 }
 
 pub fn why_empty(job: &Job) -> String {

@@ -25,6 +25,9 @@ pub fn process(file: String, found: &profile::Process) -> Process {
             .chain(image.arguments.first().map(String::as_bytes));
         names.into_iter().any(hprun_settings::is_launcher_daemon)
     };
+    let is_launched = (found.images.first()).is_some_and(|image| image.from_launcher);
+    let listed = found.images.iter().map(|image| image.threads.len() as u64);
+    let first_thread = last.and_then(|image| image.threads.first());
     Process {
         slot: 0,
         file,
@@ -53,6 +56,10 @@ pub fn process(file: String, found: &profile::Process) -> Process {
         threads: threads(found),
         notes: notes.collect(),
         damage: found.damage.map(str::to_owned),
+        unlisted_threads: plausible(found.threads_started).saturating_sub(listed.sum()),
+        children_cpu_ns: is_launched.then(|| plausible(found.children_cpu_ns)),
+        surplus_ns: first_thread.map_or(0, |thread| plausible(thread.surplus_ns)),
+        shortfall_ns: first_thread.map_or(0, |thread| plausible(thread.shortfall_ns)),
     }
 }
 

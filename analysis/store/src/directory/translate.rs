@@ -28,6 +28,12 @@ pub fn translate(
             translator.add(thread, detail, &mut profiles[number]);
         }
     }
+    // These get their values once the whole job is known.
+    if process.children_cpu_ns > 0 {
+        for marker in [Marker::StartAndExit, Marker::UnmeasuredChildren] {
+            numbers.child(NodeId::ROOT, Place::Marker(marker));
+        }
+    }
     profiles
 }
 
@@ -100,6 +106,7 @@ impl<'a, N: Numbers> Translator<'a, N> {
             Location::Unsampled => Place::Marker(Marker::Unsampled),
             Location::UnplacedSystemTime => Place::Marker(Marker::UnplacedSystemTime),
             Location::UnplacedWait => Place::Marker(Marker::UnplacedWait),
+            Location::StartAndExit => Place::Marker(Marker::StartAndExit),
         })
     }
 

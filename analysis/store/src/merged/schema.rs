@@ -42,7 +42,8 @@ record! {
     Process {
         file, rank, world_size, is_helper, is_daemon, host, pid, parent_pid, command, state,
         phase_code, started_ns, last_seen_ns, traced, measured_ranks, write_interval_ms,
-        threads_started, lost_samples, threads, notes, damage; not slot
+        threads_started, lost_samples, threads, notes, damage, unlisted_threads,
+        children_cpu_ns, surplus_ns, shortfall_ns; not slot
     }
     Rank { world, number }
     Note { time_ns, is_warning, text }
@@ -67,7 +68,10 @@ choice! {
         7 Profiler, 8 Marker
     }
     Place { 0 Marker(marker), 1 Code { module, address } }
-    Marker { 0 Root, 1 Partial(reason), 2 Elided, 3 Unsampled, 4 UnplacedSystemTime, 5 UnplacedWait }
+    Marker {
+        0 Root, 1 Partial(reason), 2 Elided, 3 Unsampled, 4 UnplacedSystemTime, 5 UnplacedWait,
+        6 StartAndExit, 7 UnmeasuredChildren
+    }
     Architecture { 0 X86_64, 1 Aarch64 }
 }
 

@@ -7,7 +7,8 @@ use hprun_settings::{Counter, MAX_EVENTS, Rate};
 
 use super::perf::{Reading, Record, Ring};
 use super::plan::CounterPlan;
-use super::{Ledger, Plan};
+use super::timer::{self, Timer};
+use super::{Pending, Plan};
 use crate::sys::{self, THIS_THREAD};
 use crate::{Problem, warn};
 
@@ -16,6 +17,8 @@ const MOST_RECORDS: u32 = 4;
 const LONGEST_DELAY_NS: u64 = 10_000_000;
 /// Long enough that the thread really leaves the CPU.
 const SWITCH_NS: u64 = 20_000;
+/// How far the CPU time in a killed run's profile may lag, when no timer is among the events.
+const CPU_CLOCK_PERIOD_NS: u64 = 20_000_000;
 const SOFTWARE: u32 = 1;
 
 /// An event has a second counter on a CPU with two kinds of core.
@@ -24,6 +27,8 @@ const SOFTWARE: u32 = 1;
 pub(crate) struct Counters {
     count: usize,
     precise_address: Option<u64>,
+    /// With counters alone, its signals keep the thread's CPU time current. They take no sample.
+    timer: Option<Timer>,
     running: [Option<Running>; 2 * MAX_EVENTS],
 }
 
@@ -43,6 +48,10 @@ struct Pace {
 
 impl Counters {
     pub fn arm(&mut self, plan: &'static Plan, tid: u32) {
+        if plan.time.is_none() {
+            let clock = timer::harmless_clock(plan.is_timer_harmless);
+            self.timer = Timer::start(clock, tid, CPU_CLOCK_PERIOD_NS, CPU_CLOCK_PERIOD_NS).ok();
+        }
         for plan in plan.counters.iter().flatten() {
             let on_other_cores = plan.counter.second_pmu.map(|second| Counter {
                 perf_type: second.perf_type,
@@ -80,6 +89,7 @@ impl Counters {
     }
 
     pub fn disarm(&mut self) {
+        self.timer = None;
         let count = core::mem::take(&mut self.count);
         self.running
             .iter_mut()
@@ -93,10 +103,10 @@ impl Counters {
     }
 
     #[inline]
-    pub fn collect(&mut self, ledger: &mut Ledger) {
+    pub fn collect(&mut self, pending: &mut Pending) {
         self.precise_address = None;
         for running in self.running.iter_mut().take(self.count).flatten() {
-            self.precise_address = running.collect(ledger).or(self.precise_address);
+            self.precise_address = running.collect(pending).or(self.precise_address);
         }
     }
 
@@ -108,8 +118,8 @@ impl Counters {
 
     /// Also enters the software events since the last overflow. A burst of them can leave the
     /// period so long that those are most of the count. `tid` may be `THIS_THREAD`.
-    pub fn settle(&mut self, tid: u32, ledger: &mut Ledger) {
-        self.collect(ledger);
+    pub fn settle(&mut self, tid: u32, pending: &mut Pending) {
+        self.collect(pending);
         let is_software = |running: &&mut Running| running.plan.counter.perf_type == SOFTWARE;
         let running = self.running.iter_mut().take(self.count).flatten();
         for (index, running) in running.filter(is_software).enumerate() {
@@ -120,7 +130,7 @@ impl Counters {
             let count = running.ring.count_at_switch().unwrap_or(0);
             let events = count.saturating_sub(running.last.count);
             running.last.count += events;
-            ledger.unsampled.add(running.plan.column.index, events);
+            pending.unsampled.add(running.plan.column.index, events);
         }
     }
 }
@@ -128,7 +138,7 @@ impl Counters {
 impl Running {
     /// Returns the precise address of the overflow, if there was just one.
     #[inline(never)]
-    fn collect(&mut self, ledger: &mut Ledger) -> Option<u64> {
+    fn collect(&mut self, pending: &mut Pending) -> Option<u64> {
         let column = self.plan.column;
         let before = self.last;
         let (mut records, mut has_lost, mut was_stopped) = (0, false, false);
@@ -154,8 +164,8 @@ impl Running {
         }
         let was_blocked = has_lost || (records > MOST_RECORDS && running_ns > LONGEST_DELAY_NS);
         match was_blocked {
-            true => ledger.unsampled.add(column.index, events),
-            false => ledger.here.add(column.index, events),
+            true => pending.unsampled.add(column.index, events),
+            false => pending.here.add(column.index, events),
         }
         (records == 1 && self.plan.counter.precise_ip != 0).then_some(self.last.address)
     }

@@ -3,8 +3,9 @@
 mod counter;
 mod cpu_time;
 mod crowding;
-mod ledger;
+mod pending;
 mod perf;
+mod period;
 mod plan;
 mod seccomp;
 mod steal;
@@ -15,8 +16,8 @@ use hprun_unwind::Registers;
 use crate::arch;
 use crate::stack::read_code;
 pub(crate) use counter::Counters;
-pub(crate) use cpu_time::CpuTime;
-pub(crate) use ledger::{Account, Ledger};
+pub(crate) use cpu_time::{CpuTime, Tail};
+pub(crate) use pending::{Account, Pending};
 pub(crate) use plan::{Plan, TimePlan};
 
 /// What a thread was doing at the tick that sent the timer's signal.

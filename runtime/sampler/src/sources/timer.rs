@@ -6,6 +6,8 @@ use crate::arch::FIRST_KERNEL_WITH_HARMLESS_TIMERS;
 use crate::signal::{OUR_VALUE, SIGNAL};
 use crate::sys::{self, CpuClock, THIS_THREAD, address};
 
+pub(super) const LONGEST_TICK_NS: u64 = 10_000_000;
+
 pub(super) struct Timer(i32);
 
 /// The kernel's `sigevent`.
@@ -37,15 +39,15 @@ impl Timer {
         // SAFETY: both pointers are to live values of the kernel's types.
         unsafe { sys::call(libc::SYS_timer_create, arguments)? };
         let timer = Self(id);
-        let times = [sys::timespec(period_ns), sys::timespec(first_ns)];
-        // SAFETY: `times` is laid out as an `itimerspec`.
-        unsafe {
-            sys::call(
-                libc::SYS_timer_settime,
-                [id as usize, 0, address(&times), 0],
-            )?
-        };
+        timer.set(first_ns, period_ns)?;
         Ok(timer)
+    }
+
+    pub fn set(&self, first_ns: u64, period_ns: u64) -> Result<(), Errno> {
+        let times = [sys::timespec(period_ns), sys::timespec(first_ns)];
+        let arguments = [self.0 as usize, 0, address(&times), 0];
+        // SAFETY: `times` is laid out as an `itimerspec`.
+        unsafe { sys::call(libc::SYS_timer_settime, arguments).map(drop) }
     }
 }
 
@@ -54,6 +56,20 @@ impl Drop for Timer {
         // SAFETY: the timer is ours, and the call takes no pointer.
         let _ = unsafe { sys::call(libc::SYS_timer_delete, [self.0 as usize]) };
     }
+}
+
+/// The clock of the calling thread that a timer may run on without harm.
+pub(super) fn harmless_clock(is_harmless_in_system_calls: bool) -> CpuClock {
+    match is_harmless_in_system_calls {
+        true => CpuClock::Exact,
+        false => CpuClock::User,
+    }
+}
+
+/// The time between two of the kernel's ticks.
+pub(super) fn tick_ns() -> u64 {
+    let resolution = rustix::time::clock_getres(rustix::time::ClockId::MonotonicCoarse);
+    (resolution.tv_nsec as u64).clamp(500_000, LONGEST_TICK_NS)
 }
 
 /// Older kernels signal from the tick itself, which interrupts a system call that is running.

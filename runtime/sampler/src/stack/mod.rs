@@ -59,6 +59,11 @@ impl Walker {
         &self.frames[..count.min(HALF)]
     }
 
+    /// Finds an address's module outside a walk.
+    pub fn locate(&mut self, address: u64) -> Option<Location> {
+        self.modules.locate_afresh(address)
+    }
+
     /// `precise` is the instruction that a counter blames for the sample, if one does.
     #[inline]
     pub fn walk(

@@ -92,6 +92,12 @@ impl ModuleCache {
         Some(entry.location(address))
     }
 
+    /// Passes by what is cached, which only a walk knows to be current.
+    pub(super) fn locate_afresh(&mut self, address: u64) -> Option<Location> {
+        (self.added, self.parsed_count) = (0, 0);
+        self.locate_new(address)
+    }
+
     pub fn are_in_one_module(&mut self, first: u64, second: u64) -> bool {
         let mut module_of = |address| match self.locate(address)? {
             Location::Code { module, .. } => Some(module),

@@ -1,8 +1,10 @@
 //! A measured thread: its stacks, its life, and the lock under which its state is used.
 
+mod brief;
 mod budget;
 mod callers;
 mod calls;
+mod handler_time;
 mod hooks;
 mod node_table;
 mod pool;
@@ -18,16 +20,17 @@ use core::ffi::c_void;
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
+use hprun_profile::Location;
 use rustix::io::Errno;
 
-use crate::sources::{CpuTime, Source};
-use crate::sys::{self, SignalsBlocked, THIS_THREAD};
+use crate::sources::Source;
+use crate::sys::{self, CpuClock, SignalsBlocked, THIS_THREAD};
 use crate::{FILE, Local, Measurement, StackBounds, arch};
 use calls::Calls;
 use recorder::{Recorder, Workspace};
-use sampling::Sampling;
+use sampling::{Ending, Sampling};
 use signal_stack::SignalStack;
 pub use unfollowed::unfollowed_percent;
 
@@ -43,7 +46,7 @@ static BRIEF_THREADS: AtomicU32 = AtomicU32::new(0);
 pub enum Start {
     /// The thread that a process or a fork's child starts with.
     First,
-    /// It opens its perf event and gets its record at once.
+    /// It opens its perf event at once.
     Eager,
     InStorm,
 }
@@ -63,6 +66,8 @@ pub struct Thread {
     /// What the creator hands to a new thread, and how many threads have picked that up.
     pub handover: [AtomicUsize; 5],
     pub starts: AtomicU32,
+    /// Time that no sample stands for is shown under this function.
+    pub start_function: AtomicU64,
     links: pool::Links,
     calls: Calls,
     workspace: UnsafeCell<Workspace>,
@@ -76,12 +81,16 @@ struct WorkStack(UnsafeCell<[u8; WORK_STACK_BYTES]>);
 unsafe impl Sync for Thread {}
 
 impl Start {
-    pub fn of_next_thread() -> Self {
-        match BRIEF_THREADS.load(Relaxed) {
-            ..STORM_THREADS => Self::Eager,
-            _ => Self::InStorm,
+    pub fn of_next_thread(start_function: u64) -> Self {
+        match is_storm() && !brief::wants_perf(start_function) {
+            true => Self::InStorm,
+            false => Self::Eager,
         }
     }
+}
+
+fn is_storm() -> bool {
+    BRIEF_THREADS.load(Relaxed) >= STORM_THREADS
 }
 
 impl Thread {
@@ -140,21 +149,14 @@ impl Thread {
         let Some(measurement) = Measurement::current() else {
             return self.release();
         };
-        if start == Start::First {
-            unfollowed::begin_process();
-        }
         let tid = sys::tid();
         let begun = self.on_work_stack(blocked, || {
             // SAFETY: `is_busy` is held, and the last `Sampling` to borrow the workspace is gone.
             let (workspace, place) =
                 unsafe { (&mut *self.workspace.get(), &mut *self.sampling.get()) };
-            let cpu_time = match start {
-                Start::First => CpuTime::of_first_thread(),
-                Start::Eager | Start::InStorm => CpuTime::of_new_thread(),
-            };
-            let recorder = Recorder::new(measurement, workspace, bounds, tid);
-            let sampling = place.write(Sampling::new(recorder, cpu_time, &self.calls));
-            if start != Start::InStorm {
+            let recorder = Recorder::new(measurement, workspace, bounds, tid, &self.start_function);
+            let sampling = place.write(Sampling::new(recorder, start, &self.calls));
+            if !is_storm() {
                 sampling.recorder.list_thread();
             }
             self.signal_stack.install();
@@ -164,6 +166,7 @@ impl Thread {
                 Start::Eager => sampling.start_perf(),
                 Start::InStorm => {}
             }
+            sampling.start();
             self.tid.store(tid, Relaxed);
         });
         if let Some(header) = begun.and(FILE.header()) {
@@ -179,7 +182,7 @@ impl Thread {
         self.signal_stack.remove();
         unfollowed::end_thread();
         let ended = self.with_sampling(blocked, |sampling| {
-            if sampling.settle(THIS_THREAD) < BRIEF_THREAD_NS {
+            if sampling.settle(THIS_THREAD, Ending::Thread) < BRIEF_THREAD_NS {
                 let count = |count| (count < STORM_THREADS).then_some(count + 1);
                 let _ = BRIEF_THREADS.fetch_update(Relaxed, Relaxed, count);
             }
@@ -231,16 +234,26 @@ impl Thread {
 
     /// Charges every thread's time since its last signal, as the process ends or calls exec.
     pub fn settle_all(blocked: &SignalsBlocked) {
-        let own = Local::get().thread().map_or(ptr::null(), ptr::from_ref);
-        for thread in pool::all().filter(|thread| thread.tid.load(Relaxed) != 0) {
-            thread.with_sampling(blocked, |it| {
-                it.settle(if ptr::eq(thread, own) {
-                    THIS_THREAD
-                } else {
-                    it.recorder.tid
-                })
-            });
-        }
+        let own = Local::get().thread();
+        let settle = |thread: &Thread| {
+            let tid = match thread.tid.load(Relaxed) {
+                0 => return 0,
+                _ if own.is_some_and(|own| ptr::eq(own, thread)) => THIS_THREAD,
+                tid => tid,
+            };
+            let clock_ns = thread.with_sampling(blocked, |it| it.settle(tid, Ending::Process));
+            clock_ns.unwrap_or_else(|| CpuClock::Exact.read(tid))
+        };
+        let Some(rest) = unfollowed::settle(|| pool::all().map(settle).sum()) else {
+            return;
+        };
+        // The caller may be a thread that is not measured.
+        let mut threads = own.into_iter().chain(pool::all());
+        let charge = |it: &mut Sampling| {
+            it.charge_unfollowed(Location::StartAndExit, rest.start_and_exit_ns);
+            it.charge_unfollowed(Location::Unsampled, rest.unseen_threads_ns);
+        };
+        threads.any(|thread| thread.with_sampling(blocked, charge).is_some());
     }
 
     /// The tid of another thread that may take the sampling signal for the program.
@@ -262,6 +275,8 @@ impl Thread {
         let bounds = own.and_then(|own| own.with_sampling(blocked, |it| it.recorder.bounds));
         own.inspect(|own| own.signal_stack.remove());
         BRIEF_THREADS.store(0, Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { brief::reset_after_fork() };
         pool::reset_after_fork();
         let is_own = |thread| own.is_some_and(|own| ptr::eq(own, thread));
         // The caller's goes back last, and so is taken next: it may be running on that memory.

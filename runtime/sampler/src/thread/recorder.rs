@@ -30,6 +30,9 @@ pub(super) struct Recorder {
     pub depth: usize,
     pub tid: u32,
     started_ns: u64,
+    pub first_sample: Option<Node>,
+    /// The address of `main`, or of what `pthread_create` was given. Zero if it is not known yet.
+    start_function: &'static AtomicU64,
     /// A thread of a storm gets one only when it has something to record.
     writer: Option<ThreadWriter<'static>>,
 }
@@ -53,6 +56,7 @@ impl Recorder {
         workspace: &'static mut Workspace,
         bounds: StackBounds,
         tid: u32,
+        start_function: &'static AtomicU64,
     ) -> Self {
         workspace.tree.clear();
         Self {
@@ -63,6 +67,8 @@ impl Recorder {
             depth: 0,
             tid,
             started_ns: measurement.now_ns(),
+            first_sample: None,
+            start_function,
             writer: None,
         }
     }
@@ -119,7 +125,9 @@ impl Recorder {
         let node = node.map_err(|error| lose(record, error, is_sample)).ok()?;
         if is_sample {
             node.count_sample();
-            self.latest_sample = Some(node);
+            if self.latest_sample.replace(node).is_none() {
+                self.first_sample = Some(node);
+            }
             increase(&record.samples, 1);
             if is_partial || is_guessed {
                 increase(&record.partial, is_partial.into());
@@ -172,17 +180,30 @@ impl Recorder {
     #[inline]
     pub fn charge_marker(&mut self, marker: Location, account: &mut Account, now_ns: u64) {
         if !account.is_empty() {
-            match self.marker(marker) {
+            match self.marker(None, marker) {
                 Some(node) => self.charge(node, account, now_ns),
                 None => account.clear(),
             }
         }
     }
 
+    pub fn start_function(&self) -> Option<u64> {
+        Some(self.start_function.load(Relaxed)).filter(|address| *address != 0)
+    }
+
+    pub fn unsampled_in_start_function(&mut self) -> Option<Node> {
+        let function = self.start_function();
+        let function = function.and_then(|address| self.workspace.walker.locate(address));
+        self.marker(function, Location::Unsampled)
+    }
+
     #[cold]
-    fn marker(&mut self, marker: Location) -> Option<Node> {
+    fn marker(&mut self, outer: Option<Location>, marker: Location) -> Option<Node> {
         self.list_thread();
-        let node = self.workspace.tree.marker(marker, self.writer.as_mut()?);
+        let node = self
+            .workspace
+            .tree
+            .marker(outer, marker, self.writer.as_mut()?);
         node.map_err(warning::cannot_write).ok()
     }
 }

@@ -85,13 +85,19 @@ impl Tree {
         node.ok_or(WriteError::Closed)
     }
 
-    /// The node for time that has no stack.
+    /// The node for time that has no stack, under `outer` if that is all that is known of one.
     pub fn marker(
         &mut self,
+        outer: Option<Location>,
         location: Location,
         writer: &mut ThreadWriter<'static>,
     ) -> Result<Node, WriteError> {
+        let (mut parent, mut hash) = (None, PathHash::ROOT);
+        if let Some(outer) = outer {
+            hash = hash.then(outer);
+            parent = Some(self.table.child(None, outer, hash, writer)?);
+        }
         self.table
-            .child(None, location, PathHash::ROOT.then(location), writer)
+            .child(parent, location, hash.then(location), writer)
     }
 }

@@ -121,6 +121,12 @@ fn describe_job(job: &Job, answer: &mut Answer) {
 
 fn rate(metric: &Metric) -> String {
     match (metric.rate, metric.unit()) {
+        (Rate::Frequency(frequency), _) if metric.flags().contains(MetricFlags::SLOWED) => {
+            format!(
+                "{} a second at first, and fewer later",
+                counted(frequency, "sample")
+            )
+        }
         (Rate::Frequency(frequency), _) => format!("{} a second", counted(frequency, "sample")),
         (Rate::Period(period), Unit::Events) => {
             format!("a sample every {}", counted(period, "event"))

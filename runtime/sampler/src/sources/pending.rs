@@ -39,7 +39,7 @@ impl Account {
 
 #[derive(Default)]
 #[repr(C)]
-pub(crate) struct Ledger {
+pub(crate) struct Pending {
     /// Belongs to the next stack that is walked.
     pub here: Account,
     /// Passed while the thread could take no signal.
