@@ -101,7 +101,7 @@ pub struct Rank {
 }
 
 /// How often an event is sampled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rate {
     /// One sample for so many of the metric's units: nanoseconds or events.
     Period(u64),

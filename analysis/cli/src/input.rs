@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use hpprof_model::{Job, Pattern, SearchPaths, Selection};
+use hpprof_report::output::Format;
 use itertools::Itertools;
 
 use super::warnings;
 use crate::parsers::{duration, number_list};
 use crate::{Build, terminal};
-use hpprof_model::SearchPaths;
-use hpprof_model::{Job, Pattern, Selection};
-use hpprof_report::output::Format;
 
 /// One profile, and how to read it.
 #[derive(Clone, Debug, clap::Args)]
@@ -153,7 +152,7 @@ impl Input {
         only_path(&self.paths)
     }
 
-    /// For output that has no place for doubts: the grave ones go to standard error.
+    /// For output that has no place for warnings: the grave ones go to standard error.
     pub fn open(&self, build: Build) -> Result<Job> {
         self.open_for(Format::Csv, build)
     }
@@ -175,7 +174,7 @@ impl Reading {
         warnings::name_files(&job);
         job.select(&self.selection.get())?;
         if format == Format::Csv {
-            warnings::say_grave_doubts(&job);
+            warnings::say_grave_warnings(&job);
         }
         Ok(job)
     }

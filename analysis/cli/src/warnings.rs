@@ -1,13 +1,14 @@
 //! What a command says on standard error about the profile that it opened.
 
-use crate::terminal;
 use hpprof_model::{Job, OtherJob, Unread};
 use hpprof_report::output::numbers::{counted, date};
-use hpprof_report::views::doubts;
+use hpprof_report::views::warnings;
+
+use crate::terminal;
 
 const MOST_FILES_NAMED: usize = 20;
 
-/// The kinds that are said on standard error where the output has no place for doubts.
+/// The kinds that are said on standard error where the output has no place for warnings.
 const GRAVE: &[&str] = &[
     "missing_ranks",
     "changed_binary",
@@ -57,9 +58,9 @@ pub fn name_files(job: &Job) {
     }
 }
 
-pub fn say_grave_doubts(job: &Job) {
-    doubts::of(job)
+pub fn say_grave_warnings(job: &Job) {
+    warnings::of(job)
         .iter()
-        .filter(|doubt| GRAVE.contains(&doubt.kind))
-        .for_each(|doubt| terminal::say(&doubt.text));
+        .filter(|warning| GRAVE.contains(&warning.kind))
+        .for_each(|warning| terminal::say(&warning.text));
 }

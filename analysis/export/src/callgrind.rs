@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anyhow::Result;
+use hpprof_model::scopes::{Scope, ScopeId, ScopeTree, Shape};
+use hpprof_model::{FileId, FunctionId, Job, Marker, Measure, SourceLine, Unit, harmless};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use crate::Style;
-use hpprof_model::harmless;
-use hpprof_model::scopes::{Scope, ScopeId, ScopeTree, Shape};
-use hpprof_model::{FileId, FunctionId, Job, Marker, Measure, SourceLine, Unit};
 
 /// What Callgrind writes for a file or an object that it does not know.
 const UNKNOWN: &str = "???";

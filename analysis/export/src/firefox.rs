@@ -7,13 +7,13 @@ use fxprof_processed_profile::{
     CategoryColor, CategoryHandle, CpuDelta, Frame, FrameFlags, FrameInfo, Profile,
     ReferenceTimestamp, SamplingInterval, ThreadHandle, Timestamp, WeightType,
 };
+use hpprof_model::{Detail, Job, Process, Role, Thread, Unit};
 use rustc_hash::FxHashMap;
 
-use super::parts::{for_each_process, process_title, thread_title};
+use super::portions::{for_each_process, process_title, thread_title};
 use super::stacks::Stacks;
 use super::timeline::{self, Stretch};
 use crate::Style;
-use hpprof_model::{Detail, Job, Process, Role, Thread, Unit};
 
 const MILLISECOND_NS: u64 = 1_000_000;
 

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
+use hpprof_model::{Detail, Job, Marker, Unit, harmless};
 use itertools::Itertools;
 
-use super::parts::{Per, for_each_part};
+use super::portions::{Per, for_each_portion};
 use super::stacks::Stacks;
 use crate::Style;
-use hpprof_model::harmless;
-use hpprof_model::{Detail, Job, Marker, Unit};
 
 pub fn write(job: &Job, per: Per, style: Style, out: &mut dyn Write) -> Result<()> {
     let stacks = Stacks::new(job, style);
@@ -20,15 +19,17 @@ pub fn write(job: &Job, per: Per, style: Style, out: &mut dyn Write) -> Result<(
         .iter()
         .map(|function| harmless(&function.bare_name(style.full_names)).replace(';', ":"));
     let names = names.chain([Marker::Root.name().to_owned()]).collect_vec();
-    for_each_part(job, per, Detail::Values, |part| {
-        let process = part.process.map(|process| format!("{};", process.label()));
-        let thread = part
+    for_each_portion(job, per, Detail::Values, |portion| {
+        let process = portion
+            .process
+            .map(|process| format!("{};", process.label()));
+        let thread = portion
             .thread
             .map(|thread| format!("thread {};", thread.number));
         let prefix: String = process.into_iter().chain(thread).collect();
         // Two functions may have one name, and their stacks are then one line.
         let mut lines: BTreeMap<Vec<&str>, u64> = BTreeMap::new();
-        for (stack, value) in stacks.weighed(job, &part.profile) {
+        for (stack, value) in stacks.weighed(job, &portion.profile) {
             let stack = stack.into_iter().map(|label| names[label].as_str());
             *lines.entry(stack.collect()).or_default() += value;
         }

@@ -4,8 +4,8 @@ pub mod callgrind;
 pub mod firefox;
 pub mod folded;
 pub mod hpctoolkit;
-mod parts;
 pub mod perfetto;
+mod portions;
 pub mod pprof;
 pub mod speedscope;
 mod stacks;
@@ -14,7 +14,7 @@ mod timeline;
 use hpprof_model::call_paths::Folding;
 use hpprof_model::{Job, Measure};
 
-pub use parts::Per;
+pub use portions::Per;
 pub use timeline::is_traced;
 
 /// How every format shows stacks.

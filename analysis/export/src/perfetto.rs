@@ -3,14 +3,14 @@
 use std::io::Write;
 
 use anyhow::Result;
+use hpprof_model::{Detail, Job, Process, Thread, Unit};
 use prost::Message;
 use rustc_hash::FxHashSet;
 
-use super::parts::{for_each_process, process_title, thread_title};
+use super::portions::{for_each_process, process_title, thread_title};
 use super::stacks::Stacks;
 use super::timeline::{self, Edge, Stretch};
 use crate::Style;
-use hpprof_model::{Detail, Job, Process, Thread, Unit};
 
 pub fn write(job: &Job, style: Style, out: &mut dyn Write) -> Result<()> {
     let stacks = Stacks::new(job, style);

@@ -8,14 +8,14 @@ use std::io::{BufWriter, Write};
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use hpprof_model::call_paths::{CallPaths, PathId};
+use hpprof_model::{Detail, FunctionId, Job, Measure, Place, SiteId, Unit};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use prost::Message;
 
-use super::parts::{Part, Per, for_each_part};
+use super::portions::{Per, Portion, for_each_portion};
 use crate::Style;
-use hpprof_model::call_paths::{CallPaths, PathId};
-use hpprof_model::{Detail, FunctionId, Job, Measure, Place, SiteId, Unit};
 
 pub fn write(job: &Job, per: Per, style: Style, out: &mut dyn Write) -> Result<()> {
     let mut out = BufWriter::new(GzEncoder::new(out, Compression::new(3)));
@@ -24,11 +24,11 @@ pub fn write(job: &Job, per: Per, style: Style, out: &mut dyn Write) -> Result<(
     let paths = CallPaths::new(job, style.folding);
     let (listed, of_path) = locate(&paths);
     // Messages of one type that follow each other are one message, so samples need not be kept.
-    for_each_part(job, per, Detail::Values, |part| {
-        let labels = labels(&part, &mut strings);
+    for_each_portion(job, per, Detail::Values, |portion| {
+        let labels = labels(&portion, &mut strings);
         let mut values: BTreeMap<PathId, Vec<u64>> = BTreeMap::new();
         for (column, measure) in columns.iter().enumerate() {
-            let own = part.profile.values(measure);
+            let own = portion.profile.values(measure);
             for (path, value) in own.flat_map(|(node, value)| paths.ends.divide(node, value)) {
                 values.entry(path).or_insert_with(|| vec![0; columns.len()])[column] += value;
             }
@@ -82,8 +82,8 @@ impl Strings {
     }
 }
 
-fn labels(part: &Part, strings: &mut Strings) -> Vec<Label> {
-    let Some(process) = part.process else {
+fn labels(portion: &Portion, strings: &mut Strings) -> Vec<Label> {
+    let Some(process) = portion.process else {
         return Vec::new();
     };
     let numbers = [
@@ -96,7 +96,7 @@ fn labels(part: &Part, strings: &mut Strings) -> Vec<Label> {
                 .filter(|&world| world > 0),
         ),
         ("pid", Some(process.pid)),
-        ("thread", part.thread.map(|thread| thread.number)),
+        ("thread", portion.thread.map(|thread| thread.number)),
     ];
     let host = Label {
         key: strings.id("host"),

@@ -3,14 +3,14 @@
 use std::io::Write;
 
 use anyhow::Result;
+use hpprof_model::{Detail, Job, Thread, ThreadProfile, Unit};
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::parts::{Part, Per, for_each_part, process_title, thread_title};
+use super::portions::{Per, Portion, for_each_portion, process_title, thread_title};
 use super::stacks::Stacks;
 use super::timeline::{self, Edge};
 use crate::Style;
-use hpprof_model::{Detail, Job, Thread, ThreadProfile, Unit};
 
 const SCHEMA: &str = "https://www.speedscope.app/file-format-schema.json";
 
@@ -77,10 +77,10 @@ pub fn write(job: &Job, per: Per, style: Style, out: &mut dyn Write) -> Result<(
         Detail::Values
     };
     let mut separator = "";
-    for_each_part(job, per, detail, |part| {
-        let (body, end_value) = match part.thread {
-            Some(thread) if is_timeline => evented(job, &stacks, thread, &part.profile)?,
-            _ => sampled(job, &stacks, &part.profile),
+    for_each_portion(job, per, detail, |portion| {
+        let (body, end_value) = match portion.thread {
+            Some(thread) if is_timeline => evented(job, &stacks, thread, &portion.profile)?,
+            _ => sampled(job, &stacks, &portion.profile),
         };
         if end_value == 0 {
             return Ok(());
@@ -90,7 +90,7 @@ pub fn write(job: &Job, per: Per, style: Style, out: &mut dyn Write) -> Result<(
             Unit::Events => "none",
         };
         let profile = Profile {
-            name: title(job, &part),
+            name: title(job, &portion),
             unit,
             start_value: 0,
             end_value,
@@ -102,12 +102,12 @@ pub fn write(job: &Job, per: Per, style: Style, out: &mut dyn Write) -> Result<(
     Ok(writeln!(out, "]}}")?)
 }
 
-fn title(job: &Job, part: &Part) -> String {
-    let owner = part
+fn title(job: &Job, portion: &Portion) -> String {
+    let owner = portion
         .process
         .map(process_title)
         .into_iter()
-        .chain(part.thread.map(thread_title));
+        .chain(portion.thread.map(thread_title));
     owner.chain([job.measure.name.clone()]).join(", ")
 }
 

@@ -5,10 +5,10 @@
 //! their lengths add up to the report's total, and what is left between them is idle time.
 
 use anyhow::Result;
+use hpprof_model::{Cost, Job, Quantity, Rate, Thread, ThreadProfile, TraceEntry, Unit};
 use itertools::Itertools;
 
 use super::stacks::Stacks;
-use hpprof_model::{Cost, Job, Quantity, Rate, Thread, ThreadProfile, TraceEntry, Unit};
 
 /// A thread's stretches are in order, and do not overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

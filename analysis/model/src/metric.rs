@@ -1,5 +1,8 @@
 //! What was measured.
 
+use hprun_profile::MetricFlags;
+pub use hprun_profile::{Quantity, Rate};
+
 use super::MetricId;
 
 /// One column of values. REALTIME is two of one name: on and off the CPU.
@@ -12,15 +15,11 @@ pub struct Metric {
     /// The event that the user asked for, if this one was substituted for it.
     pub requested: Option<String>,
     pub rate: Rate,
-    /// The bits of [`hprun_profile::MetricFlags`] that any process set.
-    pub flag_bits: u32,
+    /// Those that any process set.
+    pub flags: MetricFlags,
 }
 
 impl Metric {
-    pub fn flags(&self) -> hprun_profile::MetricFlags {
-        hprun_profile::MetricFlags::from_bits_truncate(self.flag_bits)
-    }
-
     pub fn unit(&self) -> Unit {
         match self.quantity {
             Quantity::Events => Unit::Events,
@@ -36,22 +35,6 @@ impl Metric {
             Quantity::CpuTime | Quantity::Events => &self.name,
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Quantity {
-    CpuTime,
-    OnCpuTime,
-    OffCpuTime,
-    Events,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rate {
-    /// One sample for so many nanoseconds or events.
-    Period(u64),
-    /// So many samples a second.
-    Frequency(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,10 +2,9 @@
 
 use std::cmp::Reverse;
 
+use hpprof_model::{Process, World};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-
-use hpprof_model::{Process, World};
 
 /// The ranks and the time that a job covers.
 #[derive(Clone)]

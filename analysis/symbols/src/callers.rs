@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
-
 use hpprof_model::names::Name;
 use hpprof_model::{Frame, Function, FunctionId, NodeId, Role, Site, SiteId, Symbols, Tree};
+use itertools::Itertools;
 
 /// Hints at the names of unnamed functions, and ties OpenMP regions to the calls that open them.
 pub fn learn_from_callers(symbols: &mut Symbols, tree: &Tree) {

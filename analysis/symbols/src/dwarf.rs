@@ -10,10 +10,10 @@ use gimli::{
     AttributeValue, Dwarf, DwarfPackage, DwarfSections, EndianSlice, LittleEndian, UnitOffset,
     UnitRef,
 };
+use hpprof_model::SearchPaths;
 use typed_arena::Arena;
 
 use super::elf::ElfFile;
-use hpprof_model::SearchPaths;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 

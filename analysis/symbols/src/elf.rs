@@ -6,10 +6,9 @@ use std::ops::{Deref, Range};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use hpprof_model::Architecture;
 use memmap2::Mmap;
 use object::{Object, ObjectSection, SectionKind};
-
-use hpprof_model::Architecture;
 
 pub struct ElfFile {
     pub path: PathBuf,

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use super::described::{DescribedModule, DescribedRun};
-use hpprof_model::SearchPaths;
 use hpprof_model::names::Name;
-use hpprof_model::{Found, ModuleKey};
+use hpprof_model::{Found, ModuleKey, SearchPaths};
+
+use super::described::{DescribedModule, DescribedRun};
 
 const UNNAMED: &str = "[generated code]";
 

@@ -17,15 +17,15 @@ mod roles;
 mod search;
 mod source_loops;
 
+use hpprof_model::{
+    Module, ModuleId, ModuleKey, ModuleKind, Place, Progress, SearchPaths, Site, Symbols,
+};
 use itertools::Itertools;
 use rayon::prelude::*;
 
 pub use callers::learn_from_callers;
 use described::DescribedModule;
 pub use elf::ElfFile;
-use hpprof_model::{
-    Module, ModuleId, ModuleKey, ModuleKind, Place, Progress, SearchPaths, Site, Symbols,
-};
 use numbering::Numbering;
 
 /// Symbolises `places`, whose module ids index `modules`. Site `i` of the result is `places[i]`.

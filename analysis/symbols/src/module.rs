@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use hpprof_model::names::Name;
+use hpprof_model::{Code, Found, ModuleKey, SearchPaths};
 use itertools::Itertools;
 use object::Object;
 use rayon::prelude::*;
@@ -16,8 +18,6 @@ use super::elf::{ElfFile, Text};
 use super::extents::{Extent, Extents};
 use super::search::{self, Binary};
 use super::source_loops::FunctionLoops;
-use hpprof_model::names::Name;
-use hpprof_model::{Code, Found, ModuleKey, SearchPaths};
 
 /// Each thread indexes the module's DWARF anew, which pays only for this many functions.
 const FUNCTIONS_PER_THREAD: usize = 200;

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashMap;
-
-use super::described::{DescribedFrame, DescribedFunction, DescribedRun};
-use super::roles::Classifier;
 use hpprof_model::{
     CodeId, FileId, Frame, Function, FunctionId, LineRange, Loop, Module, ModuleId, ModuleKind,
     Place, Role, STUB_SUFFIX, Site, SourceFile, SourceLine, Symbols,
 };
+use rustc_hash::FxHashMap;
+
+use super::described::{DescribedFrame, DescribedFunction, DescribedRun};
+use super::roles::Classifier;
 
 #[derive(Default)]
 pub struct Numbering {

@@ -5,10 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use hpprof_model::{ModuleKey, ModuleKind, SearchPaths};
 use object::Object;
 
 use super::elf::ElfFile;
-use hpprof_model::{ModuleKey, ModuleKind, SearchPaths};
 
 const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
 

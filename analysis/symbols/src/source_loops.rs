@@ -1,5 +1,6 @@
 //! Placing the loops of machine code in the source: in which inlined function, and on which lines.
 
+use hpprof_model::Code;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -7,7 +8,6 @@ use super::described::DescribedLoop;
 use super::dwarf::{DebugInfo, DwarfFrame};
 use super::extents::Extents;
 use crate::code::{Flow, Instruction, LoopForest, MachineLoop};
-use hpprof_model::Code;
 
 /// What follows a call to one of these is some other path's code, and linking the two would invent a loop.
 const NEVER_RETURN: &[&str] = &[

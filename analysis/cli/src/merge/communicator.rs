@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::os::unix::ffi::OsStringExt;
 
 use anyhow::Result;
+use hpprof_store::merged::{Stored, decode, encode};
 
 use crate::terminal;
-use hpprof_store::merged::{Stored, decode, encode};
 
 /// Messages between two ranks arrive in the order in which they were sent.
 pub trait Communicator {

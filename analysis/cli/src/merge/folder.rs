@@ -8,14 +8,14 @@ use std::io::{BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use hpprof_model::{Detail, OtherJob, Totals, Unread};
+use hpprof_store::directory::{Gathered, JobsFound, Keep, ProfileFiles, facts};
+use hpprof_store::merged::write::{self, Body, FileOutcome, Written};
+use hpprof_store::merged::{Catalog, GROUP_FILES};
 
 use super::target::Target;
 use super::{Arguments, Communicator};
 use crate::{Build, terminal};
-use hpprof_model::{Detail, OtherJob, Totals, Unread};
-use hpprof_store::directory::{Gathered, Keep, ProfileFiles, Survey, facts};
-use hpprof_store::merged::write::{self, Body, Source, Written};
-use hpprof_store::merged::{Catalog, GROUP_FILES};
 
 const PIECE_BYTES: u64 = 16 << 20;
 
@@ -37,8 +37,10 @@ pub fn merge(
     let (files, target) = opened?;
     let files = hand_out(ranks, files);
 
-    let survey = ranks.or_abort(survey(ranks, &files))?.unwrap_or_default();
-    let chosen = survey.choose(input, arguments.input.reading.job);
+    let found = ranks
+        .or_abort(find_jobs(ranks, &files))?
+        .unwrap_or_default();
+    let chosen = found.choose(input, arguments.input.reading.job);
     ranks.announce(&chosen.is_ok());
     let (job, _, other_jobs) = chosen?;
     let job = job.in_lasting_order();
@@ -65,10 +67,10 @@ fn hand_out(ranks: &dyn Communicator, mut files: ProfileFiles) -> ProfileFiles {
     files
 }
 
-fn survey(ranks: &dyn Communicator, files: &ProfileFiles) -> Result<Option<Survey>> {
+fn find_jobs(ranks: &dyn Communicator, files: &ProfileFiles) -> Result<Option<JobsFound>> {
     ranks.reduce(
-        Survey::of(&files.folder, &files.names, Keep::Tree, terminal::progress),
-        Survey::merge,
+        JobsFound::of(&files.folder, &files.names, Keep::Tree, terminal::progress),
+        JobsFound::merge,
     )
 }
 
@@ -118,7 +120,7 @@ fn follow(ranks: &dyn Communicator, output: &Path) -> Result<()> {
         return Ok(());
     }
     let files: ProfileFiles = ranks.receive_value(0)?;
-    survey(ranks, &files)?;
+    find_jobs(ranks, &files)?;
     if !ranks.hear::<bool>()? {
         return Ok(());
     }
@@ -149,12 +151,12 @@ fn write_groups(files: &ProfileFiles, job: &Gathered, out: &mut dyn Write) -> Re
         let file = name.to_string_lossy().into_owned();
         Ok(
             match hprun_profile::Process::read(&files.folder.join(name)) {
-                Err(error) => Source::Unread(Unread {
+                Err(error) => FileOutcome::Unread(Unread {
                     file,
                     reason: error.to_string(),
                 }),
-                Ok(found) if found.experiment != job.experiment => Source::OtherJob,
-                Ok(found) => Source::Process(
+                Ok(found) if found.experiment != job.experiment => FileOutcome::OtherJob,
+                Ok(found) => FileOutcome::Process(
                     facts::process(file, &found).into(),
                     job.tree.profiles(&found, Detail::WithTraces),
                 ),

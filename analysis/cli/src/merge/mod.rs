@@ -8,16 +8,16 @@ mod target;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use hpprof_model::{Found, ModuleKind};
+use hpprof_report::output::numbers::counted;
+use hpprof_store::is_merged_file;
+use hpprof_store::merged::write::Written;
 use itertools::Itertools;
 
 use crate::Build;
 use crate::input::Input;
 use crate::terminal;
 pub use communicator::{Communicator, StartMpi};
-use hpprof_model::{Found, ModuleKind};
-use hpprof_report::output::numbers::counted;
-use hpprof_store::is_merged_file;
-use hpprof_store::merged::write::Written;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use anyhow::Result;
+use hpprof_model::{Detail, Job, Process, Selection, ThreadProfile, Totals};
+use hpprof_store::Extent;
+use hpprof_store::merged::write::{self, Body, FileOutcome, Written};
+use hpprof_store::merged::{Catalog, Subset};
 
 use super::Arguments;
 use super::target::Target;
 use crate::Build;
-use hpprof_model::{Detail, Job, Process, Selection, ThreadProfile, Totals};
-use hpprof_store::Extent;
-use hpprof_store::merged::write::{self, Body, Source, Written};
-use hpprof_store::merged::{Catalog, Part};
 
 pub fn merge(input: &Path, output: &Path, arguments: &Arguments, build: Build) -> Result<Written> {
     let reading = &arguments.input.reading;
@@ -34,13 +34,13 @@ pub fn merge(input: &Path, output: &Path, arguments: &Arguments, build: Build) -
     })
 }
 
-fn source(job: &Job, process: &Process) -> Result<Source> {
+fn source(job: &Job, process: &Process) -> Result<FileOutcome> {
     let mut threads = Vec::new();
     for (thread, profile) in job.read(process, Detail::WithTraces)? {
         threads.resize_with(thread.number as usize, ThreadProfile::default);
         threads.push(profile);
     }
-    Ok(Source::Process(process.clone().into(), threads))
+    Ok(FileOutcome::Process(process.clone().into(), threads))
 }
 
 fn catalog(job: Job, no_source: bool) -> Catalog {
@@ -66,7 +66,7 @@ fn catalog(job: Job, no_source: bool) -> Catalog {
         unread: record.unread,
         other_jobs: record.other_jobs,
         groups: Vec::new(),
-        part: Some(Part {
+        part: Some(Subset {
             extent,
             narrowed_by: job.narrowed_by,
             event: job.measure.name,

@@ -1,10 +1,9 @@
 //! Logical call paths as hpcviewer expects it: a function holds loops and lines, and a line holds calls.
 
-use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
-
 use hpprof_model::call_paths::{CallPaths, Ends, Folding, PathFrame};
 use hpprof_model::{FileId, FunctionId, Job, ModuleId};
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
 /// Encloses all others, and is not listed in `meta.db`.
 pub const GLOBAL: u32 = 0;
@@ -12,7 +11,7 @@ pub const GLOBAL: u32 = 0;
 pub const ENTRY: u32 = 1;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Source {
+pub enum SourceKey {
     File(FileId),
     /// For code of this module that has no lines.
     Unknown(Option<ModuleId>),
@@ -27,12 +26,12 @@ pub enum Context {
         inlined: bool,
     },
     Loop {
-        source: Source,
+        source: SourceKey,
         line: u32,
         head: Option<(ModuleId, u64)>,
     },
     Line {
-        source: Source,
+        source: SourceKey,
         line: u32,
     },
 }
@@ -86,17 +85,17 @@ fn contexts(job: &Job, frame: &PathFrame) -> impl Iterator<Item = Context> {
         function, inlined, ..
     } = *frame;
     let module = job.symbols[function].module;
-    let unknown = (Source::Unknown(module), 0);
+    let unknown = (SourceKey::Unknown(module), 0);
     let loops = frame.loops.iter().map(move |found| {
         let (source, line) = found
             .lines
-            .map_or(unknown, |lines| (Source::File(lines.file), lines.first));
+            .map_or(unknown, |lines| (SourceKey::File(lines.file), lines.first));
         let head = module.map(|module| (module, found.address));
         Context::Loop { source, line, head }
     });
     let (source, line) = frame
         .line
-        .map_or(unknown, |at| (Source::File(at.file), at.line));
+        .map_or(unknown, |at| (SourceKey::File(at.file), at.line));
     let call = [Context::Call { function, inlined }].into_iter();
     call.chain(loops).chain([Context::Line { source, line }])
 }

@@ -1,15 +1,15 @@
 //! `meta.db`: names, metrics and the tree of contexts.
 
+use hpprof_model::{FunctionId, Job, ModuleId, Place};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
 use super::bytes::{Bytes, header, header_length};
-use super::contexts::{Context, Contexts, ENTRY, Source};
+use super::contexts::{Context, Contexts, ENTRY, SourceKey};
 use super::metrics::{Metrics, SCOPES, TRANSITIVE};
 use super::profile_db::IDENTIFIER_KINDS;
 use super::sources::{Listed, definition};
 use crate::{command, program};
-use hpprof_model::{FunctionId, Job, ModuleId, Place};
 
 const MODULE_BYTES: u16 = 16;
 const FILE_BYTES: u16 = 16;
@@ -24,7 +24,7 @@ pub fn build(
     job: &Job,
     metrics: &Metrics,
     contexts: &Contexts,
-    files: &IndexMap<Source, Listed>,
+    files: &IndexMap<SourceKey, Listed>,
     full_names: bool,
 ) -> Vec<u8> {
     let functions = contexts
@@ -159,7 +159,7 @@ struct Names {
 /// The tables that contexts point into, with the offset of each once it is written.
 struct Tables<'a> {
     job: &'a Job,
-    files: &'a IndexMap<Source, Listed>,
+    files: &'a IndexMap<SourceKey, Listed>,
     functions: IndexSet<FunctionId>,
     first_module: u64,
     first_file: u64,
@@ -178,7 +178,7 @@ impl Tables<'_> {
         self.first_module + u64::from(module.0) * u64::from(MODULE_BYTES)
     }
 
-    fn file(&self, source: Source) -> u64 {
+    fn file(&self, source: SourceKey) -> u64 {
         self.files.get_index_of(&source).map_or(0, |row| {
             self.first_file + row as u64 * u64::from(FILE_BYTES)
         })

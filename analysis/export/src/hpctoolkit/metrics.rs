@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use hpprof_model::{Cost, Job, Measure, Unit};
+
 use super::bytes::ascii;
 use super::contexts::{Context, Contexts, GLOBAL};
 use crate::columns;
-use hpprof_model::{Cost, Job, Measure, Unit};
 
 /// Each scope's name and type. A value's id is four times its measure's index plus its scope's.
 pub const SCOPES: [(&str, u8); 4] = [

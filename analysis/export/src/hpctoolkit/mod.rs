@@ -14,12 +14,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use hpprof_model::{Detail, Job};
 
-use super::parts::for_each_process;
+use super::portions::for_each_process;
 use super::timeline;
 use crate::Style;
 use contexts::Contexts;
-use hpprof_model::{Detail, Job};
 use metrics::Metrics;
 use profile_db::ProfileDb;
 use trace_db::TraceDb;

@@ -3,13 +3,13 @@
 use std::io;
 use std::path::Path;
 
+use hpprof_model::{Cost, Process, Thread};
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bytes::{Bytes, DbFile};
 use super::contexts::Contexts;
 use super::metrics::{Metrics, Value};
-use hpprof_model::{Cost, Process, Thread};
 
 /// Hatchet knows NODE and CORE by their numbers.
 pub const IDENTIFIER_KINDS: [&str; 8] = [

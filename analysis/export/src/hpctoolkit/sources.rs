@@ -4,11 +4,11 @@ use std::fs;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
+use hpprof_model::{FunctionId, Job};
 use indexmap::{IndexMap, IndexSet};
 
 use super::bytes::ascii;
-use super::contexts::{Context, Contexts, Source};
-use hpprof_model::{FunctionId, Job};
+use super::contexts::{Context, Contexts, SourceKey};
 
 pub struct Listed {
     /// For a copy, relative to the database.
@@ -17,12 +17,12 @@ pub struct Listed {
 }
 
 /// The file and line where a function is defined.
-pub fn definition(job: &Job, function: FunctionId) -> (Source, u32) {
+pub fn definition(job: &Job, function: FunctionId) -> (SourceKey, u32) {
     let function = &job.symbols[function];
     function
         .source
-        .map_or((Source::Unknown(function.module), 0), |at| {
-            (Source::File(at.file), at.line)
+        .map_or((SourceKey::Unknown(function.module), 0), |at| {
+            (SourceKey::File(at.file), at.line)
         })
 }
 
@@ -31,7 +31,7 @@ pub fn copy(
     job: &Job,
     contexts: &Contexts,
     database: &Path,
-) -> io::Result<IndexMap<Source, Listed>> {
+) -> io::Result<IndexMap<SourceKey, Listed>> {
     let sources = contexts
         .all
         .iter()
@@ -40,21 +40,21 @@ pub fn copy(
             Context::Call { function, .. } => Some(definition(job, function).0),
             Context::Loop { source, .. } | Context::Line { source, .. } => Some(source),
         });
-    let sources: IndexSet<Source> = sources.collect();
+    let sources: IndexSet<SourceKey> = sources.collect();
     sources
         .into_iter()
         .map(|source| Ok((source, list(job, source, database)?)))
         .collect()
 }
 
-fn list(job: &Job, source: Source, database: &Path) -> io::Result<Listed> {
+fn list(job: &Job, source: SourceKey, database: &Path) -> io::Result<Listed> {
     let (path, text) = match source {
-        Source::File(file) => (job.symbols[file].path.clone(), job.source_text(file)),
-        Source::Unknown(Some(module)) => (
+        SourceKey::File(file) => (job.symbols[file].path.clone(), job.source_text(file)),
+        SourceKey::Unknown(Some(module)) => (
             format!("<unknown file> [{}]", job.symbols[module].key.name()),
             None,
         ),
-        Source::Unknown(None) => ("<unknown file>".to_owned(), None),
+        SourceKey::Unknown(None) => ("<unknown file>".to_owned(), None),
     };
     let Some(text) = text else {
         return Ok(Listed {

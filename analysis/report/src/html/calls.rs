@@ -2,20 +2,20 @@
 
 use std::cmp::Reverse;
 
+use hpprof_model::scopes::{Scope, ScopeId, Shape};
+use hpprof_model::{FunctionId, Job, NodeId, Role, SourceLine, Unit};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
 use super::clipped;
-use super::part::Size;
+use super::payload::Size;
 use crate::output::numbers::percent;
 use crate::views::options::ViewOptions;
 use crate::views::rows::Row;
 use crate::views::tally::Tally;
 use crate::views::{flat, top_down};
-use hpprof_model::scopes::{Scope, ScopeId, Shape};
-use hpprof_model::{FunctionId, Job, NodeId, Role, SourceLine, Unit};
 
 /// In nodes of the tree.
 pub const SIZE: Size = Size {

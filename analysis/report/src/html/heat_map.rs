@@ -3,15 +3,15 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
+use hpprof_model::{Activity, FunctionId, Job};
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::calls::Profile;
 use super::clipped;
-use super::part::Size;
-use crate::views::balance::{Balance, Compared, Member, Survey};
+use super::payload::Size;
+use crate::views::balance::{Balance, Compared, Distribution, Member};
 use crate::views::options::ViewOptions;
-use hpprof_model::{Activity, FunctionId, Job};
 
 /// In columns.
 pub const SIZE: Size = Size {
@@ -85,16 +85,16 @@ impl HeatMap {
         let balance = has_peers
             .then(|| Balance::of(job, options, compared))
             .transpose()?;
-        let Some(balance) = balance.filter(|balance| balance.survey.members.len() > 1) else {
+        let Some(balance) = balance.filter(|balance| balance.distribution.members.len() > 1) else {
             return Ok(None);
         };
         // A second reading keeps memory small: the first only finds out which functions matter.
-        let chosen = choose(&balance.survey, &options.wanted(job));
+        let chosen = choose(&balance.distribution, &options.wanted(job));
 
-        let survey = Survey::of(job, options, compared, &chosen)?;
+        let distribution = Distribution::of(job, options, compared, &chosen)?;
 
         let row = |name: &str, group, function, value: &dyn Fn(&Member) -> u64| {
-            let spread = survey.spread(value);
+            let spread = distribution.spread(value);
             Row {
                 name: clipped(name),
                 group,
@@ -102,8 +102,8 @@ impl HeatMap {
                 least: spread.least.0,
                 mean: spread.mean(),
                 greatest: spread.greatest.0,
-                holder: survey.short_name(spread.greatest.1),
-                values: survey.members.iter().map(value).collect(),
+                holder: distribution.short_name(spread.greatest.1),
+                values: distribution.members.iter().map(value).collect(),
             }
         };
         let activities = Activity::ALL.iter().map(|&activity| {
@@ -120,17 +120,17 @@ impl HeatMap {
             )
         });
         let rows = activities.chain(functions).filter(|row| row.greatest > 0);
-        let columns = survey
+        let columns = distribution
             .members
             .iter()
             .enumerate()
             .map(|(index, member)| Column {
                 name: clipped(&format!(
                     "{} on {}",
-                    survey.name(index),
+                    distribution.name(index),
                     member.process.host
                 )),
-                tick: survey.short_name(index),
+                tick: distribution.short_name(index),
             });
         Ok(Some(Self {
             notable_lag: balance.notable_lag().map(|lag| clipped(&lag)),
@@ -171,8 +171,8 @@ impl HeatMap {
     }
 }
 
-fn choose(survey: &Survey, wanted: &[bool]) -> Vec<FunctionId> {
-    let candidates = survey
+fn choose(distribution: &Distribution, wanted: &[bool]) -> Vec<FunctionId> {
+    let candidates = distribution
         .functions
         .iter()
         .filter(|((function, _), _)| wanted[function.index()]);

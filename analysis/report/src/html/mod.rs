@@ -1,41 +1,39 @@
 //! `hpprof report --format html`: one file that opens offline.
 //!
 //! The summary is plain markup. The rest is drawn by the scripts in `analysis/report/web` from a few
-//! compressed [`part`]s. Each part has a size to keep to, so the page has one too, whatever the job.
+//! compressed [`payload`]s. Each part has a size to keep to, so the page has one too, whatever the job.
 
 mod calls;
 mod heat_map;
 mod page;
 mod palettes;
-mod part;
+mod payload;
 mod sources;
 mod timeline;
 
 use anyhow::Result;
+use hpprof_model::{Job, harmless};
 
 use crate::views::balance::Compared;
 use crate::views::options::ViewOptions;
 use calls::Calls;
 use heat_map::HeatMap;
-use hpprof_model::Job;
-use hpprof_model::harmless;
-use part::Part;
+pub use page::Tab;
+use payload::Payload;
 use sources::Sources;
 use timeline::Timeline;
-
-pub use page::Tab;
 
 const LONGEST_NAME: usize = 400;
 
 /// The page, with `opening` in front if the job has such a tab.
 pub fn report(job: &Job, options: &ViewOptions, opening: Tab, with_source: bool) -> Result<String> {
     let calls = Calls::of(job, options);
-    let (profile, shown) = Part::fit("profile", calls::SIZE, |most| calls.cut(most))?;
-    let mut parts = vec![profile, Part::of("palettes", &palettes::all())?];
+    let (profile, shown) = Payload::fit("profile", calls::SIZE, |most| calls.cut(most))?;
+    let mut parts = vec![profile, Payload::of("palettes", &palettes::all())?];
     let mut tabs = vec![Tab::Flame, Tab::TopDown, Tab::BottomUp, Tab::Flat];
 
     let sources = Sources::of(job, options, &shown, with_source);
-    parts.push(Part::fit(Tab::Source.id(), sources::SIZE, |most| sources.cut(most))?.0);
+    parts.push(Payload::fit(Tab::Source.id(), sources::SIZE, |most| sources.cut(most))?.0);
     tabs.push(Tab::Source);
 
     let mut lag = None;
@@ -44,14 +42,14 @@ pub fn report(job: &Job, options: &ViewOptions, opening: Tab, with_source: bool)
         (Tab::Threads, Compared::Threads),
     ] {
         if let Some(map) = HeatMap::of(job, options, compared, &shown)? {
-            parts.push(Part::fit(tab.id(), heat_map::SIZE, |most| map.cut(most))?.0);
+            parts.push(Payload::fit(tab.id(), heat_map::SIZE, |most| map.cut(most))?.0);
             tabs.push(tab);
             lag = lag.or(map.notable_lag);
         }
     }
     if let Some(timeline) = Timeline::of(job, |node| shown.node(&calls, node))? {
         parts.push(
-            Part::fit(Tab::Timeline.id(), timeline::SIZE, |most| {
+            Payload::fit(Tab::Timeline.id(), timeline::SIZE, |most| {
                 timeline.cut(most)
             })?
             .0,

@@ -1,18 +1,17 @@
 //! The document: the job's summary, the tabs, and the scripts and data that fill them.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use hpprof_model::{Activity, Job, harmless};
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::clipped;
-use super::part::Part;
+use super::payload::Payload;
 use crate::output::numbers::{amount, count, duration};
 use crate::output::{Answer, Cell};
 use crate::views::options::ViewOptions;
 use crate::views::summary::{self, Summary};
 use crate::views::{mpi, overview};
-use hpprof_model::harmless;
-use hpprof_model::{Activity, Job};
 
 /// The page may load nothing, and no text may become markup or code.
 const POLICY: &str = "default-src 'none'; script-src data: 'unsafe-inline'; script-src-attr 'none'; \
@@ -25,7 +24,7 @@ const STYLE: &str = concat!(
 );
 /// For the hot path and the top functions together.
 const OVERVIEW_ROWS: usize = 24;
-const MOST_DOUBTS: usize = 50;
+const MOST_WARNINGS: usize = 50;
 
 macro_rules! scripts {
     ($($name:literal),+) => {
@@ -93,7 +92,7 @@ pub struct Contents {
     pub tabs: Vec<Tab>,
     pub opening: Tab,
     pub lag: Option<String>,
-    pub parts: Vec<Part>,
+    pub parts: Vec<Payload>,
 }
 
 pub fn markup(job: &Job, options: &ViewOptions, contents: &Contents) -> Markup {
@@ -169,7 +168,7 @@ fn header(job: &Job, summary: &Summary, lag: Option<&str>) -> Markup {
             ul.remarks {
                 @if !summary.selection.is_empty() { li.remark { "Only " (clipped(&summary.selection.join(" "))) } }
                 @if let Some(lag) = lag { li.remark { (lag) } }
-                @for doubt in summary.doubts.iter().take(MOST_DOUBTS) { li.remark.doubt { (harmless(&doubt.text)) } }
+                @for warning in summary.warnings.iter().take(MOST_WARNINGS) { li.remark.doubt { (harmless(&warning.text)) } }
             }
         }
     }

@@ -3,18 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use hpprof_model::scopes::ScopeId;
+use hpprof_model::{FileId, FunctionId, Job, SourceLine};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::calls::{Profile, weight};
 use super::clipped;
-use super::part::Size;
+use super::payload::Size;
 use crate::views::lines;
 use crate::views::options::ViewOptions;
 use crate::views::tally::{Amounts, Tally};
-use hpprof_model::scopes::ScopeId;
-use hpprof_model::{FileId, FunctionId, Job, SourceLine};
 
 /// In lines.
 pub const SIZE: Size = Size {

@@ -4,12 +4,12 @@
 //! share of the picture true: a short call that comes often does not vanish.
 
 use anyhow::Result;
+use hpprof_model::{Detail, Job, NodeId, Process, Quantity, Thread, TraceEntry, Unit};
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::clipped;
-use super::part::Size;
-use hpprof_model::{Detail, Job, NodeId, Process, Quantity, Thread, TraceEntry, Unit};
+use super::payload::Size;
 
 /// In instants, over all rows.
 pub const SIZE: Size = Size {

@@ -1,13 +1,12 @@
 //! A table as lines of text.
 
 use console::{Style, measure_text_width as width_of, truncate_str};
+use hpprof_model::{Unit, harmless};
 use itertools::Itertools;
 
 use super::numbers::{self, Scale};
 use super::table::{Cell, Column, Table};
 use super::{Screen, Tone, shorten};
-use hpprof_model::Unit;
-use hpprof_model::harmless;
 
 const GAP: &str = "  ";
 /// Words are not squeezed below these widths while another column can give way.

@@ -1,9 +1,9 @@
 //! The screen that text goes to: its size, its colours, and paragraphs that fit it.
 
 use console::Style;
+use hpprof_model::harmless;
 
 use super::Tone;
-use hpprof_model::harmless;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Screen {

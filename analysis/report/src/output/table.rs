@@ -3,10 +3,8 @@
 use std::io::Write;
 
 use anyhow::Result;
+use hpprof_model::{Unit, harmless};
 use serde::ser::{Serialize, Serializer};
-
-use hpprof_model::Unit;
-use hpprof_model::harmless;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cell {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use hpprof_model::Job;
+use hpprof_model::scopes::{Scope, ScopeId};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
@@ -10,8 +12,6 @@ use super::rows::Row;
 use super::tally::Tally;
 use crate::output::numbers::percent;
 use crate::output::{Answer, Tone};
-use hpprof_model::Job;
-use hpprof_model::scopes::{Scope, ScopeId};
 
 const TEXT_DEPTH: u32 = 6;
 

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use hpprof_model::Job;
+use hpprof_model::scopes::Scope;
 use itertools::Itertools;
 
 use super::options::ViewOptions;
 use super::rows::Row;
 use super::tally::Tally;
 use crate::output::Answer;
-use hpprof_model::Job;
-use hpprof_model::scopes::Scope;
 
 pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
     let tally = Tally::new(job, options, &options.shape());

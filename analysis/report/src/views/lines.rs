@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use hpprof_model::scopes::{Scope, ScopeId, Shape};
+use hpprof_model::{FunctionId, Job, SourceLine};
 use itertools::Itertools;
 
 use super::options::ViewOptions;
 use super::rows::Row;
 use super::tally::{Amounts, Tally};
 use crate::output::{Answer, Tone};
-use hpprof_model::scopes::{Scope, ScopeId, Shape};
-use hpprof_model::{FunctionId, Job, SourceLine};
 
 pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
     let tally = tally(job, options);

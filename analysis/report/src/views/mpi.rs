@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use hpprof_model::scopes::{Scope, ScopeId, Shape};
+use hpprof_model::{FunctionId, Job, Role, SourceLine};
 use itertools::Itertools;
 
 use super::options::ViewOptions;
 use super::tally::Tally;
 use crate::output::numbers::{amount, percent};
 use crate::output::{Answer, Cell, Columns, Table, Tone};
-use hpprof_model::scopes::{Scope, ScopeId, Shape};
-use hpprof_model::{FunctionId, Job, Role, SourceLine};
 
 /// Text leaves out callers below this share of the time in MPI.
 const TEXT_PERCENT: f64 = 0.5;

@@ -1,13 +1,13 @@
 //! The options that say how much of a view to show, and how.
 
 use anyhow::{Result, ensure};
+use hpprof_model::call_paths::Folding;
+use hpprof_model::scopes::Shape;
+use hpprof_model::{Job, Pattern};
 use itertools::Itertools;
 
 use crate::output::numbers::{counted, percent};
 use crate::output::{Answer, Tone};
-use hpprof_model::call_paths::Folding;
-use hpprof_model::scopes::Shape;
-use hpprof_model::{Job, Pattern};
 
 const TEXT_ROWS: usize = 25;
 const TEXT_TREE_PERCENT: f64 = 1.0;

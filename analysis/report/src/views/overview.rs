@@ -1,14 +1,14 @@
 //! The default report: the hot path and the top functions, on one screen with the summary.
 
 use anyhow::Result;
+use hpprof_model::Job;
+use hpprof_model::scopes::{Scope, ScopeId, Shape};
 
 use super::options::{Sort, ViewOptions};
 use super::rows::Row;
 use super::tally::Tally;
 use super::{balance, flat, top_down};
 use crate::output::{Answer, Screen, Tone};
-use hpprof_model::Job;
-use hpprof_model::scopes::{Scope, ScopeId, Shape};
 
 /// The lines to fill where the screen's height is not known, and the most and least on any.
 const USUAL_HEIGHT: usize = 30;

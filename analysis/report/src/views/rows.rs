@@ -1,11 +1,12 @@
 //! The rows and columns that the views of functions, loops and lines share.
 
+use hpprof_model::scopes::{Scope, ScopeId};
+use hpprof_model::{FunctionId, Job, Marker, Place, Role, SourceLine};
+
 use super::options::Sort;
 use super::tally::{Amounts, Tally};
 use crate::output::numbers::percent;
 use crate::output::{Cell, Columns, Table};
-use hpprof_model::scopes::{Scope, ScopeId};
-use hpprof_model::{FunctionId, Job, Marker, Place, Role, SourceLine};
 
 /// A ratio's key and heading, the names of its numerator and denominator, and whether it is a share.
 type Ratio = (

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::doubts::{self, Doubt};
+use super::warnings::{self, Warning};
 use crate::output::numbers::{amount, counted, duration, percent};
 use crate::output::{Answer, Cell, Tone};
 use hpprof_model::{Activity, Job, Measure, Metric, Process, Quantity, Rate, Unit};
@@ -31,7 +31,8 @@ pub struct Summary {
     pub shares: IndexMap<String, Cell>,
     /// The options that narrowed the job.
     pub selection: Vec<String>,
-    pub doubts: Vec<Doubt>,
+    #[serde(rename = "doubts")]
+    pub warnings: Vec<Warning>,
 }
 
 /// The chosen measure's total in each of [`Activity::ALL`].
@@ -165,7 +166,7 @@ impl Summary {
             events: events.collect(),
             shares: shares.collect(),
             selection: job.narrowed_by.clone(),
-            doubts: doubts::of(job),
+            warnings: warnings::of(job),
         }
     }
 
@@ -251,8 +252,8 @@ impl Summary {
         if !self.selection.is_empty() {
             answer.say(Tone::Plain, format!("Only {}", self.selection.join(" ")));
         }
-        for doubt in &self.doubts {
-            answer.say(Tone::Warning, &doubt.text);
+        for warning in &self.warnings {
+            answer.say(Tone::Warning, &warning.text);
         }
     }
 
@@ -293,8 +294,7 @@ pub fn sample_weight(job: &Job) -> f64 {
 
 /// Zero for a metric whose rate stayed as it began.
 fn slowest_period_ns(job: &Job, metric: &Metric) -> u64 {
-    let (Rate::Frequency(first), true) =
-        (metric.rate, metric.flags().contains(MetricFlags::SLOWED))
+    let (Rate::Frequency(first), true) = (metric.rate, metric.flags.contains(MetricFlags::SLOWED))
     else {
         return 0;
     };

@@ -1,10 +1,10 @@
 //! A tree of scopes with every event's values on it.
 
+use hpprof_model::scopes::{ScopeId, ScopeTree, Shape};
+use hpprof_model::{FunctionId, Job, Measure};
 use itertools::Itertools;
 
 use super::options::{Sort, ViewOptions};
-use hpprof_model::scopes::{ScopeId, ScopeTree, Shape};
-use hpprof_model::{FunctionId, Job, Measure};
 
 pub struct Tally<'a> {
     pub job: &'a Job,

@@ -1,12 +1,13 @@
 //! The call tree from `main` down, with inlined calls and loops.
 
+use hpprof_model::scopes::{Scope, ScopeId, Shape};
+use hpprof_model::{Job, Loop};
+
 use super::options::{Sort, ViewOptions};
 use super::rows::Row;
 use super::tally::Tally;
 use crate::output::numbers::percent;
 use crate::output::{Answer, Tone};
-use hpprof_model::scopes::{Scope, ScopeId, Shape};
-use hpprof_model::{Job, Loop};
 
 /// Only recursion goes deeper.
 const TEXT_DEPTH: u32 = 100;

@@ -1,16 +1,15 @@
 //! A calling-context tree of addresses that processes are merged into.
 
+use hpprof_model::{
+    Detail, Marker, Metric, MetricId, ModuleId, ModuleKey, Node, NodeId, Place, Progress,
+    SearchPaths, SiteId, Symbols, ThreadProfile, Tree,
+};
+use hpprof_symbols as symbols;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
 
 use super::translate::translate;
-use hpprof_model::SearchPaths;
-use hpprof_model::{
-    Detail, Marker, Metric, MetricId, ModuleId, ModuleKey, Node, NodeId, Place, Progress, SiteId,
-    Symbols, ThreadProfile, Tree,
-};
-use hpprof_symbols as symbols;
 
 /// Gives a process's modules, metrics and call paths the job's numbers.
 pub trait Numbers {
@@ -57,7 +56,7 @@ impl AddressTree {
         };
         // Whichever process comes first, the outcome is the same.
         let known = &mut self.metrics[index];
-        known.flag_bits |= metric.flag_bits;
+        known.flags |= metric.flags;
         known.position = known.position.min(metric.position);
         known.rate = known.rate.min(metric.rate);
         known.requested = known.requested.take().max(metric.requested);

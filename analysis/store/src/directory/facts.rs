@@ -6,9 +6,7 @@ use hprun_profile::{self as profile, Liveness, ModuleFlags, NoteKind, Phase};
 use itertools::Itertools;
 
 use super::translate::LARGEST_VALUE;
-use hpprof_model::{
-    Metric, ModuleKey, ModuleKind, Note, Process, Quantity, Rank, Rate, State, Thread,
-};
+use hpprof_model::{Metric, ModuleKey, ModuleKind, Note, Process, Rank, State, Thread};
 
 pub fn process(file: String, found: &profile::Process) -> Process {
     let last = found.images.last();
@@ -133,19 +131,11 @@ fn threads(found: &profile::Process) -> Vec<Thread> {
 pub fn metric(found: &profile::Metric, position: usize) -> Metric {
     Metric {
         name: found.name.clone(),
-        quantity: match found.quantity {
-            profile::Quantity::CpuTime => Quantity::CpuTime,
-            profile::Quantity::OnCpuTime => Quantity::OnCpuTime,
-            profile::Quantity::OffCpuTime => Quantity::OffCpuTime,
-            profile::Quantity::Events => Quantity::Events,
-        },
+        quantity: found.quantity,
         position,
         requested: found.requested.clone(),
-        rate: match found.rate {
-            profile::Rate::Period(period) => Rate::Period(period),
-            profile::Rate::Frequency(frequency) => Rate::Frequency(frequency),
-        },
-        flag_bits: found.flags.bits(),
+        rate: found.rate,
+        flags: found.flags,
     }
 }
 

@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
+use hpprof_model::{Detail, OtherJob, Process, Progress, Record, SearchPaths, State, Totals};
 use rustc_hash::FxHashMap;
 
 use super::translate::translate;
 use super::{AddressTree, FolderStore, facts};
 use crate::arrange::{Extent, arrange};
-use hpprof_model::SearchPaths;
-use hpprof_model::{Detail, OtherJob, Process, Progress, Record, State, Totals};
 
 /// So many running processes are kept as they were first read, so that all parts of a report agree.
 const MOST_SNAPSHOTS: usize = 256;

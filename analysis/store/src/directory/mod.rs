@@ -14,14 +14,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use hpprof_model::{Job, OtherJob, Progress, SearchPaths, Unread};
 use itertools::Itertools;
 use rayon::prelude::*;
 
 pub use addresses::{AddressTree, Numbers};
 pub use files::ProfileFiles;
 pub use gather::{Gathered, Keep};
-use hpprof_model::SearchPaths;
-use hpprof_model::{Job, OtherJob, Progress, Unread};
 pub use store::FolderStore;
 
 pub(crate) fn open(
@@ -32,7 +31,7 @@ pub(crate) fn open(
 ) -> Result<Job> {
     let files = ProfileFiles::list(path)?;
     let (gathered, unread, other_jobs) =
-        Survey::of(&files.folder, &files.names, Keep::Everything, progress).choose(path, job)?;
+        JobsFound::of(&files.folder, &files.names, Keep::Everything, progress).choose(path, job)?;
     let (mut record, store) = gathered.resolve(files.folder, search, progress);
     (record.unread, record.other_jobs) = (unread, other_jobs);
     Ok(Job::new(
@@ -46,22 +45,22 @@ pub(crate) fn open(
 
 /// Some files of a folder, merged job by job.
 #[derive(Default)]
-pub struct Survey {
+pub struct JobsFound {
     pub jobs: BTreeMap<[u8; 16], Gathered>,
     pub unread: Vec<Unread>,
 }
 
-impl Survey {
+impl JobsFound {
     pub fn of(folder: &Path, names: &[PathBuf], keep: Keep, progress: Progress) -> Self {
         let progress = progress("Reading profiles", names.len());
         let share = names.len().div_ceil(rayon::current_num_threads()).max(1);
         let parts = names.par_chunks(share).map(|names| {
-            let mut survey = Self::default();
+            let mut found = Self::default();
             for name in names {
-                survey.read(folder, name, keep);
+                found.read(folder, name, keep);
                 progress();
             }
-            survey
+            found
         });
         parts.reduce_with(Self::merge).unwrap_or_default()
     }

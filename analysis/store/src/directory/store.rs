@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use hpprof_model::{Detail, Process, Store, ThreadProfile};
 use rustc_hash::FxHashMap;
 
 use super::AddressTree;
-use hpprof_model::{Detail, Process, Store, ThreadProfile};
 
 pub struct FolderStore {
     pub folder: PathBuf,

@@ -1,10 +1,10 @@
 //! One thread's values and trace as small integers, which take a byte or two each.
 
 use anyhow::{Result, ensure};
+use hpprof_model::{Cost, Latest, MetricId, NodeId, ThreadProfile, TraceEntry};
 use itertools::Itertools;
 
 use super::encoding::{Integers, Sizes};
-use hpprof_model::{Cost, Latest, MetricId, NodeId, ThreadProfile, TraceEntry};
 
 pub struct ValueRows {
     /// For each metric, what one sample usually weighs.

@@ -8,13 +8,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use hpprof_model::{CodeId, FileId, FunctionId, MetricId, ModuleId, NodeId, SiteId};
 use indexmap::IndexSet;
 use minicbor::data::Type;
 use minicbor::decode::Error;
 use minicbor::{Decoder, Encoder};
 use prost::Message;
-
-use hpprof_model::{CodeId, FileId, FunctionId, MetricId, ModuleId, NodeId, SiteId};
 
 pub type Out = Encoder<Vec<u8>>;
 pub type Put = Result<(), minicbor::encode::Error<Infallible>>;
@@ -180,6 +179,16 @@ macro_rules! scalars {
 }
 
 scalars!(bool, u32, u64, usize, i32, String);
+
+impl Stored for hprun_profile::MetricFlags {
+    fn put(&self, out: &mut Out) -> Put {
+        self.bits().put(out)
+    }
+
+    fn get(input: &mut In) -> Got<Self> {
+        u32::get(input).map(Self::from_bits_truncate)
+    }
+}
 
 impl Stored for Vec<u8> {
     fn put(&self, out: &mut Out) -> Put {

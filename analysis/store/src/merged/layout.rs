@@ -10,10 +10,10 @@ use anyhow::{Context, Result, ensure};
 use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
+use hpprof_model::{Metric, OtherJob, Process, Symbols, Totals, Tree, Unread, Window};
 
 use super::encoding::{Sizes, Stored, decode, encode};
 use crate::Extent;
-use hpprof_model::{Metric, OtherJob, Process, Symbols, Totals, Tree, Unread, Window};
 
 /// The header is this and the version; the footer is the catalog's length and this.
 pub const MAGIC: [u8; 8] = *b"\x89HPPROF\n";
@@ -35,7 +35,7 @@ pub struct Catalog {
     pub other_jobs: Vec<OtherJob>,
     pub groups: Vec<Group>,
     /// Without it, the processes are all that the job had, in any order.
-    pub part: Option<Part>,
+    pub part: Option<Subset>,
 }
 
 /// Each process's values and trace, and then the list of their entries.
@@ -51,7 +51,7 @@ pub struct Entry {
 }
 
 /// What a file that was merged with a selection remembers of it, and of the whole job.
-pub struct Part {
+pub struct Subset {
     pub extent: Extent,
     pub narrowed_by: Vec<String>,
     pub event: String,

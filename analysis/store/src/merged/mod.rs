@@ -10,5 +10,5 @@ mod schema;
 pub mod write;
 
 pub use encoding::{Stored, decode, encode};
-pub use layout::{Catalog, GROUP_FILES, Part, is_merged_file};
+pub use layout::{Catalog, GROUP_FILES, Subset, is_merged_file};
 pub(crate) use read::open;

@@ -5,6 +5,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use hpprof_model::{
+    Detail, Job, Measure, Process, Progress, Record, SearchPaths, Store, ThreadProfile,
+};
 use itertools::Itertools;
 use rayon::prelude::*;
 
@@ -12,8 +15,6 @@ use super::blocks::{TraceRows, ValueRows};
 use super::encoding::{Sizes, Stored};
 use super::layout::{Catalog, Entry, FOOTER_BYTES, Group, HEADER_BYTES, MAGIC, VERSION, Wrapping};
 use crate::arrange::{Extent, arrange};
-use hpprof_model::SearchPaths;
-use hpprof_model::{Detail, Job, Measure, Process, Progress, Record, Store, ThreadProfile};
 
 /// `number` is the one that `--job` gave.
 pub fn open(
@@ -44,9 +45,9 @@ pub fn open(
     );
     if catalog.part.is_none() {
         let former_slots = arrange(&mut processes);
-        file.places = former_slots
+        file.ranges = former_slots
             .into_iter()
-            .map(|slot| file.places[slot])
+            .map(|slot| file.ranges[slot])
             .collect();
     }
     let extent = catalog
@@ -87,7 +88,7 @@ pub fn open(
 
 /// Where a process's two blocks are.
 #[derive(Clone, Copy)]
-struct Place {
+struct BlockRange {
     offset: u64,
     value_bytes: u64,
     trace_bytes: u64,
@@ -99,7 +100,7 @@ struct MergedFile {
     length: u64,
     sizes: Sizes,
     /// By [`Process::slot`].
-    places: Vec<Place>,
+    ranges: Vec<BlockRange>,
 }
 
 impl MergedFile {
@@ -110,7 +111,7 @@ impl MergedFile {
             length: file.metadata()?.len(),
             file,
             sizes: Sizes::default(),
-            places: Vec::new(),
+            ranges: Vec::new(),
         })
     }
 
@@ -173,18 +174,18 @@ impl MergedFile {
             .map(|(group, start)| self.group(group, start));
         let groups: Vec<_> = groups.collect::<Result<_>>()?;
         let mut processes = Vec::with_capacity(groups.iter().map(Vec::len).sum());
-        for (process, place) in groups.into_iter().flatten() {
+        for (process, range) in groups.into_iter().flatten() {
             processes.push(Process {
-                slot: self.places.len(),
+                slot: self.ranges.len(),
                 ..process
             });
-            self.places.push(place);
+            self.ranges.push(range);
         }
         ensure!(!processes.is_empty(), "it has no process");
         Ok((catalog, processes))
     }
 
-    fn group(&self, group: &Group, start: u64) -> Result<Vec<(Process, Place)>> {
+    fn group(&self, group: &Group, start: u64) -> Result<Vec<(Process, BlockRange)>> {
         let entries: Vec<Entry> =
             self.part(Wrapping::Gzip, start + group.block_bytes, group.list_bytes)?;
         let mut next = start;
@@ -200,7 +201,7 @@ impl MergedFile {
                     .saturating_add(trace_bytes);
                 (
                     process,
-                    Place {
+                    BlockRange {
                         offset,
                         value_bytes,
                         trace_bytes,
@@ -211,17 +212,17 @@ impl MergedFile {
         Ok(placed.collect())
     }
 
-    fn threads(&self, place: Place, detail: Detail) -> Result<Vec<ThreadProfile>> {
-        let values: Vec<ValueRows> = self.part(Wrapping::Plain, place.offset, place.value_bytes)?;
+    fn threads(&self, range: BlockRange, detail: Detail) -> Result<Vec<ThreadProfile>> {
+        let values: Vec<ValueRows> = self.part(Wrapping::Plain, range.offset, range.value_bytes)?;
         let mut threads: Vec<_> = values
             .into_iter()
             .map(|rows| rows.expand(&self.sizes))
             .try_collect()?;
-        if detail == Detail::WithTraces && place.trace_bytes > 0 {
+        if detail == Detail::WithTraces && range.trace_bytes > 0 {
             let traces: Vec<TraceRows> = self.part(
                 Wrapping::Plain,
-                place.offset + place.value_bytes,
-                place.trace_bytes,
+                range.offset + range.value_bytes,
+                range.trace_bytes,
             )?;
             for (thread, rows) in threads.iter_mut().zip(traces) {
                 thread.trace = rows.expand(&self.sizes)?;
@@ -233,7 +234,7 @@ impl MergedFile {
 
 impl Store for MergedFile {
     fn read(&self, process: &Process, detail: Detail) -> Result<Vec<ThreadProfile>> {
-        self.threads(self.places[process.slot], detail)
+        self.threads(self.ranges[process.slot], detail)
             .with_context(|| self.damaged())
     }
 }

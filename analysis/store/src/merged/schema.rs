@@ -1,27 +1,27 @@
 //! The order of every field and the code of every variant in a merged file.
 //!
-//! Files outlive releases. Add a field at the end of its list, where older files read as zero or
-//! empty, and give a new variant a new code. Anything else needs a new `layout::VERSION`, and a
+//! Files outlive releases. Add a field at the end of its list, where older files read as zero,
+//! empty or `None`, and give a new variant a new code. Anything else needs a new `layout::VERSION`, and a
 //! reader for the old one. Change `docs/merging.md` with this file.
 
 use super::blocks::{TraceRows, ValueRows};
 use super::encoding::{choice, record};
-use super::layout::{Catalog, Entry, Group, Part};
+use super::layout::{Catalog, Entry, Group, Subset};
 use super::write::Body;
 use crate::Extent;
-use crate::directory::{AddressTree, Gathered, ProfileFiles, Survey};
+use crate::directory::{AddressTree, Gathered, JobsFound, ProfileFiles};
 use hpprof_model::*;
 
 record! {
     Catalog { experiment, metrics, symbols, tree, totals, unread, other_jobs, groups, part }
     Group { block_bytes, list_bytes }
-    Part { extent, narrowed_by, event, window }
+    Subset { extent, narrowed_by, event, window }
     Extent { worlds, started_ns, last_seen_ns }
     World { number, size, present, missing, is_subset }
     Window { from_ns, to_ns }
     Unread { file, reason }
     OtherJob { number, command, started_ns, processes }
-    Metric { name, quantity, position, requested, rate, flag_bits }
+    Metric { name, quantity, position, requested, rate, flags }
     Tree { nodes }
     Node { parent, site }
     Totals { samples, columns }
@@ -78,7 +78,7 @@ choice! {
 // What the ranks of a parallel merge send each other.
 record! {
     ProfileFiles { folder, names }
-    Survey { jobs, unread }
+    JobsFound { jobs, unread }
     Gathered { experiment, tree, outline; not totals, processes, snapshots }
     AddressTree { modules, metrics, nodes }
     Body { groups, totals, unread, processes, damaged }

@@ -5,16 +5,16 @@ use std::io::Write;
 use std::sync::mpsc;
 
 use anyhow::Result;
+use hpprof_model::{Process, Progress, ThreadProfile, Totals, Unread};
 use itertools::Itertools;
 
 use super::blocks::{TraceRows, ValueRows};
 use super::layout::{
     Catalog, Entry, FOOTER_BYTES, GROUP_FILES, Group, HEADER_BYTES, MAGIC, VERSION, Wrapping,
 };
-use hpprof_model::{Process, Progress, ThreadProfile, Totals, Unread};
 
 /// What one of the folder's files turned out to be.
-pub enum Source {
+pub enum FileOutcome {
     /// With its threads' tidy profiles, by number.
     Process(Box<Process>, Vec<ThreadProfile>),
     Unread(Unread),
@@ -48,7 +48,7 @@ impl Body {
     pub fn write<I: Sync>(
         items: &[I],
         (nodes, metrics): (usize, usize),
-        read: impl Fn(&I) -> Result<Source> + Sync,
+        read: impl Fn(&I) -> Result<FileOutcome> + Sync,
         progress: Progress,
         out: &mut dyn Write,
     ) -> Result<Self> {
@@ -59,15 +59,15 @@ impl Body {
         let prepare = |item: &I| -> Result<_> {
             let mut source = read(item)?;
             let blocks = match &mut source {
-                Source::Process(_, threads) => blocks(threads, metrics),
-                Source::Unread(_) | Source::OtherJob => Default::default(),
+                FileOutcome::Process(_, threads) => blocks(threads, metrics),
+                FileOutcome::Unread(_) | FileOutcome::OtherJob => Default::default(),
             };
             Ok((source, blocks))
         };
         in_order(items, prepare, |index, prepared| {
             let (source, [values, trace]) = prepared?;
             match source {
-                Source::Process(process, threads) => {
+                FileOutcome::Process(process, threads) => {
                     threads.iter().for_each(|thread| body.totals.add(thread));
                     body.processes += 1;
                     body.damaged += usize::from(process.damage.is_some());
@@ -79,8 +79,8 @@ impl Body {
                         trace_bytes: trace.len() as u64,
                     });
                 }
-                Source::Unread(unread) => body.unread.push(unread),
-                Source::OtherJob => {}
+                FileOutcome::Unread(unread) => body.unread.push(unread),
+                FileOutcome::OtherJob => {}
             }
             if (index + 1) % GROUP_FILES == 0 || index + 1 == items.len() {
                 let list = Wrapping::Gzip.wrap(&entries);

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use hpprof_model::{Code, CodeId, FunctionId, NodeId, Place, SourceLine};
+use hpprof_symbols::code::{Flow, Instruction, LoopForest};
 
 use crate::output::numbers::percent;
 use crate::output::{Answer, Cell, Columns, Tone};
 use crate::views::tally::Tally;
-use hpprof_model::{Code, CodeId, FunctionId, NodeId, Place, SourceLine};
-use hpprof_symbols::code::{Flow, Instruction, LoopForest};
 
 const CONTEXT: usize = 4;
 

@@ -4,15 +4,15 @@ mod instructions;
 mod source;
 
 use anyhow::{Context, Result};
+use hpprof_model::{FunctionId, Job, Pattern};
 use itertools::Itertools;
 
 use super::options::{Sort, ViewOptions};
 use super::rows::Row;
 use super::tally::Tally;
-use super::{doubts, flat};
+use super::{flat, warnings};
 use crate::output::numbers::{amount, percent};
 use crate::output::{Answer, Tone};
-use hpprof_model::{FunctionId, Job, Pattern};
 
 const MOST_ALTERNATIVES: usize = 3;
 
@@ -71,11 +71,11 @@ pub fn answer(job: &Job, function: &Pattern, options: &Options) -> Result<Answer
         Tone::Plain,
         format!("{}: self {own}, total {total}", job.measure.name),
     );
-    let doubts = doubts::of(job);
-    doubts
+    let warnings = warnings::of(job);
+    warnings
         .iter()
-        .for_each(|doubt| answer.say(Tone::Warning, &doubt.text));
-    answer.fact("doubts", doubts);
+        .for_each(|warning| answer.say(Tone::Warning, &warning.text));
+    answer.fact("doubts", warnings);
 
     let skips = options.skips;
     if options.instructions || !source::write(job, tally.options, &functions, skips, &mut answer) {

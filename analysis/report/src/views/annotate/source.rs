@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use hpprof_model::{FileId, FunctionId, Job, SourceLine};
 use itertools::Itertools;
 
 use crate::output::numbers::percent;
 use crate::output::{Answer, Cell, Columns, Tone};
 use crate::views::lines;
 use crate::views::options::ViewOptions;
-use hpprof_model::{FileId, FunctionId, Job, SourceLine};
 
 const CONTEXT: usize = 6;
 /// Lines shown after the last sampled one, which is seldom the function's last.

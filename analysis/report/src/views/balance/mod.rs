@@ -3,19 +3,19 @@
 //! Ranks that wait for each other all take equally long, so it is their work that is compared:
 //! their time outside MPI and outside OpenMP's waits.
 
+mod distribution;
 mod spread;
-mod survey;
 mod verdict;
 
 use anyhow::Result;
+use hpprof_model::{Activity, FunctionId, Job};
 use itertools::Itertools;
 
 use super::options::ViewOptions;
 use crate::output::numbers::{counted, percent};
 use crate::output::{Answer, Cell, Columns, Table, Tone};
-use hpprof_model::{Activity, FunctionId, Job};
+pub use distribution::{Distribution, Member};
 use spread::Spread;
-pub use survey::{Member, Survey};
 
 const TEXT_FUNCTIONS: usize = 8;
 const TEXT_WAITS: usize = 4;
@@ -44,7 +44,7 @@ enum Subject {
 pub struct Balance<'a> {
     job: &'a Job,
     options: &'a ViewOptions,
-    pub survey: Survey<'a>,
+    pub distribution: Distribution<'a>,
     /// What the members are: `rank`, `thread` or `process`.
     pub noun: &'static str,
     /// The mean weight of a sample.
@@ -67,12 +67,12 @@ pub fn answer(
     } else {
         balance.write(answer);
     }
-    if balance.survey.idle > 0 {
+    if balance.distribution.idle > 0 {
         answer.say(
             Tone::Hint,
             format!(
                 "Left out: {} that did no work.",
-                counted(balance.survey.idle, "thread")
+                counted(balance.distribution.idle, "thread")
             ),
         );
     }
@@ -99,11 +99,11 @@ pub fn notable_lag(job: &Job, options: &ViewOptions) -> Result<Option<String>> {
 
 impl<'a> Balance<'a> {
     pub fn of(job: &'a Job, options: &'a ViewOptions, compared: Compared) -> Result<Self> {
-        let survey = Survey::of(job, options, compared, &[])?;
+        let distribution = Distribution::of(job, options, compared, &[])?;
         let noun = match compared {
             Compared::Threads => "thread",
             Compared::Ranks
-                if survey
+                if distribution
                     .members
                     .iter()
                     .any(|member| member.process.rank.is_some()) =>
@@ -112,12 +112,12 @@ impl<'a> Balance<'a> {
             }
             Compared::Ranks => "process",
         };
-        let span = survey.spread(|member| member.total()).greatest.0 as f64;
+        let span = distribution.spread(|member| member.total()).greatest.0 as f64;
         Ok(Self {
             job,
             options,
             sample: super::summary::sample_weight(job),
-            survey,
+            distribution,
             noun,
             span,
         })
@@ -126,26 +126,26 @@ impl<'a> Balance<'a> {
     fn write(&self, answer: &mut Answer) {
         let Self {
             options,
-            survey,
+            distribution,
             noun,
             ..
         } = self;
-        let work = survey.spread(|member| member.work());
+        let work = distribution.spread(|member| member.work());
         let mut totals = vec![
-            (Subject::Total, survey.spread(|member| member.total())),
+            (Subject::Total, distribution.spread(|member| member.total())),
             (Subject::Work, work.clone()),
         ];
         totals.extend(Activity::ALL.map(|activity| {
             (
                 Subject::Activity(activity),
-                survey.spread(|member| member.activities[activity as usize]),
+                distribution.spread(|member| member.activities[activity as usize]),
             )
         }));
         totals.retain(|(_, spread)| spread.sum > 0);
 
         let wanted = options.wanted(self.job);
         let ranked = |is_work: bool, subject: fn(FunctionId) -> Subject| {
-            let chosen = survey
+            let chosen = distribution
                 .functions
                 .iter()
                 .filter(|((function, works), _)| *works == is_work && wanted[function.index()]);
@@ -166,7 +166,7 @@ impl<'a> Balance<'a> {
             ranked(false, Subject::Wait),
         );
 
-        let regions = survey.regions.iter().filter(|(region, _)| {
+        let regions = distribution.regions.iter().filter(|(region, _)| {
             region.map_or(!options.is_filtered(), |region| wanted[region.index()])
         });
         let regions = regions
@@ -201,19 +201,19 @@ impl<'a> Balance<'a> {
         answer.gap();
         answer.rows(self.table(
             &totals,
-            &format!("Over {}", counted(survey.members.len(), noun)),
+            &format!("Over {}", counted(distribution.members.len(), noun)),
         ));
         for (rows, heading) in [
             (regions, "Work in OpenMP region"),
             (functions, "Work in function"),
             (waits, "Waiting in"),
         ] {
-            if !rows.is_empty() && survey.members.len() > 1 {
+            if !rows.is_empty() && distribution.members.len() > 1 {
                 answer.gap();
                 answer.rows(self.table(&rows, heading));
             }
         }
-        if survey.members.len() > 1 {
+        if distribution.members.len() > 1 {
             answer.say(Tone::Hint, format!("Saving is max less mean; ~ is within sampling noise. --each lists every {noun}."));
         }
     }
@@ -256,11 +256,11 @@ impl<'a> Balance<'a> {
             ("max", "Max", |spread| spread.greatest),
         ];
         for (key, heading, extreme) in extremes {
-            let member = |row: &(Subject, Spread)| &self.survey.members[extreme(&row.1).1];
+            let member = |row: &(Subject, Spread)| &self.distribution.members[extreme(&row.1).1];
             columns = columns
                 .both(key, heading, |(_, spread)| amount(extreme(spread).0 as f64))
                 .text(self.noun, |(_, spread)| {
-                    self.survey.short_name(extreme(spread).1)
+                    self.distribution.short_name(extreme(spread).1)
                 })
                 .data(&format!("{key}_rank"), |row| {
                     member(row)
@@ -308,7 +308,7 @@ impl<'a> Balance<'a> {
     }
 
     fn members(&self) -> Table {
-        let members = &self.survey.members;
+        let members = &self.distribution.members;
         let amount = |value: u64| Cell::Amount(value as f64, self.job.measure.unit);
         let mut columns = Columns::of(members)
             .both("rank", "Rank", |member| {

@@ -16,17 +16,20 @@ impl Balance<'_> {
         let in_a_part = self
             .worst_part(None)
             .is_some_and(|(_, part)| self.is_notable(part));
-        (in_a_part || self.is_notable(&self.survey.spread(Member::work))).then(|| self.verdict())
+        (in_a_part || self.is_notable(&self.distribution.spread(Member::work)))
+            .then(|| self.verdict())
     }
 
     pub fn verdict(&self) -> String {
-        let Self { survey, noun, .. } = self;
+        let Self {
+            distribution, noun, ..
+        } = self;
         if let Some(who) = self.cut_short() {
             return format!(
                 "No verdict on load imbalance, since the profile of {who} is cut short. Compare the others with --ranks."
             );
         }
-        if survey.members.len() < 2 {
+        if distribution.members.len() < 2 {
             let other = if *noun == "thread" {
                 ""
             } else {
@@ -34,14 +37,14 @@ impl Balance<'_> {
             };
             return format!("There is only one {noun}{other}.");
         }
-        let work = survey.spread(Member::work);
+        let work = distribution.spread(Member::work);
         // Lags in different parts may cancel in the sum, and still each cost time.
         let hidden = self
             .worst_part(None)
             .filter(|(_, part)| self.is_notable(part) && part.excess() > 2.0 * work.excess());
         let lagging = hidden.as_ref().map_or(&work, |(_, part)| part);
         let (slowest, more) = (
-            survey.name(lagging.greatest.1),
+            distribution.name(lagging.greatest.1),
             percent(lagging.excess(), lagging.mean()),
         );
         let saving = format!(
@@ -49,7 +52,7 @@ impl Balance<'_> {
             amount(lagging.excess(), self.job.measure.unit),
             percent(
                 lagging.excess(),
-                survey.members[lagging.greatest.1].total() as f64
+                distribution.members[lagging.greatest.1].total() as f64
             )
         );
         if let Some((part, _)) = &hidden {
@@ -80,7 +83,7 @@ impl Balance<'_> {
     fn cut_short(&self) -> Option<String> {
         let processes = self.job.processes.iter().filter(|it| it.is_cut_short());
         let processes: Vec<_> = processes.collect();
-        (!processes.is_empty()).then(|| crate::views::doubts::who(&processes))
+        (!processes.is_empty()).then(|| crate::views::warnings::who(&processes))
     }
 
     fn is_notable(&self, spread: &Spread) -> bool {
@@ -90,12 +93,12 @@ impl Balance<'_> {
     /// The function or region with the largest saving; if a member is given, of those where it is slowest.
     fn worst_part(&self, member: Option<usize>) -> Option<(Subject, &Spread)> {
         let regions = self
-            .survey
+            .distribution
             .regions
             .iter()
             .map(|(region, spread)| (Subject::Region(*region), spread));
         let functions = self
-            .survey
+            .distribution
             .functions
             .iter()
             .filter(|((_, is_work), _)| *is_work);

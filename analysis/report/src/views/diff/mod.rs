@@ -3,13 +3,13 @@
 mod pairs;
 mod scaling;
 
+use hpprof_model::{Activity, Job};
 use itertools::Itertools;
 
 use super::options::{Sort, ViewOptions};
 use super::summary::{self, Summary};
 use crate::output::numbers::{amount, percent};
 use crate::output::{Answer, Cell, Columns, Table, Tone};
-use hpprof_model::{Activity, Job};
 use pairs::{Pair, Paths};
 pub use scaling::Scaling;
 use scaling::Terms;
@@ -82,9 +82,9 @@ impl Comparison<'_> {
                 format!("   {}; {}", summary.size(), summary.times()),
             );
             summary
-                .doubts
+                .warnings
                 .iter()
-                .for_each(|doubt| answer.say(Tone::Warning, &doubt.text));
+                .for_each(|warning| answer.say(Tone::Warning, &warning.text));
             answer.fact(key, summary);
         }
         let verdict = self.verdict();

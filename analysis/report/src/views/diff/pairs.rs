@@ -5,14 +5,14 @@
 
 use std::collections::BTreeMap;
 
+use hpprof_model::scopes::Shape;
+use hpprof_model::{FunctionId, Job};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::views::options::ViewOptions;
 use crate::views::tally::Tally;
 use crate::views::{flat, top_down};
-use hpprof_model::scopes::Shape;
-use hpprof_model::{FunctionId, Job};
 
 /// One function or call path, with its value in each run.
 #[derive(Clone, Default)]

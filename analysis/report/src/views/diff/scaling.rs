@@ -1,7 +1,8 @@
 //! On what terms two runs are compared: what is expected of B, and what is only noise.
 
-use crate::views::summary;
 use hpprof_model::{Activity, Job};
+
+use crate::views::summary;
 
 /// Sampling alone puts a difference further from zero once in a hundred times.
 const DEVIATIONS: f64 = 2.58;

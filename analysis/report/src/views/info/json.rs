@@ -3,13 +3,13 @@
 use std::io::Write;
 
 use anyhow::Result;
+use hpprof_model::{Job, Metric, Process, State};
 use itertools::Itertools;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::quality::{Breaks, Handler};
 use crate::views::summary::{Summary, command_line};
-use hpprof_model::{Job, Metric, Process, State};
 
 #[derive(Serialize)]
 struct Info<'j> {
@@ -50,7 +50,7 @@ fn event(metric: &Metric) -> Value {
         "column": metric.label(),
         "requested": metric.requested,
         "rate": super::rate(metric),
-        "flags": metric.flags().iter_names().map(|(name, _)| name.to_lowercase()).collect_vec(),
+        "flags": metric.flags.iter_names().map(|(name, _)| name.to_lowercase()).collect_vec(),
     })
 }
 

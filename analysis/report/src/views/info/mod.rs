@@ -6,8 +6,8 @@ mod quality;
 use hprun_profile::MetricFlags;
 use itertools::Itertools;
 
-use super::doubts::who;
 use super::summary::{Summary, command_line};
+use super::warnings::who;
 use crate::output::numbers::{amount, count, counted, date, percent};
 use crate::output::{Answer, Cell, Columns, Table, Tone};
 use hpprof_model::{
@@ -80,7 +80,7 @@ fn describe_job(job: &Job, answer: &mut Answer) {
         };
         let sources = sources(metric).join(" and ");
         let from = if sources.is_empty() { "" } else { ", from " };
-        let scope = if metric.flags().contains(MetricFlags::USER_ONLY) {
+        let scope = if metric.flags.contains(MetricFlags::USER_ONLY) {
             ", in user mode only"
         } else {
             ""
@@ -121,7 +121,7 @@ fn describe_job(job: &Job, answer: &mut Answer) {
 
 fn rate(metric: &Metric) -> String {
     match (metric.rate, metric.unit()) {
-        (Rate::Frequency(frequency), _) if metric.flags().contains(MetricFlags::SLOWED) => {
+        (Rate::Frequency(frequency), _) if metric.flags.contains(MetricFlags::SLOWED) => {
             format!(
                 "{} a second at first, and fewer later",
                 counted(frequency, "sample")
@@ -142,7 +142,7 @@ fn sources(metric: &Metric) -> Vec<&'static str> {
         (MetricFlags::WRAPPERS, "wrapped calls"),
     ];
     all.into_iter()
-        .filter(|(flag, _)| metric.flags().contains(*flag))
+        .filter(|(flag, _)| metric.flags.contains(*flag))
         .map(|(_, name)| name)
         .collect()
 }

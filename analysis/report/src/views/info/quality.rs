@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use hpprof_model::{FunctionId, Job, Place, Thread};
 use itertools::Itertools;
 use serde::Serialize;
 
 use crate::output::numbers::{count, counted, duration, percent};
 use crate::output::{Cell, Columns, Table};
-use hpprof_model::{FunctionId, Job, Place, Thread};
 
 fn sum(job: &Job, value: fn(&Thread) -> u64) -> u64 {
     job.processes

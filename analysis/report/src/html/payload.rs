@@ -12,7 +12,7 @@ use serde::Serialize;
 /// On tables of numbers the default level takes several times as long, and saves little.
 const COMPRESSION: Compression = Compression::new(3);
 
-pub struct Part {
+pub struct Payload {
     pub name: &'static str,
     pub base64: String,
 }
@@ -26,7 +26,7 @@ pub struct Size {
     pub items: usize,
 }
 
-impl Part {
+impl Payload {
     pub fn of(name: &'static str, data: &impl Serialize) -> Result<Self> {
         let mut out = BufWriter::new(GzEncoder::new(Vec::new(), COMPRESSION));
         serde_json::to_writer(&mut out, data)?;

@@ -22,30 +22,30 @@ const BUSY_PERCENT: f64 = 50.0;
 const MOST_LISTED: usize = 3;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Doubt {
+pub struct Warning {
     pub kind: &'static str,
     pub text: String,
 }
 
-struct Doubts<'a> {
+struct Warnings<'a> {
     job: &'a Job,
-    found: Vec<Doubt>,
+    found: Vec<Warning>,
 }
 
-pub fn of(job: &Job) -> Vec<Doubt> {
-    let mut doubts = Doubts {
+pub fn of(job: &Job) -> Vec<Warning> {
+    let mut warnings = Warnings {
         job,
         found: Vec::new(),
     };
-    doubts.files();
-    doubts.ranks();
-    doubts.endings();
-    doubts.events();
-    doubts.notes();
-    doubts.samples();
-    doubts.off_cpu();
-    doubts.modules();
-    doubts.found
+    warnings.files();
+    warnings.ranks();
+    warnings.endings();
+    warnings.events();
+    warnings.notes();
+    warnings.samples();
+    warnings.off_cpu();
+    warnings.modules();
+    warnings.found
 }
 
 /// `ranks 0-3`, `pid 4242` or `12 processes`.
@@ -65,9 +65,9 @@ pub fn who(processes: &[&Process]) -> String {
     }
 }
 
-impl Doubts<'_> {
+impl Warnings<'_> {
     fn add(&mut self, kind: &'static str, text: String) {
-        self.found.push(Doubt { kind, text });
+        self.found.push(Warning { kind, text });
     }
 
     fn processes(&self, test: impl Fn(&Process) -> bool) -> Option<String> {
@@ -191,13 +191,13 @@ impl Doubts<'_> {
             if let Some(requested) = &metric.requested {
                 self.add("substituted_event", format!("{requested} could not be counted on that machine; {name} was measured in its place."));
             }
-            if metric.flags().contains(MetricFlags::MULTIPLEXED) {
+            if metric.flags.contains(MetricFlags::MULTIPLEXED) {
                 self.add("multiplexed", format!("{name} was multiplexed with other events, so its counts are scaled estimates."));
             }
-            if metric.flags().contains(MetricFlags::THROTTLED) {
+            if metric.flags.contains(MetricFlags::THROTTLED) {
                 self.add("throttled", format!("The kernel throttled {name}, so it has fewer samples than asked for; lower its rate."));
             }
-            if metric.flags().contains(MetricFlags::PERIOD_CHANGED) {
+            if metric.flags.contains(MetricFlags::PERIOD_CHANGED) {
                 self.add("period_changed", format!("The kernel varied the period of {name}; each sample counts for its real period."));
             }
         }

@@ -1,7 +1,6 @@
 //! Dividing a job into the parts that an export keeps apart.
 
 use anyhow::Result;
-
 use hpprof_model::{Cost, Detail, Job, MetricId, NodeId, Process, Thread, ThreadProfile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,7 +11,7 @@ pub enum Per {
 }
 
 /// The whole job, one process or one thread.
-pub struct Part<'a> {
+pub struct Portion<'a> {
     pub process: Option<&'a Process>,
     pub thread: Option<&'a Thread>,
     /// Only a thread's has a trace.
@@ -33,14 +32,14 @@ pub fn for_each_process<'a>(
     Ok(())
 }
 
-pub fn for_each_part(
+pub fn for_each_portion(
     job: &Job,
     per: Per,
     detail: Detail,
-    mut visit: impl FnMut(Part) -> Result<()>,
+    mut visit: impl FnMut(Portion) -> Result<()>,
 ) -> Result<()> {
     match per {
-        Per::Job => visit(Part {
+        Per::Job => visit(Portion {
             process: None,
             thread: None,
             profile: whole(job),
@@ -51,7 +50,7 @@ pub fn for_each_part(
                 .costs
                 .extend(threads.into_iter().flat_map(|(_, thread)| thread.costs));
             profile.tidy();
-            visit(Part {
+            visit(Portion {
                 process: Some(process),
                 thread: None,
                 profile,
@@ -59,7 +58,7 @@ pub fn for_each_part(
         }),
         Per::Thread => for_each_process(job, detail, |process, threads| {
             threads.into_iter().try_for_each(|(thread, profile)| {
-                visit(Part {
+                visit(Portion {
                     process: Some(process),
                     thread: Some(thread),
                     profile,

@@ -3,21 +3,21 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use hpprof_model::scopes::ScopeTree;
+use hpprof_model::{Activity, Detail, FunctionId, Job, Process, Role, Thread, ThreadProfile};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Compared;
 use super::spread::Spread;
 use crate::views::options::ViewOptions;
-use hpprof_model::scopes::ScopeTree;
-use hpprof_model::{Activity, Detail, FunctionId, Job, Process, Role, Thread, ThreadProfile};
 
 /// A rank with its helpers, a process outside MPI, or a thread.
 pub struct Member<'j> {
     pub process: &'j Process,
     pub thread: Option<&'j Thread>,
     pub activities: [u64; Activity::ALL.len()],
-    /// Its own value in each function that the survey was asked to watch.
+    /// Its own value in each function that the distribution was asked to watch.
     pub watched: Vec<u64>,
 }
 
@@ -37,7 +37,7 @@ impl Member<'_> {
 }
 
 #[derive(Default)]
-pub struct Survey<'j> {
+pub struct Distribution<'j> {
     pub members: Vec<Member<'j>>,
     /// Each function's own value, apart for work (true) and for waiting. Work includes its calls
     /// to libraries.
@@ -48,7 +48,7 @@ pub struct Survey<'j> {
     pub idle: usize,
 }
 
-impl<'j> Survey<'j> {
+impl<'j> Distribution<'j> {
     pub fn of(
         job: &'j Job,
         options: &ViewOptions,
@@ -61,7 +61,7 @@ impl<'j> Survey<'j> {
         let regions = (compared == Compared::Threads)
             .then(|| outermost_regions(job))
             .flatten();
-        let add = |survey: &mut Self,
+        let add = |distribution: &mut Self,
                    process,
                    thread: Option<&'j Thread>,
                    profiles: &[(&Thread, ThreadProfile)]| {
@@ -93,7 +93,7 @@ impl<'j> Survey<'j> {
                 .iter()
                 .any(|&activity| member.activities[activity as usize] > 0);
             if thread.is_some() && !is_active {
-                survey.idle += 1;
+                distribution.idle += 1;
                 return;
             }
             let value = |function| {
@@ -101,9 +101,17 @@ impl<'j> Survey<'j> {
                 parts.into_iter().flatten().sum::<u64>()
             };
             member.watched = watched.iter().copied().map(value).collect();
-            add_member(&mut survey.functions, survey.members.len(), functions);
-            add_member(&mut survey.regions, survey.members.len(), in_regions);
-            survey.members.push(member);
+            add_member(
+                &mut distribution.functions,
+                distribution.members.len(),
+                functions,
+            );
+            add_member(
+                &mut distribution.regions,
+                distribution.members.len(),
+                in_regions,
+            );
+            distribution.members.push(member);
         };
 
         // Beside ranks, a process that has none is a script or a tool, and no peer of theirs.
@@ -114,7 +122,7 @@ impl<'j> Survey<'j> {
         let groups = groups
             .filter(|group| group[0].rank.is_some() == has_ranks)
             .collect_vec();
-        let parts = job.fold(&groups, Self::default, |survey, &group| {
+        let parts = job.fold(&groups, Self::default, |distribution, &group| {
             let main = group
                 .iter()
                 .find(|process| !process.is_helper)
@@ -125,10 +133,10 @@ impl<'j> Survey<'j> {
                     .map(|process| job.read(process, Detail::Values))
                     .flatten_ok()
                     .try_collect()?;
-                add(survey, main, None, &threads);
+                add(distribution, main, None, &threads);
             } else {
                 for thread in job.read(main, Detail::Values)? {
-                    add(survey, main, Some(thread.0), &[thread]);
+                    add(distribution, main, Some(thread.0), &[thread]);
                 }
             }
             Ok(())
