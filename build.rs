@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-/// Each library's package, the file that cargo makes of it, and the name that it goes by.
-const LIBRARIES: [(&str, &str, &str); 2] = [
-    ("hprun-runtime", "libhprun_runtime.so", "libhprun.so"),
-    ("hprun-waits", "libhprun_waits.so", "libhprun-waits.so"),
-];
+#[allow(dead_code)]
+#[path = "runtime/settings/src/libraries.rs"]
+mod libraries;
+
+use libraries::LIBRARIES;
+
 const SOURCES: [&str; 4] = ["Cargo.lock", "profile/src", "runtime", "unwind/src"];
 
 fn main() {
@@ -18,11 +19,16 @@ fn main() {
     let built = build_libraries(&out.join("build"), &target);
 
     let mut hasher = DefaultHasher::new();
-    for (_, file, name) in LIBRARIES {
-        let bytes = fs::read(built.join(file)).expect("cargo leaves the library");
+    let mut embedded = String::new();
+    for library in LIBRARIES {
+        let file = built.join(format!("lib{}.so", library.package.replace('-', "_")));
+        let bytes = fs::read(file).expect("cargo leaves the library");
         hasher.write(&bytes);
-        fs::write(out.join(name), bytes).expect("OUT_DIR is writable");
+        fs::write(out.join(library.file_name), bytes).expect("OUT_DIR is writable");
+        embedded += &format!("include_bytes!({:?}),", library.file_name);
     }
+    // An expression for the libraries' contents, in the table's order.
+    fs::write(out.join("libraries.rs"), format!("&[{embedded}]")).expect("OUT_DIR is writable");
 
     let commit = git(&["rev-parse", "--short=12", "HEAD"]).unwrap_or("unknown".into());
     let hash = hasher.finish();
@@ -43,8 +49,8 @@ fn build_libraries(target_dir: &Path, target: &str) -> PathBuf {
     let mut cargo = Command::new(variable("CARGO"));
     cargo.args(["build", "--locked", "--profile=preload", "--target", target]);
     cargo.arg("--target-dir").arg(target_dir);
-    for (package, ..) in LIBRARIES {
-        cargo.args(["--package", package]);
+    for library in LIBRARIES {
+        cargo.args(["--package", library.package]);
     }
     // Clippy checks these crates in the outer build; here they are only compiled.
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER");

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use hprun_profile::{Identity, NewImage};
 use hprun_settings::copier::{Address, Copier};
-use hprun_settings::{EventKind, Launch, LaunchedProfile, Settings, StableHash};
+use hprun_settings::{Launch, LaunchedProfile, Settings, StableHash};
 
 use crate::claim::{Claim, Host};
 use crate::exec::Exec;
@@ -235,11 +235,10 @@ fn settings(
 
 fn preload(request: &Request, library_folder: &Path) -> CString {
     let events = request.events.events();
-    let wrap_waits = events.iter().any(|event| event.kind == EventKind::RealTime);
     let inherited = request.variables.get("LD_PRELOAD").unwrap_or_default();
     entry(
         "LD_PRELOAD",
-        &preload_list(inherited, library_folder, wrap_waits),
+        &preload_list(inherited, library_folder, &events),
     )
 }
 

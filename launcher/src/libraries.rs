@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use hprun_settings::{PRELOAD_SEPARATORS, RUNTIME_LIBRARY, WAITS_LIBRARY, is_runtime_library};
+use hprun_settings::{Events, LIBRARIES, PRELOAD_SEPARATORS, is_runtime_library};
 use rustix::fs::StatVfsMountFlags;
 
 use crate::message::{cause, shown};
@@ -18,8 +18,8 @@ const MODE: u32 = 0o755;
 pub struct Libraries {
     /// Of their contents. It names their folder, so that no other version is ever taken for them.
     pub hash: &'static str,
-    pub runtime: &'static [u8],
-    pub waits: &'static [u8],
+    /// Of each of `LIBRARIES`.
+    pub contents: &'static [&'static [u8]],
 }
 
 /// Where processes will look for the libraries.
@@ -72,12 +72,13 @@ impl Libraries {
         Ok(prefix.join("lib/hprun").join(self.hash))
     }
 
-    fn files(&self) -> [(&str, &[u8]); 2] {
-        [(WAITS_LIBRARY, self.waits), (RUNTIME_LIBRARY, self.runtime)]
+    fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let names = LIBRARIES.iter().map(|library| library.file_name);
+        names.zip(self.contents.iter().copied())
     }
 
     fn is_whole_in(&self, folder: &Path) -> bool {
-        self.files().into_iter().all(|(name, bytes)| {
+        self.files().all(|(name, bytes)| {
             fs::metadata(folder.join(name)).is_ok_and(|file| file.len() == bytes.len() as u64)
         })
     }
@@ -165,7 +166,7 @@ fn can_preload_from(folder: &Path) -> io::Result<()> {
 }
 
 /// The user's LD_PRELOAD, less what an outer `hprun` added, and then our libraries.
-pub fn preload_list(inherited: &[u8], folder: &Path, wrap_waits: bool) -> Vec<u8> {
+pub fn preload_list(inherited: &[u8], folder: &Path, events: &Events) -> Vec<u8> {
     let is_separator = |byte: &u8| PRELOAD_SEPARATORS.contains(byte);
     let mut list = Vec::new();
     for entry in inherited.split_inclusive(is_separator) {
@@ -173,47 +174,50 @@ pub fn preload_list(inherited: &[u8], folder: &Path, wrap_waits: bool) -> Vec<u8
             list.extend(entry);
         }
     }
-    for name in [Some(RUNTIME_LIBRARY), wrap_waits.then_some(WAITS_LIBRARY)]
-        .into_iter()
-        .flatten()
+    let is_measured = |name| events.iter().any(|event| event.name == name);
+    for library in LIBRARIES
+        .iter()
+        .filter(|it| it.event.is_none_or(is_measured))
     {
         if list.last().is_some_and(|byte| !is_separator(byte)) {
             list.push(b':');
         }
-        list.extend(folder.join(name).as_os_str().as_bytes());
+        list.extend(folder.join(library.file_name).as_os_str().as_bytes());
     }
     list
 }
 
 #[cfg(test)]
 mod tests {
+    use hprun_settings::RUNTIME_LIBRARY;
+
     use super::*;
 
-    const LIBRARIES: Libraries = Libraries {
+    const EMBEDDED: Libraries = Libraries {
         hash: "0123",
-        runtime: b"runtime",
-        waits: b"waits",
+        contents: &[b"runtime", b"waits"],
     };
 
     #[test]
     fn our_libraries_come_last_and_once() {
         let inherited = b"a.so /old/libhprun.so:/old/libhprun-waits.so:b.so";
-        let list = preload_list(inherited, Path::new("/new"), false);
+        let list = preload_list(inherited, Path::new("/new"), &Events::default());
         assert_eq!(list, b"a.so b.so:/new/libhprun.so");
-        let list = preload_list(b"", Path::new("/new"), true);
+        let realtime = crate::events::resolve(&["realtime".into()], None).unwrap();
+        let list = preload_list(b"", Path::new("/new"), &realtime.events());
         assert_eq!(list, b"/new/libhprun.so:/new/libhprun-waits.so");
     }
 
     #[test]
     fn a_cut_copy_is_replaced_and_an_open_folder_is_shunned() {
         let base = tempfile::tempdir().unwrap();
-        let folder = LIBRARIES.unpack_under(base.path()).unwrap();
+        let folder = EMBEDDED.unpack_under(base.path()).unwrap();
         fs::write(folder.join(RUNTIME_LIBRARY), "run").unwrap();
-        assert_eq!(LIBRARIES.unpack_under(base.path()).unwrap(), folder);
+        assert_eq!(EMBEDDED.unpack_under(base.path()).unwrap(), folder);
         assert_eq!(fs::read(folder.join(RUNTIME_LIBRARY)).unwrap(), b"runtime");
 
         fs::set_permissions(folder.parent().unwrap(), Permissions::from_mode(0o777)).unwrap();
-        assert!(LIBRARIES.unpack_under(base.path()).is_err());
-        assert!(LIBRARIES.unpack_under(&base.path().join("a b")).is_err());
+        assert!(EMBEDDED.unpack_under(base.path()).is_err());
+        assert!(EMBEDDED.unpack_under(&base.path().join("a b")).is_err());
     }
 }

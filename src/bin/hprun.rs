@@ -16,8 +16,7 @@ const BUILD: Build = Build {
     target: env!("HPRUN_TARGET"),
     libraries: Libraries {
         hash: env!("HPRUN_LIBRARY_HASH"),
-        runtime: include_bytes!(concat!(env!("HPRUN_LIBRARY_DIR"), "/libhprun.so")),
-        waits: include_bytes!(concat!(env!("HPRUN_LIBRARY_DIR"), "/libhprun-waits.so")),
+        contents: include!(concat!(env!("HPRUN_LIBRARY_DIR"), "/libraries.rs")),
     },
 };
 

@@ -137,6 +137,13 @@ impl Mirror {
         // meanwhile are copied too, but without their nodes, which could name yet others.
         for with_contents in [true, false] {
             self.list_new_chunks()?;
+            let new = self.chunks[next..]
+                .iter()
+                .rev()
+                .take_while(|it| it.copied_hash.is_none());
+            if let Some(first) = new.last() {
+                reserve(&file, first.range.start..self.listed_end)?;
+            }
             for index in next..self.chunks.len() {
                 let range = self.chunks[index].range.clone();
                 if with_contents && self.chunk_at(range.start).filled.load(Acquire) & SEALED != 0 {
@@ -245,6 +252,15 @@ impl Drop for Mirror {
     fn drop(&mut self) {
         // SAFETY: nothing borrows the mirror any more.
         unsafe { self.mapping.unmap() }
+    }
+}
+
+/// A full disk should stop a copy before it has touched the one before.
+fn reserve(file: &File, Range { start, end }: Range<u64>) -> Result<(), WriteError> {
+    let reserved = rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, start, end - start);
+    match reserved.map_err(WriteError::from) {
+        Err(WriteError::DiskFull) => Err(WriteError::DiskFull),
+        _ => Ok(()),
     }
 }
 

@@ -25,7 +25,7 @@ pub use hash::StableHash;
 pub use launch::Launch;
 pub use launchers::{LAUNCHERS, Launcher};
 pub use libraries::{
-    PRELOAD_SEPARATORS, RUNTIME_LIBRARY, WAITS_LIBRARY, is_runtime_library, preload_entries,
+    LIBRARIES, PRELOAD_SEPARATORS, RUNTIME_LIBRARY, is_runtime_library, preload_entries,
 };
 pub use process_name::ProcessName;
 pub use program::{MOST_INTERPRETERS, Obstacle, START_BYTES, base_name, is_loader, shebang};

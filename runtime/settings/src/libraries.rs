@@ -1,7 +1,29 @@
-//! Our preloaded libraries, as they appear in LD_PRELOAD.
+//! Our preloaded libraries. The root package's build script includes this file, to build and embed
+//! them, so it uses nothing else of the crate.
+
+pub struct Library {
+    /// As it appears in LD_PRELOAD.
+    pub file_name: &'static str,
+    pub package: &'static str,
+    /// It is preloaded only when this event is measured, or else always.
+    pub event: Option<&'static str>,
+}
 
 pub const RUNTIME_LIBRARY: &str = "libhprun.so";
-pub const WAITS_LIBRARY: &str = "libhprun-waits.so";
+
+/// In the order in which they are preloaded.
+pub const LIBRARIES: &[Library] = &[
+    Library {
+        file_name: RUNTIME_LIBRARY,
+        package: "hprun-runtime",
+        event: None,
+    },
+    Library {
+        file_name: "libhprun-waits.so",
+        package: "hprun-waits",
+        event: Some("REALTIME"),
+    },
+];
 
 /// The loader splits LD_PRELOAD at these.
 pub const PRELOAD_SEPARATORS: &[u8] = b" :";
@@ -14,7 +36,5 @@ pub fn preload_entries(list: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
 /// Whether a path names one of them, of any version.
 pub fn is_runtime_library(path: &[u8]) -> bool {
     let name = path.rsplit(|byte| *byte == b'/').next();
-    [RUNTIME_LIBRARY, WAITS_LIBRARY]
-        .iter()
-        .any(|ours| name == Some(ours.as_bytes()))
+    (LIBRARIES.iter()).any(|ours| name == Some(ours.file_name.as_bytes()))
 }

@@ -7,14 +7,9 @@ mod communicator {
     pub const START: Option<hpprof_cli::StartMpi> = None;
 }
 
-const LIBRARIES: &[&[u8]] = &[
-    include_bytes!(concat!(env!("HPRUN_LIBRARY_DIR"), "/libhprun.so")),
-    include_bytes!(concat!(env!("HPRUN_LIBRARY_DIR"), "/libhprun-waits.so")),
-];
-
 fn main() -> std::process::ExitCode {
     hpprof_cli::main(hpprof_cli::Build {
-        runtime_libraries: LIBRARIES,
+        runtime_libraries: include!(concat!(env!("HPRUN_LIBRARY_DIR"), "/libraries.rs")),
         start_mpi: communicator::START,
     })
 }

@@ -5,12 +5,12 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use libc::c_int;
 
-use crate::hooks::Wait;
-use crate::module::Module;
-use crate::wrap::{Arguments, Symbol, always};
+use hprun_wrappers::{Arguments, Module, Symbol};
+
+use crate::hooks::{Wait, always, wait_in};
 
 // Sleeps and polls. MPI libraries spin on polls with no timeout, which must stay cheap.
-export! {
+export! { wait_in:
     always => sleep usleep nanosleep clock_nanosleep thrd_sleep sched_yield thrd_yield pause;
     |a| a[2] as c_int != 0 => poll __poll_chk;
     |a| a[3] as c_int != 0 => epoll_wait epoll_pwait;
@@ -18,7 +18,7 @@ export! {
 }
 
 // Files. On a parallel file system, a call that only touches metadata waits as long as any.
-export! {
+export! { wait_in:
     always => read __read_chk pread pread64 __pread_chk __pread64_chk
         readv preadv preadv64 preadv2 preadv64v2 eventfd_read
         write pwrite pwrite64 writev pwritev pwritev64 pwritev2 pwritev64v2
@@ -32,7 +32,7 @@ export! {
 }
 
 // Sockets, and other processes.
-export! {
+export! { wait_in:
     always => accept accept4 connect getaddrinfo gethostbyname;
     |a| is_patient(a[2]) => recvmsg sendmsg;
     |a| is_patient(a[3]) => recv recvfrom recvmmsg send sendto sendmmsg;
@@ -42,7 +42,7 @@ export! {
 }
 
 // Other threads.
-export! {
+export! { wait_in:
     is_locked => pthread_mutex_lock pthread_mutex_timedlock pthread_mutex_clocklock
         mtx_lock mtx_timedlock;
     is_exhausted => sem_wait sem_timedwait sem_clockwait;
@@ -55,7 +55,7 @@ export! {
 // On x86-64, glibc keeps a second kind of condition variable under an older symbol version, and an
 // unversioned wrapper catches calls to both. With these, a program that binds the old version gets
 // the new kind throughout, never a mixture.
-export! {
+export! { wait_in:
     |_| false => pthread_cond_init pthread_cond_destroy pthread_cond_signal pthread_cond_broadcast;
 }
 
@@ -90,9 +90,9 @@ macro_rules! export_after_trying {
             let arguments = [lock, 0, 0, 0, 0, 0];
             // SAFETY: the program passed us its lock, for just this.
             unsafe {
-                match TRY.call(arguments, false) as c_int {
+                match wait_in(TRY.next(), arguments, false) as c_int {
                     0 => 0,
-                    _ => NEXT.call(arguments, true) as c_int,
+                    _ => wait_in(NEXT.next(), arguments, true) as c_int,
                 }
             }
         }

@@ -1,7 +1,6 @@
 //! The two calls into the runtime. Both keep errno.
 
-use crate::module::Module;
-use crate::wrap::Symbol;
+use hprun_wrappers::{Arguments, Function, Module, Symbol};
 
 static BEGIN: Symbol = Symbol::new("hprun_wait_begin");
 static END: Symbol = Symbol::new("hprun_wait_end");
@@ -29,4 +28,23 @@ impl Wait {
             end(self.0);
         }
     }
+}
+
+/// # Safety
+/// The arguments are those that the program passed to the function that `next` defines.
+#[inline(always)]
+pub unsafe fn wait_in(next: Function, [a, b, c, d, e, f]: Arguments, may_block: bool) -> usize {
+    // SAFETY: the caller's promise.
+    let call = || unsafe { next(a, b, c, d, e, f) };
+    if !may_block {
+        return call();
+    }
+    let wait = Wait::begin(next as usize);
+    let result = call();
+    wait.end();
+    result
+}
+
+pub fn always(_: Arguments) -> bool {
+    true
 }

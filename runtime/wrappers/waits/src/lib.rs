@@ -2,26 +2,15 @@
 //!
 //! It is preloaded after the runtime, and only for REALTIME. Each wrapper tells the runtime before
 //! and after a call that may block, and the runtime charges the time off the CPU to that stack.
-//!
-//! A wrapper may run in a signal handler, inside an allocator, or before any constructor, so it
-//! never allocates, locks or calls `dlsym`. Cancellation and C++ exceptions unwind through it, so it
-//! holds nothing that needs dropping and calls only through `extern "C"` pointers: those get no
-//! landing pad, where `extern "C-unwind"` would get one that aborts.
 
 #![no_std]
 
-// Only the `preload` profile makes the real library. Others, as for clippy, need std's panics.
-#[cfg(not(panic = "abort"))]
-extern crate std;
-
 #[macro_use]
-mod wrap;
+extern crate hprun_wrappers;
 
 mod calls;
 mod hooks;
-mod module;
 mod openmp;
-mod slots;
 mod stdio;
 
 #[used]
@@ -32,11 +21,4 @@ static CONSTRUCTOR: extern "C" fn() = redirect_inner_calls;
 extern "C" fn redirect_inner_calls() {
     stdio::redirect();
     openmp::redirect();
-}
-
-#[cfg(panic = "abort")]
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
-    // SAFETY: abort takes nothing and is safe in a signal handler.
-    unsafe { libc::abort() }
 }

@@ -7,13 +7,12 @@
 use core::cell::Cell;
 use core::ffi::c_void;
 
-use crate::hooks::Wait;
-use crate::module::Module;
-use crate::slots::Segments;
-use crate::wrap::{Function, Symbol, always};
+use hprun_wrappers::{Function, Module, Segments, Symbol};
+
+use crate::hooks::{Wait, always, wait_in};
 
 replacements! {
-    ENTRY_POINTS: always =>
+    ENTRY_POINTS, wait_in: always =>
         GOMP_barrier GOMP_barrier_cancel GOMP_loop_end GOMP_loop_end_cancel
         GOMP_sections_end GOMP_sections_end_cancel GOMP_single_copy_start GOMP_parallel_end
         GOMP_critical_start GOMP_critical_name_start GOMP_ordered_start
@@ -71,10 +70,7 @@ unsafe extern "C" fn GOMP_parallel(
             masters_wait: Cell::default(),
         };
         let run = omp_implicit_barrier as *const c_void as usize;
-        PARALLEL.call(
-            [run, &raw const region as usize, threads, flags, 0, 0],
-            false,
-        );
+        PARALLEL.next()(run, &raw const region as usize, threads, flags, 0, 0);
         region.masters_wait.get().end();
     }
     0

@@ -7,11 +7,11 @@
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::module::Module;
-use crate::slots::Segments;
-use crate::wrap::always;
+use hprun_wrappers::{Module, Segments};
 
-replacements! { TABLE_ENTRIES: always => _IO_file_read _IO_file_write; }
+use crate::hooks::{always, wait_in};
+
+replacements! { TABLE_ENTRIES, wait_in: always => _IO_file_read _IO_file_write; }
 
 pub fn redirect() {
     for (original, wrapper) in TABLE_ENTRIES {

@@ -69,7 +69,7 @@ impl Segments {
         indices.map(|index| (index * WORD) as *mut usize)
     }
 
-    /// Does nothing if the slot cannot be written: the waits behind it then show as unplaced.
+    /// Does nothing if the slot cannot be written: the calls through it then go unseen.
     ///
     /// # Safety
     /// The slot is in this module, and `function` does what the one in it does.

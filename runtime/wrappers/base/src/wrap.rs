@@ -3,7 +3,6 @@
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::hooks::Wait;
 use crate::module::{Module, Modules};
 
 /// Every wrapped function takes at most six integers or pointers and returns at most one. Those
@@ -45,67 +44,57 @@ impl Symbol {
         Some(address)
     }
 
-    /// Calls the definition that ours stands in front of.
-    ///
-    /// # Safety
-    /// The arguments are those that the program passed to the function of this name.
+    /// The definition that ours stands in front of. If there is none, the program has probed for a
+    /// function that is newer than this libc and found ours, and gets one that fails.
     #[inline(always)]
-    pub unsafe fn call(&self, [a, b, c, d, e, f]: Arguments, may_block: bool) -> usize {
-        // SAFETY: see `Function`, and the caller's promise.
-        unsafe {
-            let Some(next) = self.find::<Function>(Module::after_ours) else {
-                // The program probed for a function that is newer than this libc, and found ours.
-                *libc::__errno_location() = libc::ENOSYS;
-                return usize::MAX;
-            };
-            if !may_block {
-                return next(a, b, c, d, e, f);
-            }
-            let wait = Wait::begin(next as usize);
-            let result = next(a, b, c, d, e, f);
-            wait.end();
-            result
-        }
+    pub fn next(&self) -> Function {
+        // SAFETY: see `Function`.
+        unsafe { self.find(Module::after_ours) }.unwrap_or(not_implemented)
     }
 }
 
-/// Defines a `Function` that calls `$next`, as a wait if `$may_block` holds for its arguments.
+extern "C" fn not_implemented(_: usize, _: usize, _: usize, _: usize, _: usize, _: usize) -> usize {
+    // SAFETY: every thread has an errno.
+    unsafe { *libc::__errno_location() = libc::ENOSYS };
+    usize::MAX
+}
+
+/// Defines a `Function` that returns `$around(next, arguments, $ask(arguments))`.
+#[macro_export]
 macro_rules! wrapper {
-    ($(#[$attribute:meta])* $name:ident, $next:expr, $may_block:expr) => {
+    ($(#[$attribute:meta])* $name:ident, $next:ident, $around:path, $ask:expr) => {
         $(#[$attribute])*
         #[allow(non_snake_case)]
         unsafe extern "C" fn $name(
             a: usize, b: usize, c: usize, d: usize, e: usize, f: usize,
         ) -> usize {
             let arguments = [a, b, c, d, e, f];
-            let may_block: unsafe fn($crate::wrap::Arguments) -> bool = $may_block;
+            let ask: unsafe fn($crate::Arguments) -> _ = $ask;
             // SAFETY: these are the program's own arguments to this function.
-            unsafe { $next.call(arguments, may_block(arguments)) }
+            unsafe { $around($next.next(), arguments, ask(arguments)) }
         }
     };
 }
 
-/// Exports a wrapper for each name. Every group starts with its test of whether a call may block.
+/// Exports a `wrapper!` for each name. Every group starts with what is asked of its arguments.
+#[macro_export]
 macro_rules! export {
-    ($($may_block:expr => $($name:ident)+;)+) => {$($(
+    ($around:path: $($ask:expr => $($name:ident)+;)+) => {$($(
         const _: () = {
-            static NEXT: $crate::wrap::Symbol = $crate::wrap::Symbol::new(stringify!($name));
-            wrapper!(#[unsafe(no_mangle)] $name, NEXT, $may_block);
+            static NEXT: $crate::Symbol = $crate::Symbol::new(stringify!($name));
+            $crate::wrapper!(#[unsafe(no_mangle)] $name, NEXT, $around, $ask);
         };
     )+)+};
 }
 
 /// Defines a table of wrappers that are not exported, but written over pointers to their originals.
+#[macro_export]
 macro_rules! replacements {
-    ($table:ident: $($may_block:expr => $($name:ident)+;)+) => {
-        static $table: &[(&$crate::wrap::Symbol, $crate::wrap::Function)] = &[$($({
-            static NEXT: $crate::wrap::Symbol = $crate::wrap::Symbol::new(stringify!($name));
-            wrapper!($name, NEXT, $may_block);
+    ($table:ident, $around:path: $($ask:expr => $($name:ident)+;)+) => {
+        static $table: &[(&$crate::Symbol, $crate::Function)] = &[$($({
+            static NEXT: $crate::Symbol = $crate::Symbol::new(stringify!($name));
+            $crate::wrapper!($name, NEXT, $around, $ask);
             (&NEXT, $name)
         },)+)+];
     };
-}
-
-pub fn always(_: Arguments) -> bool {
-    true
 }
