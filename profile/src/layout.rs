@@ -49,6 +49,8 @@ records! {
     ThreadRecord: 176,
     NodeRecord: 24,
     TraceStart: 8,
+    FrameRecord: 8,
+    ValueRecord: 16,
 }
 
 /// The start of the file: what belongs to the process whichever program it runs.
@@ -87,6 +89,10 @@ pub struct Header {
 impl Header {
     pub fn identity(&self) -> Identity {
         self.identity
+    }
+
+    pub fn started_ns(&self) -> u64 {
+        self.started_ns
     }
 
     pub fn parent_pid(&self) -> u32 {
@@ -143,8 +149,15 @@ stored_enum! {
         Thread = 5,
         Nodes = 6,
         Trace = 7,
+        Frame = 8,
+        Values = 9,
+        CodeNames = 256,
     }
 }
+
+/// A reader passes over a chunk that it does not know, from this kind on.
+#[cfg(feature = "std")]
+pub const FIRST_OPTIONAL_KIND: u32 = 256;
 
 #[repr(C)]
 pub struct ChunkHeader {
@@ -154,7 +167,7 @@ pub struct ChunkHeader {
     pub length: u32,
     /// The id of the image or thread that it belongs to. An id is a chunk's offset over 64.
     pub owner: u32,
-    /// How many nodes, or bytes of trace, are published. The top bit is `SEALED`.
+    /// How many nodes, values or bytes of trace are published. The top bit is `SEALED`.
     pub filled: AtomicU32,
 }
 
@@ -180,7 +193,11 @@ pub const IMAGE_TRACED: u32 = 2;
 pub struct MetricRecord {
     pub(crate) period: u64,
     pub(crate) frequency: u64,
-    pub(crate) quantity: u32,
+    pub(crate) quantity: u8,
+    /// Zero in version 1, where the quantity implies it.
+    pub(crate) unit: u8,
+    pub(crate) combine: u8,
+    pub(crate) reserved: u8,
     pub(crate) flags: AtomicU32,
 }
 
@@ -268,3 +285,21 @@ pub struct NodeRecord {
 pub struct TraceStart {
     pub time_us: u64,
 }
+
+/// Followed by the function's name and its source file.
+#[repr(C)]
+pub struct FrameRecord {
+    pub first_line: u32,
+    pub reserved: u32,
+}
+
+/// What one node has of one counted metric.
+#[repr(C)]
+pub struct ValueRecord {
+    pub value: AtomicU64,
+    pub node: u32,
+    pub metric: u32,
+}
+
+// SAFETY: it has no bytes. It is the record of a chunk that holds only strings.
+unsafe impl Record for () {}

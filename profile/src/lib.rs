@@ -16,25 +16,28 @@ mod write;
 pub use identity::{Identity, Stat};
 pub use layout::{Header, MetricRecord, ThreadRecord};
 #[cfg(feature = "std")]
-pub use read::{Image, Liveness, Metric, Module, Node, Note, Process, ReadError, Thread};
+pub use read::{
+    CountedValue, Image, Liveness, Metric, Module, NamedFrame, Node, Note, Process, ReadError,
+    Thread,
+};
 pub use trace::TraceRecord;
 pub use vocabulary::{
-    Break, Location, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity, Rank, Rate,
+    Break, Combine, Location, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity, Rank, Rate, Unit,
 };
 pub use write::{
-    ImageId, MOST_FILE_BYTES, NewImage, NewMetric, NewModule, NewProcess, NodeRef,
-    PRIVATE_FILE_MODE, ProfileFile, ThreadWriter, WriteError,
+    CountedMetricId, ImageId, MOST_FILE_BYTES, NewFrame, NewImage, NewMetric, NewModule,
+    NewProcess, NodeRef, PRIVATE_FILE_MODE, ProfileFile, ThreadWriter, WriteError,
 };
 #[cfg(feature = "std")]
 pub use write::{Mirror, Outlook, Unsynced};
 
 /// The version that this crate writes, and the newest that it reads.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// Every profile's name ends in a dot and this.
 pub const FILE_EXTENSION: &str = "hprun";
 
-/// The most values that a node holds.
+/// The most metrics that are sampled, and so have a value in every node. Counted ones have no limit.
 pub const MAX_METRICS: usize = 16;
 
 /// The wall clock, in nanoseconds since 1970: the axis of every time in a profile.

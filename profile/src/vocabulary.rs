@@ -74,6 +74,44 @@ stored_enum! {
         OffCpuTime = 2,
         /// Events counted by perf_event.
         Events = 3,
+        /// What wrappers count, such as calls or bytes. Its metric has values only at some nodes.
+        Counted = 4,
+    }
+}
+
+impl Quantity {
+    /// A counted metric names its own.
+    pub fn unit(self) -> Unit {
+        match self {
+            Self::CpuTime | Self::OnCpuTime | Self::OffCpuTime => Unit::Nanoseconds,
+            Self::Events | Self::Counted => Unit::Events,
+        }
+    }
+}
+
+stored_enum! {
+    Unit {
+        Nanoseconds = 1,
+        /// Events, calls, or anything else that is counted one by one.
+        Events = 2,
+        Bytes = 3,
+    }
+}
+
+stored_enum! {
+    /// How the values that different threads have for one call path become one.
+    Combine {
+        Sum = 0,
+        Peak = 1,
+    }
+}
+
+impl Combine {
+    pub fn of(self, first: u64, second: u64) -> u64 {
+        match self {
+            Self::Sum => first + second,
+            Self::Peak => first.max(second),
+        }
     }
 }
 
@@ -118,6 +156,10 @@ pub enum Location {
     Code { module: u32, address: u64 },
     /// A run-time address outside every module, such as generated code.
     Unmapped { address: u64 },
+    /// A line of a function that the profile itself names, such as an interpreter's. Zero for no line.
+    Named { frame: u32, line: u32 },
+    /// Stands in for the path to a node of another thread, which this thread's path continues.
+    Link { thread: u32, node: u32 },
     /// Stands in for the outer frames of a stack that broke.
     Partial(Break),
     /// Stands in for the middle of a stack that was past the depth limit.
@@ -132,6 +174,7 @@ pub enum Location {
     StartAndExit,
 }
 
+const LINK: u32 = u32::MAX - 2;
 const UNMAPPED: u32 = u32::MAX - 1;
 const MARKER: u32 = u32::MAX;
 const FIRST_PARTIAL: u64 = 256;
@@ -153,6 +196,8 @@ impl Location {
         match self {
             Self::Code { module, address } => (module, address),
             Self::Unmapped { address } => (UNMAPPED, address),
+            Self::Named { frame, line } => (frame, line.into()),
+            Self::Link { thread, node } => (LINK, u64::from(thread) << 32 | u64::from(node)),
             Self::Root => (MARKER, 0),
             Self::Elided => (MARKER, 1),
             Self::Unsampled => (MARKER, 2),
@@ -163,9 +208,14 @@ impl Location {
         }
     }
 
+    /// A named frame comes back as `Code`, since only its chunk tells the two apart.
     pub fn decode(module: u32, address: u64) -> Option<Self> {
         Some(match (module, address) {
             (UNMAPPED, _) => Self::Unmapped { address },
+            (LINK, _) => Self::Link {
+                thread: (address >> 32) as u32,
+                node: address as u32,
+            },
             (MARKER, 0) => Self::Root,
             (MARKER, 1) => Self::Elided,
             (MARKER, 2) => Self::Unsampled,

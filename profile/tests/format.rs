@@ -387,11 +387,76 @@ fn a_steady_trace_takes_under_twelve_bytes_a_sample() {
 }
 
 #[test]
+fn frames_links_and_any_number_of_counted_metrics_are_read_back() {
+    let fixture = Fixture::new();
+    let (file, image) = (&*fixture.file, fixture.image);
+    let [mut opener, mut worker] =
+        [7, 8].map(|tid| file.add_thread(image, METRICS, tid, 1).unwrap());
+    let frame = NewFrame {
+        name: b"Solver.step",
+        file: b"solve.py",
+        first_line: 10,
+    };
+    let frame = file.add_frame(image, &frame).unwrap();
+    let step = opener
+        .add_node(0, Location::Named { frame, line: 12 })
+        .unwrap();
+    let link = worker.add_node(0, opener.link_to(step)).unwrap();
+    for number in 0..100 {
+        let metric =
+            file.add_counted_metric(image, &format!("m{number}"), Unit::Bytes, Combine::Peak);
+        worker
+            .add_value(link, metric.unwrap())
+            .unwrap()
+            .store(number, Relaxed);
+    }
+    for part in ["10 2 fi", "rst\n"] {
+        file.add_code_names(image, part.as_bytes()).unwrap();
+    }
+
+    let process = Process::parse(&fixture.bytes()).unwrap();
+    assert_eq!(process.damage, None);
+    let image = &process.images[0];
+    let locations = [0, 1].map(|thread| image.threads[thread].nodes[1].location);
+    assert_eq!(
+        locations,
+        [
+            Location::Named { frame: 0, line: 12 },
+            Location::Link { thread: 0, node: 1 }
+        ]
+    );
+    assert_eq!(
+        (&*image.frames[0].name, &*image.frames[0].file),
+        ("Solver.step", "solve.py")
+    );
+    let last = image.threads[1].counted[99];
+    let metric = &image.metrics[last.metric];
+    assert_eq!((last.node, last.value, &*metric.name), (1, 99, "m99"));
+    assert_eq!((metric.unit, metric.combine), (Unit::Bytes, Combine::Peak));
+    assert_eq!(image.code_names, b"10 2 first\n");
+}
+
+#[test]
+fn an_unknown_chunk_is_passed_over_only_if_it_is_optional() {
+    let fixture = Fixture::new();
+    let offset = fixture.bytes().len();
+    fixture.file.add_code_names(fixture.image, b"x").unwrap();
+    let tree = fixture.add_random_thread(&mut Rng::with_seed(4), 20);
+    let mut bytes = fixture.bytes();
+    for (kind, is_damage) in [(9999u32, false), (255, true)] {
+        bytes[offset..][..4].copy_from_slice(&kind.to_le_bytes());
+        let process = Process::parse(&bytes).unwrap();
+        assert_eq!(process.damage.is_some(), is_damage);
+        assert!(trees(&process)[0] == tree);
+    }
+}
+
+#[test]
 fn a_newer_version_and_a_strange_file_are_refused() {
     let mut bytes = Fixture::new().bytes();
     bytes[8] = FORMAT_VERSION as u8 + 1;
     let refusal = Process::parse(&bytes).unwrap_err().to_string();
-    assert!(refusal.contains("format version 2"), "{refusal}");
+    assert!(refusal.contains("format version 3"), "{refusal}");
     assert!(matches!(
         Process::parse(b"hello"),
         Err(ReadError::NotAProfile)

@@ -10,7 +10,7 @@ use hprun_sampler::signal::{delivery, disposition};
 use hprun_sampler::sys::{self, SignalsBlocked};
 use hprun_sampler::{
     Audience, FILE, Local, Measurement, NewMeasurement, Problem, StackBounds, Start, Thread,
-    Unloading, await_last_copy, cannot_write, set_paused, warn,
+    Unloading, await_last_copy, cannot_write, keep_code_names, set_paused, warn,
 };
 use rustix::process::{Resource, getrlimit};
 
@@ -265,6 +265,7 @@ fn complete_profile(record_end: impl Fn()) {
     Thread::settle_all(&blocked);
     with_room(&blocked, || {
         unmeasured::tell_at_end();
+        keep_code_names();
         record_end();
         FILE.trim().unwrap_or_else(cannot_write);
     });

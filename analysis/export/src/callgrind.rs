@@ -54,6 +54,7 @@ fn header(job: &Job, columns: &[Measure], out: &mut dyn Write) -> io::Result<()>
         let unit = match measure.unit {
             Unit::Nanoseconds => " (ns)",
             Unit::Events => "",
+            Unit::Bytes => " (bytes)",
         };
         writeln!(
             out,

@@ -133,7 +133,7 @@ impl<'a> Writer<'a> {
     }
 
     fn weight(&mut self, value: u64) -> u64 {
-        if self.job.measure.unit == Unit::Events {
+        if self.job.measure.unit != Unit::Nanoseconds {
             return value;
         }
         let due_ns = self.carried_ns + value;

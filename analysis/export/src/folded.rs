@@ -36,7 +36,7 @@ pub fn write(job: &Job, per: Per, style: Style, out: &mut dyn Write) -> Result<(
         for (stack, value) in lines {
             let value = match job.measure.unit {
                 Unit::Nanoseconds => (value + 500) / 1000,
-                Unit::Events => value,
+                Unit::Events | Unit::Bytes => value,
             };
             if value > 0 {
                 writeln!(out, "{prefix}{} {value}", stack.iter().format(";"))?;

@@ -145,7 +145,7 @@ impl Writer<'_> {
                 ..Track::default()
             })?;
             self.slices(track, stretches)?;
-            if self.job.measure.unit == Unit::Events {
+            if self.job.measure.unit != Unit::Nanoseconds {
                 self.running_count(process_track, thread, stretches)?;
             }
         }

@@ -141,6 +141,7 @@ fn sample_type(measure: &Measure, strings: &mut Strings) -> ValueType {
     let unit = match measure.unit {
         Unit::Nanoseconds => "nanoseconds",
         Unit::Events => "count",
+        Unit::Bytes => "bytes",
     };
     ValueType {
         name: strings.id(&measure.name),

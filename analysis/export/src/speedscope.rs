@@ -88,6 +88,7 @@ pub fn write(job: &Job, per: Per, style: Style, out: &mut dyn Write) -> Result<(
         let unit = match job.measure.unit {
             Unit::Nanoseconds => "nanoseconds",
             Unit::Events => "none",
+            Unit::Bytes => "bytes",
         };
         let profile = Profile {
             name: title(job, &portion),

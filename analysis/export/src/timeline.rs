@@ -58,7 +58,7 @@ pub fn stretches(job: &Job, thread: &Thread, profile: &ThreadProfile) -> Vec<Str
         .collect_vec();
     match job.measure.unit {
         Unit::Nanoseconds => of_timer(&entries, interval_ns(job)),
-        Unit::Events => of_counter(&entries),
+        Unit::Events | Unit::Bytes => of_counter(&entries),
     }
 }
 
@@ -149,7 +149,7 @@ fn end_to_end(costs: &[Cost], unit: Unit, thread: &Thread) -> Vec<Stretch> {
         let start_ns = end_ns;
         end_ns = start_ns.saturating_add(match unit {
             Unit::Nanoseconds => cost.value,
-            Unit::Events => {
+            Unit::Events | Unit::Bytes => {
                 ((cost.value as f64 / total as f64 * thread.cpu_ns as f64) as u64).max(1)
             }
         });

@@ -30,7 +30,7 @@ pub use activity::Activity;
 pub use ids::*;
 pub use job::{Job, OtherJob, Record, Store, Unread};
 pub use libraries::STUB_SUFFIX;
-pub use metric::{Measure, Metric, Quantity, Rate, Unit};
+pub use metric::{Combine, Measure, Metric, Quantity, Rate, Unit};
 pub use pattern::Pattern;
 pub use process::{Note, Process, Rank, State, Thread};
 pub use progress::Progress;

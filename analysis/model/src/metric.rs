@@ -1,7 +1,7 @@
 //! What was measured.
 
 use hprun_profile::MetricFlags;
-pub use hprun_profile::{Quantity, Rate};
+pub use hprun_profile::{Combine, Quantity, Rate, Unit};
 
 use super::MetricId;
 
@@ -17,14 +17,17 @@ pub struct Metric {
     pub rate: Rate,
     /// Those that any process set.
     pub flags: MetricFlags,
+    /// What a counted metric says of itself. A sampled one's quantity implies both.
+    pub counted: Option<(Unit, Combine)>,
 }
 
 impl Metric {
     pub fn unit(&self) -> Unit {
-        match self.quantity {
-            Quantity::Events => Unit::Events,
-            Quantity::CpuTime | Quantity::OnCpuTime | Quantity::OffCpuTime => Unit::Nanoseconds,
-        }
+        self.counted.map_or(self.quantity.unit(), |(unit, _)| unit)
+    }
+
+    pub fn combine(&self) -> Combine {
+        self.counted.map_or(Combine::Sum, |(_, combine)| combine)
     }
 
     /// A name that no other metric of the job has.
@@ -32,15 +35,9 @@ impl Metric {
         match self.quantity {
             Quantity::OnCpuTime => "on-CPU",
             Quantity::OffCpuTime => "off-CPU",
-            Quantity::CpuTime | Quantity::Events => &self.name,
+            Quantity::CpuTime | Quantity::Events | Quantity::Counted => &self.name,
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
-    Nanoseconds,
-    Events,
 }
 
 /// What `--event` can name: an event, which is the sum of its metrics, or one half of REALTIME.

@@ -59,7 +59,9 @@ impl Window {
         thread
             .trace
             .retain_mut(|entry| match metrics[entry.cost.metric.index()].unit() {
-                Unit::Events => self.from_ns < entry.time_ns && entry.time_ns <= self.to_ns,
+                Unit::Events | Unit::Bytes => {
+                    self.from_ns < entry.time_ns && entry.time_ns <= self.to_ns
+                }
                 Unit::Nanoseconds => {
                     let start = entry
                         .time_ns
@@ -247,12 +249,12 @@ impl Job {
         let parts = self.fold(&self.processes, zeros, |totals, process| {
             self.read(process, Detail::Values)?
                 .iter()
-                .for_each(|(_, thread)| totals.add(thread));
+                .for_each(|(_, thread)| totals.add(thread, &self.metrics));
             Ok(())
         })?;
         let mut totals = zeros();
         for part in &parts {
-            totals.absorb(part, |node| node, |metric| metric);
+            totals.absorb(part, |node| node, |metric| metric, &self.metrics);
         }
         Ok(totals)
     }

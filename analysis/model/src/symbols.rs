@@ -3,6 +3,8 @@
 use std::ops::Index;
 use std::path::{Path, PathBuf};
 
+pub use hprun_profile::NamedFrame;
+
 use super::{CodeId, FileId, FunctionId, ModuleId, SiteId};
 use crate::names::shorten_templates;
 
@@ -18,12 +20,15 @@ pub struct Symbols {
 /// A module as a profile names it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ModuleKey {
-    /// For generated code, the path of the `perf-PID.map` that may name it.
+    /// For generated code with no name, the `perf-PID.map` that a search folder may hold.
     pub path: PathBuf,
     pub build_id: Vec<u8>,
     pub kind: ModuleKind,
     /// For a file with no build id, its size and the time of its last change in nanoseconds.
     pub stamp: Option<(u64, u64)>,
+    /// Set where the profile itself names a function. That is then the whole module, and its
+    /// addresses are lines, so that it is one and the same in every process.
+    pub function: Option<NamedFrame>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,6 +1,6 @@
 //! What was charged to the tree's nodes, by one thread and by all.
 
-use super::{Measure, MetricId, NodeId};
+use super::{Combine, Measure, Metric, MetricId, NodeId};
 
 /// How much of a process to read from a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +72,7 @@ impl ThreadProfile {
     }
 }
 
-/// Sums over threads, each indexed by node.
+/// All threads' values together, each indexed by node.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Totals {
     pub samples: Vec<u64>,
@@ -93,9 +93,12 @@ impl Totals {
         self.columns.iter().any(|column| column[node.index()] > 0)
     }
 
-    pub fn add(&mut self, thread: &ThreadProfile) {
+    pub fn add(&mut self, thread: &ThreadProfile, metrics: &[Metric]) {
         for cost in &thread.costs {
-            self.columns[cost.metric.index()][cost.node.index()] += cost.value;
+            let total = &mut self.columns[cost.metric.index()][cost.node.index()];
+            *total = metrics[cost.metric.index()]
+                .combine()
+                .of(*total, cost.value);
         }
         for &(node, count) in &thread.samples {
             self.samples[node.index()] += count;
@@ -108,15 +111,18 @@ impl Totals {
         other: &Self,
         node: impl Fn(usize) -> usize,
         metric: impl Fn(usize) -> usize,
+        metrics: &[Metric],
     ) {
-        let add = |into: &mut [u64], from: &[u64]| {
+        let add = |into: &mut [u64], from: &[u64], combine: Combine| {
             for (index, value) in from.iter().enumerate() {
-                into[node(index)] += value;
+                let total = &mut into[node(index)];
+                *total = combine.of(*total, *value);
             }
         };
-        add(&mut self.samples, &other.samples);
+        add(&mut self.samples, &other.samples, Combine::Sum);
         for (index, column) in other.columns.iter().enumerate() {
-            add(&mut self.columns[metric(index)], column);
+            let index = metric(index);
+            add(&mut self.columns[index], column, metrics[index].combine());
         }
     }
 

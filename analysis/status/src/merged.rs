@@ -59,6 +59,7 @@ fn snapshot(job: &Job, process: &Process, seen_ns: u64) -> Result<ProfileSnapsho
         stack: None,
     });
     Ok(ProfileSnapshot {
+        perf_map: Default::default(),
         modules: Vec::new(),
         threads: current.collect(),
         process: ProcessSummary {

@@ -146,6 +146,7 @@ impl Names {
         let mut modules = IndexSet::<_, FxBuildHasher>::default();
         let mut places = FxHashSet::from_iter([ROOT, PARTIAL]);
         for snapshot in snapshots.iter_mut() {
+            snapshot.name_generated_code();
             let mut numbers = vec![None; snapshot.modules.len()];
             snapshot.for_each_place(|place, keys| {
                 if let Place::Code { module, .. } = place {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{LEAST_STAY_NS, SECOND};
 use hpprof_model::{self as model, Marker, ModuleId, ModuleKey, ModuleKind, Place};
 use hpprof_store::directory::facts;
+use hpprof_store::directory::generated::{self, PerfMap};
 
 /// A running thread whose last sample is older is shown by its stack from outside.
 const FRESH_SAMPLE_NS: u64 = SECOND;
@@ -22,6 +23,7 @@ pub struct ProfileSnapshot {
     /// What the places here refer to.
     pub modules: Vec<ModuleKey>,
     pub threads: Vec<ProfileThread>,
+    pub perf_map: PerfMap,
 }
 
 /// All that is known of a process but where its threads are.
@@ -115,12 +117,9 @@ impl ProfileSnapshot {
             image.modules.iter().map(facts::module).collect()
         });
         let generated = ModuleId::new(modules.len());
-        modules.push(ModuleKey {
-            path: format!("/tmp/perf-{first}.map").into(),
-            build_id: Vec::new(),
-            kind: ModuleKind::Generated,
-            stamp: None,
-        });
+        modules.push(generated::unnamed_module(&found.identity));
+        let frames = image.iter().flat_map(|image| &image.frames);
+        modules.extend(frames.cloned().map(generated::module_of));
         // After an exec, the threads in the file are those of the program before.
         let own = threads.clone().filter(|_| found.phase != Phase::Replaced);
         let current = current_threads(own, first, has_ended, |it| (it.tid, it.ended_ns.is_some()))
@@ -154,6 +153,9 @@ impl ProfileSnapshot {
             process,
             modules,
             threads: current.collect(),
+            perf_map: image
+                .map(|image| PerfMap::of(found, image))
+                .unwrap_or_default(),
         }
     }
 
@@ -161,7 +163,7 @@ impl ProfileSnapshot {
     pub fn add_live(&mut self, live: ProcessSnapshot) {
         let is_on_this_host = self.process.facts.state == model::State::Running;
         let first_module = self.modules.len();
-        let generated = (self.modules.iter()).rposition(|it| it.kind == ModuleKind::Generated);
+        let generated = (self.modules.iter()).position(|it| it.kind == ModuleKind::Generated);
         self.modules.extend(live.modules.iter().map(|mapped| {
             let mut key = facts::module(&mapped.to_module());
             if let Some(path) = mapped.path_in_proc.as_ref().filter(|_| is_on_this_host) {
@@ -202,6 +204,28 @@ impl ProfileSnapshot {
             self.threads.push(thread);
         }
         (self.process.seen_ns, self.process.was_refused) = (live.time_ns, live.was_refused);
+    }
+
+    /// Call it when all places are there.
+    pub fn name_generated_code(&mut self) {
+        let unnamed = |place: &Place, keys: &[ModuleKey]| match *place {
+            Place::Code { module, address } => {
+                let key = &keys[module.index()];
+                (key.kind == ModuleKind::Generated && key.function.is_none()).then_some(address)
+            }
+            Place::Marker(_) => None,
+        };
+        let mut addresses = Vec::new();
+        self.for_each_place(|place, keys| addresses.extend(unnamed(place, keys)));
+        let (named, mut added) = (self.perf_map.modules(addresses.into_iter()), Vec::new());
+        self.for_each_place(|place, keys| {
+            if let Some(key) = unnamed(place, keys).and_then(|address| named.get(&address)) {
+                let module = ModuleId::new(keys.len() + added.len());
+                *place = Place::Code { module, address: 0 };
+                added.push(key.clone());
+            }
+        });
+        self.modules.extend(added);
     }
 
     pub fn for_each_place(&mut self, mut action: impl FnMut(&mut Place, &[ModuleKey])) {
@@ -248,6 +272,10 @@ fn latest(thread: &profile::Thread, generated: ModuleId) -> Option<Latest> {
         Location::Unmapped { address } => Place::Code {
             module: generated,
             address,
+        },
+        Location::Named { frame, line } => Place::Code {
+            module: ModuleId::new(generated.index() + 1 + frame as usize),
+            address: line.into(),
         },
         Location::Partial(reason) => Place::Marker(Marker::Partial(reason as u32)),
         _ => Place::Marker(Marker::Elided),

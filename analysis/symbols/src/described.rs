@@ -54,9 +54,14 @@ impl DescribedRun {
             source: None,
             is_entry: false,
         });
+        Self::of_function(function, None)
+    }
+
+    /// One address in a function that has no machine code.
+    pub fn of_function(function: Arc<DescribedFunction>, line: Option<(String, u32)>) -> Self {
         let frame = DescribedFrame {
             function,
-            line: None,
+            line,
             loops: Vec::new(),
         };
         Self {

@@ -1,44 +1,67 @@
-//! Names of generated code, from the `perf-PID.map` files that JIT compilers write.
+//! Code outside every file: functions that the profile names, and those of a `perf-PID.map`.
 
 use std::fs;
+use std::sync::Arc;
 
 use hpprof_model::names::Name;
-use hpprof_model::{Found, ModuleKey, SearchPaths};
+use hpprof_model::{Found, ModuleKey, NamedFrame, SearchPaths};
 
-use super::described::{DescribedModule, DescribedRun};
+use super::described::{DescribedFunction, DescribedModule, DescribedRun};
 
 const UNNAMED: &str = "[generated code]";
 
 /// `addresses` is sorted.
 pub fn describe(module: &ModuleKey, addresses: &[u64], search: &SearchPaths) -> DescribedModule {
-    // A copy in a search folder goes before whatever now has the same pid in /tmp.
-    let candidates = search.candidates(&module.path);
-    let map = candidates
+    if let Some(function) = &module.function {
+        return describe_named(function, addresses);
+    }
+    let mut copies = search
+        .folders
         .iter()
-        .rev()
-        .filter(|path| path.is_file())
-        .find_map(|path| fs::read(path).ok());
+        .map(|folder| folder.join(&module.path));
+    let map = copies.find_map(|path| path.is_file().then(|| fs::read(path).ok())?);
     let found = if map.is_some() {
         Found::Names
     } else {
         Found::Missing
     };
     let map = String::from_utf8_lossy(map.as_deref().unwrap_or_default());
-
-    let mut names = vec![UNNAMED; addresses.len()];
-    // A later line replaces an earlier one, as the code did.
-    for (start, size, name) in map.lines().filter_map(parse_line) {
-        let first = addresses.partition_point(|&address| address < start);
-        let after = addresses.partition_point(|&address| address < start.saturating_add(size));
-        names[first..after].fill(name);
-    }
-    let runs = names
-        .into_iter()
-        .map(|name| DescribedRun::named(Name::plain(name.to_owned())));
+    let runs = (names_in_map(&map, addresses).into_iter())
+        .map(|name| DescribedRun::named(Name::plain(name.unwrap_or(UNNAMED).to_owned())));
     DescribedModule {
         found,
         runs: runs.collect(),
     }
+}
+
+fn describe_named(frame: &NamedFrame, lines: &[u64]) -> DescribedModule {
+    let at = |line: u32| (line != 0 && !frame.file.is_empty()).then(|| (frame.file.clone(), line));
+    let function = Arc::new(DescribedFunction {
+        name: Name::plain(frame.name.clone()),
+        source: at(frame.first_line),
+        is_entry: false,
+    });
+    let run = |line: &u64| DescribedRun::of_function(Arc::clone(&function), at(*line as u32));
+    DescribedModule {
+        found: if frame.file.is_empty() {
+            Found::Names
+        } else {
+            Found::Lines
+        },
+        runs: lines.iter().map(run).collect(),
+    }
+}
+
+/// What the text of a `perf-PID.map` calls each of `addresses`, which is sorted.
+pub fn names_in_map<'m>(map: &'m str, addresses: &[u64]) -> Vec<Option<&'m str>> {
+    let mut names = vec![None; addresses.len()];
+    // A later line replaces an earlier one, as the code did.
+    for (start, size, name) in map.lines().filter_map(parse_line) {
+        let first = addresses.partition_point(|&address| address < start);
+        let after = addresses.partition_point(|&address| address < start.saturating_add(size));
+        names[first..after].fill(Some(name));
+    }
+    names
 }
 
 /// `START SIZE NAME`, with the numbers in hexadecimal.

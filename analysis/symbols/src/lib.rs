@@ -26,6 +26,7 @@ use rayon::prelude::*;
 pub use callers::learn_from_callers;
 use described::DescribedModule;
 pub use elf::ElfFile;
+pub use generated::names_in_map;
 use numbering::Numbering;
 
 /// Symbolises `places`, whose module ids index `modules`. Site `i` of the result is `places[i]`.

@@ -4,7 +4,9 @@
 mod model;
 mod parse;
 
-pub use model::{Image, Liveness, Metric, Module, Node, Note, Process, Thread};
+pub use model::{
+    CountedValue, Image, Liveness, Metric, Module, NamedFrame, Node, Note, Process, Thread,
+};
 
 use crate::FORMAT_VERSION;
 use crate::layout::Header;

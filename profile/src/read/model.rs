@@ -3,8 +3,8 @@
 use crate::identity::Stat;
 use crate::trace::Codec;
 use crate::{
-    Identity, Location, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity, Rank, Rate,
-    TraceRecord,
+    Combine, Identity, Location, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity, Rank, Rate,
+    TraceRecord, Unit,
 };
 use std::ops::Range;
 use std::path::PathBuf;
@@ -55,18 +55,21 @@ impl Process {
         self.images.last().map_or(&[], |image| &image.arguments)
     }
 
-    pub fn liveness(&self) -> Liveness {
+    /// Whether it ran on this host since its last boot, and in our pid namespace.
+    pub fn is_of_this_node(&self) -> bool {
         static HERE: LazyLock<Identity> = LazyLock::new(Identity::of_this_process);
+        let node = |identity: &Identity| (identity.boot_id, identity.pid_namespace);
+        node(&self.identity) == node(&HERE)
+    }
+
+    pub fn liveness(&self) -> Liveness {
         let Identity {
-            boot_id,
-            start_ticks,
-            pid_namespace,
-            pid,
+            start_ticks, pid, ..
         } = self.identity;
         if self.has_ended {
             return Liveness::Dead;
         }
-        if start_ticks == 0 || (boot_id, pid_namespace) != (HERE.boot_id, HERE.pid_namespace) {
+        if start_ticks == 0 || !self.is_of_this_node() {
             return Liveness::Unknown;
         }
         let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
@@ -92,10 +95,31 @@ pub struct Image {
     /// Written by `hprun` before its exec. It has no threads; the next image, if any, does.
     pub from_launcher: bool,
     pub traced: bool,
+    /// Those that are sampled come before those that are counted.
     pub metrics: Vec<Metric>,
     /// `Location::Code` holds an index into these. Only modules that were sampled are here.
     pub modules: Vec<Module>,
+    /// `Location::Named` holds an index into these, and `Location::Link` into the threads.
+    pub frames: Vec<NamedFrame>,
     pub threads: Vec<Thread>,
+    /// What a compiler in the process wrote to its `perf-PID.map`.
+    pub code_names: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NamedFrame {
+    pub name: String,
+    /// Empty if it has no source.
+    pub file: String,
+    pub first_line: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CountedValue {
+    pub node: u32,
+    /// An index into the image's metrics.
+    pub metric: usize,
+    pub value: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,6 +129,8 @@ pub struct Metric {
     /// The event that the user asked for, if this one was substituted for it.
     pub requested: Option<String>,
     pub quantity: Quantity,
+    pub unit: Unit,
+    pub combine: Combine,
     pub rate: Rate,
     pub flags: MetricFlags,
 }
@@ -166,6 +192,8 @@ pub struct Thread {
     /// The root is first, and a parent comes before its children. Two children of one parent may
     /// have the same location.
     pub nodes: Vec<Node>,
+    /// Each one's node exists. A node may have several of one metric, which combine.
+    pub counted: Vec<CountedValue>,
     pub(super) metric_count: usize,
     pub(super) values: Vec<u64>,
     /// Each chunk's first time in microseconds, and its encoded records.
@@ -185,7 +213,7 @@ pub struct Node {
 }
 
 impl Thread {
-    /// What was charged to the node itself: one value for each of the image's metrics.
+    /// What was charged to the node itself: one value for each of the image's sampled metrics.
     pub fn values(&self, node: usize) -> &[u64] {
         &self.values[node * self.metric_count..][..self.metric_count]
     }

@@ -1,14 +1,17 @@
 //! Turns the file's chunks into the model.
 
-use super::{Image, Liveness, Metric, Module, Node, Note, Process, ReadError, Thread};
+use super::{
+    CountedValue, Image, Liveness, Metric, Module, NamedFrame, Node, Note, Process, ReadError,
+    Thread,
+};
 use crate::layout::{
-    CHUNK_ALIGNMENT, ChunkHeader, ChunkKind, ENTERED_UNIT_NS, FILLED_MASK, Header,
-    IMAGE_FROM_LAUNCHER, IMAGE_TRACED, ImageRecord, MAGIC, MetricRecord, ModuleRecord, NodeRecord,
-    NoteRecord, Record, ThreadRecord, TraceStart,
+    CHUNK_ALIGNMENT, ChunkHeader, ChunkKind, ENTERED_UNIT_NS, FILLED_MASK, FIRST_OPTIONAL_KIND,
+    FrameRecord, Header, IMAGE_FROM_LAUNCHER, IMAGE_TRACED, ImageRecord, MAGIC, MetricRecord,
+    ModuleRecord, NodeRecord, NoteRecord, Record, ThreadRecord, TraceStart, ValueRecord,
 };
 use crate::{
-    FORMAT_VERSION, Location, MAX_METRICS, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity,
-    Rate, TraceRecord,
+    Combine, FORMAT_VERSION, Location, MAX_METRICS, MetricFlags, ModuleFlags, NoteKind, Phase,
+    Quantity, Rate, TraceRecord, Unit,
 };
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -34,7 +37,7 @@ pub fn header(bytes: &[u8]) -> Result<Header, ReadError> {
 pub fn process(bytes: &[u8]) -> Result<Process, ReadError> {
     let header = header(bytes)?;
     let (phase, rank) = (header.phase(), header.rank());
-    let (chunks, end) = list_chunks(bytes);
+    let (mut chunks, end) = list_chunks(bytes);
     let mut contents = Contents::default();
     if phase.is_none() {
         contents.damaged("its header is damaged");
@@ -42,10 +45,13 @@ pub fn process(bytes: &[u8]) -> Result<Process, ReadError> {
     if end < header.length.into_inner() {
         contents.damaged("it is cut short, or a chunk's header is damaged");
     }
-    // Nodes may name a module that lies later in the file, so trees come second.
-    let is_tree = |chunk: &&Chunk| chunk.kind == Some(ChunkKind::Nodes);
-    let (trees, others): (Vec<_>, Vec<_>) = chunks.iter().partition(is_tree);
-    for chunk in others.into_iter().chain(trees) {
+    // Nodes may name a module that lies later in the file, and values a later node.
+    chunks.sort_by_key(|chunk| match chunk.kind {
+        Some(ChunkKind::Nodes) => 1,
+        Some(ChunkKind::Values) => 2,
+        _ => 0,
+    });
+    for chunk in &chunks {
         if contents.add(chunk).is_none() {
             contents.damaged("a chunk is damaged");
         }
@@ -112,13 +118,14 @@ fn list_chunks(bytes: &[u8]) -> (Vec<Chunk<'_>>, u64) {
             break;
         }
         let payload = rest.get(..length - size_of::<ChunkHeader>());
-        chunks.push(Chunk {
+        let is_known = ChunkKind::from_code(kind).is_some();
+        chunks.extend((is_known || kind < FIRST_OPTIONAL_KIND).then_some(Chunk {
             id: (offset / CHUNK_ALIGNMENT) as u32,
             kind: ChunkKind::from_code(kind),
             owner: header.owner,
             filled: (header.filled.into_inner() & FILLED_MASK) as usize,
             payload: payload.unwrap_or(rest),
-        });
+        }));
         if payload.is_none() {
             break;
         }
@@ -135,6 +142,8 @@ struct Contents {
     damage: Option<&'static str>,
     image_places: HashMap<u32, usize>,
     module_places: HashMap<u32, (usize, u32)>,
+    frame_places: HashMap<u32, (usize, u32)>,
+    metric_places: HashMap<u32, (usize, usize)>,
     thread_places: HashMap<u32, (usize, usize)>,
     /// Nodes are numbered by position, so none after a bad one can be trusted.
     broken_trees: HashSet<u32>,
@@ -154,12 +163,29 @@ impl Contents {
             }
             ChunkKind::Note => self.notes.push(parse_note(chunk.payload)?),
             ChunkKind::Metric => {
-                let image = &mut self.images[image?];
-                if !image.threads.is_empty() || image.metrics.len() == MAX_METRICS {
+                let (metric, owner) = (parse_metric(chunk.payload)?, &mut self.images[image?]);
+                let count = owner.metrics.len();
+                if metric.quantity == Quantity::Counted {
+                    self.metric_places.insert(chunk.id, (image?, count));
+                } else if !owner.threads.is_empty()
+                    || count == MAX_METRICS
+                    || count != sampled_count(owner)
+                {
                     return None;
                 }
-                image.metrics.push(parse_metric(chunk.payload)?);
+                owner.metrics.push(metric);
             }
+            ChunkKind::Frame => {
+                let frames = &mut self.images[image?].frames;
+                frames.push(parse_frame(chunk.payload)?);
+                let place = (image?, frames.len() as u32 - 1);
+                self.frame_places.insert(chunk.id, place);
+            }
+            ChunkKind::CodeNames => {
+                let text = next_string(&mut { chunk.payload })?;
+                self.images[image?].code_names.extend(text);
+            }
+            ChunkKind::Values => self.add_values(chunk)?,
             ChunkKind::Module => {
                 let modules = &mut self.images[image?].modules;
                 modules.push(parse_module(chunk.payload)?);
@@ -168,7 +194,7 @@ impl Contents {
             }
             ChunkKind::Thread => {
                 let owner = &mut self.images[image?];
-                let thread = parse_thread(chunk.payload, owner.metrics.len())?;
+                let thread = parse_thread(chunk.payload, sampled_count(owner))?;
                 let place = (image?, owner.threads.len());
                 owner.threads.push(thread);
                 self.thread_places.insert(chunk.id, place);
@@ -207,12 +233,28 @@ impl Contents {
             }
             let location = match Location::decode(record.module, record.address)? {
                 Location::Root => return None,
-                Location::Code { module, address } => match self.module_places.get(&module) {
-                    Some(&(owner, module)) if owner == image => Location::Code { module, address },
+                Location::Code {
+                    module: id,
+                    address,
+                } => match (self.module_places.get(&id), self.frame_places.get(&id)) {
+                    (Some(&(owner, module)), _) if owner == image => {
+                        Location::Code { module, address }
+                    }
+                    (_, Some(&(owner, frame))) if owner == image => {
+                        let line = address as u32;
+                        Location::Named { frame, line }
+                    }
                     _ => {
                         self.damage.get_or_insert("a module's record is missing");
                         Location::Unmapped { address }
                     }
+                },
+                Location::Link { thread, node } => match self.thread_places.get(&thread) {
+                    Some(&(owner, thread)) if owner == image && record.parent == 0 => {
+                        let thread = thread as u32;
+                        Location::Link { thread, node }
+                    }
+                    _ => return None,
                 },
                 other => other,
             };
@@ -229,12 +271,40 @@ impl Contents {
         Some(())
     }
 
+    fn add_values(&mut self, chunk: &Chunk) -> Option<()> {
+        let &(image, thread) = self.thread_places.get(&chunk.owner)?;
+        let thread = &mut self.images[image].threads[thread];
+        let mut rest = chunk.payload;
+        for _ in 0..chunk.filled {
+            let record;
+            (record, rest) = ValueRecord::split_from(rest)?;
+            let &(owner, metric) = self.metric_places.get(&record.metric)?;
+            let (node, value) = (record.node, record.value.into_inner());
+            if owner != image || value >= IMPLAUSIBLE {
+                return None;
+            }
+            // A copy can be newer here than in its tree.
+            if (node as usize) < thread.nodes.len() {
+                thread.counted.push(CountedValue {
+                    node,
+                    metric,
+                    value,
+                });
+            }
+        }
+        Some(())
+    }
+
     fn instants(&self) -> impl Iterator<Item = u64> {
         let threads = self.images.iter().flat_map(|image| &image.threads);
         let of_threads = threads.flat_map(|t| [t.latest.map(|(_, when)| when), t.ended_ns]);
         let of_images = self.images.iter().map(|image| image.started_ns);
         of_threads.flatten().chain(of_images)
     }
+}
+
+fn sampled_count(image: &Image) -> usize {
+    (image.metrics).partition_point(|metric| metric.quantity != Quantity::Counted)
 }
 
 /// Charges each wait that was still going on when its image ended or was last seen.
@@ -281,16 +351,21 @@ fn parse_image(payload: &[u8]) -> Option<Image> {
         traced: record.flags & IMAGE_TRACED != 0,
         metrics: Vec::new(),
         modules: Vec::new(),
+        frames: Vec::new(),
         threads: Vec::new(),
+        code_names: Vec::new(),
     })
 }
 
 fn parse_metric(payload: &[u8]) -> Option<Metric> {
     let (record, mut rest) = MetricRecord::split_from(payload)?;
+    let quantity = Quantity::from_code(record.quantity.into())?;
     Some(Metric {
         name: text(next_string(&mut rest)?),
         requested: Some(text(next_string(&mut rest)?)).filter(|name| !name.is_empty()),
-        quantity: Quantity::from_code(record.quantity)?,
+        quantity,
+        unit: Unit::from_code(record.unit.into()).unwrap_or(quantity.unit()),
+        combine: Combine::from_code(record.combine.into())?,
         rate: match record.frequency {
             0 => Rate::Period(record.period.max(1)),
             frequency => Rate::Frequency(frequency),
@@ -309,6 +384,15 @@ fn parse_module(payload: &[u8]) -> Option<Module> {
         file_size: record.file_size,
         modified_ns: record.modified_ns,
         flags: ModuleFlags::from_bits_truncate(record.flags),
+    })
+}
+
+fn parse_frame(payload: &[u8]) -> Option<NamedFrame> {
+    let (record, mut rest) = FrameRecord::split_from(payload)?;
+    Some(NamedFrame {
+        name: text(next_string(&mut rest)?),
+        file: text(next_string(&mut rest)?),
+        first_line: record.first_line,
     })
 }
 
@@ -352,6 +436,7 @@ fn parse_thread(payload: &[u8], metric_count: usize) -> Option<Thread> {
         latest: instant(record.latest_ns).map(|when| (record.latest_node.into_inner(), when)),
         waiting_since_ns: instant(record.waiting_since_ns),
         nodes: vec![root],
+        counted: Vec::new(),
         metric_count,
         values: vec![0; metric_count],
         trace_chunks: Vec::new(),

@@ -11,7 +11,7 @@ mod thread;
 pub use file::{MOST_FILE_BYTES, NewProcess, PRIVATE_FILE_MODE, ProfileFile};
 #[cfg(feature = "std")]
 pub use mirror::{Mirror, Outlook, Unsynced};
-pub use records::{ImageId, NewImage, NewMetric, NewModule};
+pub use records::{CountedMetricId, ImageId, NewFrame, NewImage, NewMetric, NewModule};
 pub use thread::{NodeRef, ThreadWriter};
 
 use core::fmt;

@@ -3,13 +3,24 @@
 use super::file::Chunk;
 use super::{ProfileFile, WriteError};
 use crate::layout::{
-    ChunkKind, IMAGE_FROM_LAUNCHER, IMAGE_TRACED, ImageRecord, MetricRecord, ModuleRecord,
-    NoteRecord, Record,
+    ChunkKind, FrameRecord, IMAGE_FROM_LAUNCHER, IMAGE_TRACED, ImageRecord, MetricRecord,
+    ModuleRecord, NoteRecord, Record,
 };
-use crate::{MetricFlags, ModuleFlags, NoteKind, Quantity, Rate, wall_clock_ns};
+use crate::{Combine, MetricFlags, ModuleFlags, NoteKind, Quantity, Rate, Unit, wall_clock_ns};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ImageId(pub(super) u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CountedMetricId(pub(super) u32);
+
+/// A function that no module's symbols will name.
+pub struct NewFrame<'a> {
+    pub name: &'a [u8],
+    /// Empty if it has no source.
+    pub file: &'a [u8],
+    pub first_line: u32,
+}
 
 /// A program that the process runs. Each exec starts another.
 pub struct NewImage<'a, Arguments, Settings> {
@@ -82,13 +93,56 @@ impl ProfileFile {
         let record = MetricRecord {
             period,
             frequency,
-            quantity: metric.quantity as u32,
+            quantity: metric.quantity as u8,
+            unit: metric.quantity.unit() as u8,
+            combine: Combine::Sum as u8,
+            reserved: 0,
             flags: metric.flags.bits().into(),
         };
         let names = [metric.name, metric.requested.unwrap_or("")].map(str::as_bytes);
         let chunk = self.add_record(ChunkKind::Metric, image.0, record, names.into_iter())?;
         // SAFETY: the record was just written there, and stays mapped while `self` is borrowed.
         Ok(unsafe { &*chunk.payload.cast() })
+    }
+
+    /// May come at any time after the image's sampled metrics, and takes no room in its nodes.
+    pub fn add_counted_metric(
+        &self,
+        image: ImageId,
+        name: &str,
+        unit: Unit,
+        combine: Combine,
+    ) -> Result<CountedMetricId, WriteError> {
+        let record = MetricRecord {
+            period: 1,
+            frequency: 0,
+            quantity: Quantity::Counted as u8,
+            unit: unit as u8,
+            combine: combine as u8,
+            reserved: 0,
+            flags: MetricFlags::WRAPPERS.bits().into(),
+        };
+        let names = [name.as_bytes(), b""].into_iter();
+        let chunk = self.add_record(ChunkKind::Metric, image.0, record, names)?;
+        Ok(CountedMetricId(chunk.id))
+    }
+
+    /// Returns the id that `Location::Named` names the frame by.
+    pub fn add_frame(&self, image: ImageId, frame: &NewFrame) -> Result<u32, WriteError> {
+        let record = FrameRecord {
+            first_line: frame.first_line,
+            reserved: 0,
+        };
+        let strings = [frame.name, frame.file].into_iter();
+        Ok(self
+            .add_record(ChunkKind::Frame, image.0, record, strings)?
+            .id)
+    }
+
+    /// Adds the next part of the text of a `perf-PID.map`.
+    pub fn add_code_names(&self, image: ImageId, text: &[u8]) -> Result<(), WriteError> {
+        self.add_record(ChunkKind::CodeNames, image.0, (), [text].into_iter())?;
+        Ok(())
     }
 
     /// Returns the id that `Location::Code` names the module by.

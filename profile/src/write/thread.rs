@@ -3,9 +3,10 @@
 
 use super::extents::{populate, release_payload};
 use super::file::Chunk;
-use super::{ImageId, ProfileFile, WriteError};
+use super::{CountedMetricId, ImageId, ProfileFile, WriteError};
 use crate::layout::{
     ChunkHeader, ChunkKind, ENTERED_UNIT_NS, NodeRecord, SEALED, ThreadRecord, TraceStart,
+    ValueRecord,
 };
 use crate::trace::{Codec, LONGEST_RECORD};
 use crate::{Location, TraceRecord};
@@ -97,6 +98,7 @@ pub struct ThreadWriter<'file> {
     nodes: Option<OpenChunk>,
     trace: Option<OpenChunk>,
     codec: Codec,
+    values: Option<OpenChunk>,
 }
 
 /// The chunk that is being filled.
@@ -131,6 +133,13 @@ impl OpenChunk {
     fn free_space(&self) -> *mut u8 {
         self.chunk.payload.wrapping_add(self.used)
     }
+
+    /// Publishes the record of this size that has been written at `free_space`.
+    fn count_record(&mut self, bytes: usize) {
+        self.used += bytes;
+        let filled = &self.header().filled;
+        filled.store(filled.load(Relaxed) + 1, Release);
+    }
 }
 
 impl ProfileFile {
@@ -157,6 +166,7 @@ impl ProfileFile {
             node_count: 0,
             nodes: None,
             trace: None,
+            values: None,
             codec: Codec::default(),
         })
     }
@@ -165,6 +175,38 @@ impl ProfileFile {
 impl<'file> ThreadWriter<'file> {
     pub fn record(&self) -> &'file ThreadRecord {
         self.record
+    }
+
+    /// Where another thread's path can continue from `node`.
+    pub fn link_to(&self, node: NodeRef) -> Location {
+        Location::Link {
+            thread: self.id,
+            node: node.index,
+        }
+    }
+
+    /// Makes room for a node's value of a counted metric. Any thread may change it from then on.
+    pub fn add_value(
+        &mut self,
+        node: NodeRef,
+        metric: CountedMetricId,
+    ) -> Result<&'file AtomicU64, WriteError> {
+        const BYTES: usize = size_of::<ValueRecord>();
+        let open = match &mut self.values {
+            Some(open) if open.used + BYTES <= open.capacity => open,
+            full => {
+                let next = OpenChunk::after(full, LARGEST_NODE_CHUNK_BYTES, |bytes| {
+                    self.file.append(ChunkKind::Values, self.id, bytes, |_| ())
+                })?;
+                full.insert(next)
+            }
+        };
+        // SAFETY: there is room for a record at this aligned place, whose zero bytes are a valid
+        // one. It stays mapped while the file is borrowed.
+        let record = unsafe { &mut *open.free_space().cast::<ValueRecord>() };
+        (record.node, record.metric) = (node.index, metric.0);
+        open.count_record(BYTES);
+        Ok(&record.value)
     }
 
     /// Adds a child to the node with index `parent`. The root, which is not stored, has index 0.
@@ -197,9 +239,7 @@ impl<'file> ThreadWriter<'file> {
             });
             record
         };
-        open.used += node_bytes;
-        let filled = &open.header().filled;
-        filled.store(filled.load(Relaxed) + 1, Release);
+        open.count_record(node_bytes);
         self.node_count += 1;
         Ok(NodeRef {
             record,

@@ -27,7 +27,7 @@ mod warning;
 pub use local::Local;
 pub use measurement::{FILE, Measurement, NewMeasurement};
 pub use pause::{is_paused, set_paused};
-pub use stack::{StackBounds, Unloading};
+pub use stack::{StackBounds, Unloading, keep_code_names};
 pub use text::{Path, Text};
 pub use thread::{Start, Thread, unfollowed_percent};
 pub use warning::{Audience, Problem, await_last_copy, cannot_write, say, warn};

@@ -58,6 +58,7 @@ impl Measurement {
             plan: Plan::record(&new.events, new.image)?,
         };
         crate::stack::forget_recorded_modules();
+        crate::stack::forget_code_names();
         // SAFETY: readers wait for `active`, and the caller says that no earlier one is left.
         let measurement = unsafe { (*CURRENT.measurement.get()).insert(measurement) };
         CURRENT.active.store(true, Release);

@@ -1,7 +1,7 @@
-//! Profiles written straight to disk. Their functions are generated code, named by a perf map.
+//! Profiles written straight to disk. Their functions are generated code, with its names in the profile.
 
 use std::ffi::CString;
-use std::fs;
+use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -58,7 +58,7 @@ impl MadeUp {
     /// Writes one process. Each thread runs its stacks one after the other.
     pub fn write(&self, scratch: &Scratch, threads: &[&[Stack]]) {
         let pid = (FIRST_PID..)
-            .find(|pid| !scratch.join(format!("perf-{pid}.map")).exists())
+            .find(|pid| File::create_new(scratch.join(format!("pid-{pid}"))).is_ok())
             .unwrap();
         fs::create_dir_all(scratch.join(self.folder)).unwrap();
         let path = scratch.join(self.folder).join(format!("{pid}.hprun"));
@@ -150,15 +150,14 @@ impl MadeUp {
             }
             ended_ns = ended_ns.max(time_ns);
         }
+        file.add_code_names(image, map.as_bytes()).unwrap();
         file.header().unwrap().set_exited(0, ended_ns);
         file.trim().unwrap();
-        scratch.write(&format!("perf-{pid}.map"), map);
     }
 }
 
-/// Runs `hpprof` so that it finds the made-up names.
 pub fn read(scratch: &Scratch, arguments: &str) -> Outcome {
-    super::hpprof(scratch, &format!("{arguments} --search-path ."))
+    super::hpprof(scratch, arguments)
 }
 
 /// One serial process in the folder `run`.

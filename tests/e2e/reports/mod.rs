@@ -4,6 +4,7 @@
 mod figures;
 mod formats;
 pub mod made_up;
+mod named_frames;
 mod programs;
 mod symbols;
 

@@ -93,7 +93,11 @@ fn lead(
             .iter_mut()
             .for_each(|file| file.embed(search, job.outline.started_ns));
     }
-    let body = ranks.reduce(own, Body::join)?.unwrap_or_default();
+    let body = ranks
+        .reduce(own, |first: Body, later| {
+            first.join(later, &job.tree.metrics)
+        })?
+        .unwrap_or_default();
     for rank in 1..ranks.size() {
         let pieces = std::iter::repeat_with(|| ranks.receive(rank));
         pieces
@@ -134,7 +138,9 @@ fn follow(ranks: &dyn Communicator, output: &Path) -> Result<()> {
     let mut out = BufWriter::new(tempfile::tempfile_in(&folder).with_context(no_room)?);
     let body = write_groups(&files, &job, &mut out).with_context(no_room)?;
     let mut kept = out.into_inner().with_context(no_room)?;
-    ranks.reduce(body, Body::join)?;
+    ranks.reduce(body, |first: Body, later| {
+        first.join(later, &job.tree.metrics)
+    })?;
     kept.rewind()?;
     loop {
         let mut piece = Vec::new();
@@ -165,7 +171,7 @@ fn write_groups(files: &ProfileFiles, job: &Gathered, out: &mut dyn Write) -> Re
     };
     Body::write(
         &files.names,
-        (job.tree.nodes.len(), job.tree.metrics.len()),
+        (job.tree.nodes.len(), &job.tree.metrics),
         read,
         terminal::progress,
         out,

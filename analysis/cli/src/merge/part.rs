@@ -22,7 +22,7 @@ pub fn merge(input: &Path, output: &Path, arguments: &Arguments, build: Build) -
     })?;
     Target::create(output, input)?.fill(|out| {
         write::header(out)?;
-        let sizes = (job.tree.nodes.len(), job.metrics.len());
+        let sizes = (job.tree.nodes.len(), &job.metrics[..]);
         let body = Body::write(
             &job.processes,
             sizes,

@@ -55,7 +55,7 @@ impl Metrics {
     pub fn name(measure: &Measure) -> String {
         match measure.unit {
             Unit::Nanoseconds => format!("{} (sec)", measure.name),
-            Unit::Events => measure.name.clone(),
+            Unit::Events | Unit::Bytes => measure.name.clone(),
         }
     }
 
@@ -88,7 +88,7 @@ impl Metrics {
             let lex_aware = if is_loop { outside_loops } else { function };
             let divisor = match self.measures[measure].unit {
                 Unit::Nanoseconds => 1e9,
-                Unit::Events => 1.0,
+                Unit::Events | Unit::Bytes => 1.0,
             };
             let by_scope = [below.point, function, lex_aware, execution]
                 .into_iter()

@@ -162,7 +162,7 @@ fn choose_threads(job: &Job) -> (usize, Vec<(&Process, &Thread)>) {
 fn stretches(job: &Job, mut trace: Vec<TraceEntry>) -> impl Iterator<Item = (u64, TraceEntry)> {
     trace.retain(|entry| job.measure.metrics.contains(&entry.cost.metric));
     // A count of events says nothing of time, so its samples last as long as they mostly do.
-    let usual_ns = (job.measure.unit == Unit::Events).then(|| {
+    let usual_ns = (job.measure.unit != Unit::Nanoseconds).then(|| {
         let gaps = trace
             .iter()
             .tuple_windows()

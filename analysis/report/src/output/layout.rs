@@ -86,11 +86,10 @@ impl<'t> Laid<'t> {
     /// `None` if it is empty.
     fn out(column: &'t Column, longest: f64, screen: &Screen) -> Option<Self> {
         let first = column.cells.iter().find(|cell| **cell != Cell::Empty)?;
-        let most_events = largest(column, Unit::Events);
         let scale = |unit| {
             Scale::fitting(
-                if unit == Unit::Events {
-                    most_events
+                if unit != Unit::Nanoseconds {
+                    largest(column, unit)
                 } else {
                     longest
                 },

@@ -61,9 +61,13 @@ impl Scale {
             Unit::Events if largest >= 1e10 => (1e9, " G"),
             Unit::Events if largest >= 1e7 => (1e6, " M"),
             Unit::Events => (1.0, ""),
+            Unit::Bytes if largest >= 1e9 => (1e9, " GB"),
+            Unit::Bytes if largest >= 1e6 => (1e6, " MB"),
+            Unit::Bytes if largest >= 1e4 => (1e3, " kB"),
+            Unit::Bytes => (1.0, " B"),
         };
         let decimals = match (suffix, largest / divisor) {
-            ("", _) | (_, 1e4..) => 0,
+            ("" | " B", _) | (_, 1e4..) => 0,
             (" ms" | " µs", _) | (_, 1e3..) => 1,
             (" s", ..1.0) => 3,
             _ => 2,

@@ -51,7 +51,7 @@ impl Serialize for Cell {
             Self::Id(number) | Self::Count(number) => out.serialize_u64(number),
             Self::Amount(value, unit) | Self::Change(value, unit) => match unit {
                 Unit::Nanoseconds => out.serialize_f64(value.round() / 1e9 + 0.0),
-                Unit::Events => out.serialize_i64(value.round() as i64),
+                Unit::Events | Unit::Bytes => out.serialize_i64(value.round() as i64),
             },
             Self::Percent(value) | Self::Ratio(value) => out.serialize_f64(rounded(value)),
             Self::Flag(flag) => out.serialize_bool(flag),

@@ -157,10 +157,10 @@ impl Summary {
             cpu_seconds: cpu_ns(job) as f64 / 1e9,
             samples: job.totals.samples.iter().sum(),
             event: job.measure.name.clone(),
-            unit: if job.measure.unit == Unit::Events {
-                "events"
-            } else {
-                "seconds"
+            unit: match job.measure.unit {
+                Unit::Nanoseconds => "seconds",
+                Unit::Events => "events",
+                Unit::Bytes => "bytes",
             },
             total: Cell::Amount(whole, job.measure.unit),
             events: events.collect(),

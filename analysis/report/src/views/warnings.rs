@@ -181,7 +181,7 @@ impl Warnings<'_> {
             .collect_vec();
         if let Some(ms) = awaiting.iter().filter_map(|it| it.write_interval_ms).max() {
             let (who, seconds) = (who(&awaiting), f64::from(ms) / 1e3);
-            self.add("cut_short", format!("The profile of {who} is cut short at its last copy: up to {seconds} s may be missing."));
+            self.add("cut_short", format!("The profile of {who} is cut short at its last copy: up to {seconds} s may be missing, or more if writing failed."));
         }
     }
 
@@ -364,6 +364,16 @@ impl Warnings<'_> {
             };
             (!names.is_empty()).then(|| names.iter().take(MOST_LISTED).join(", ") + &more)
         };
+        let has_no_names = |module: &hpprof_model::Module| {
+            module.key.kind == ModuleKind::Generated && module.found == Found::Missing
+        };
+        let nameless = job.tree.iter().filter(|&(node, _)| {
+            matches!(job.site(node).place, Place::Code { module, .. } if has_no_names(&job.symbols[module]))
+        });
+        let nameless = nameless.map(|(node, _)| values[node.index()] as f64).sum();
+        if let share @ UNNAMED_PERCENT.. = percent(nameless, inclusive[0] as f64) {
+            self.add("unnamed_generated_code", format!("{share:.0}% is generated code with no names; have its compiler write /tmp/perf-PID.map, as node --perf-basic-prof does."));
+        }
         if let Some(names) = names(&|_, found| found == Found::Changed) {
             self.add("changed_binary", format!("{names} changed since the run (another build id), so functions have no names; give the old build's folder with --search-path."));
         }

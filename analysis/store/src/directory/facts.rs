@@ -136,6 +136,8 @@ pub fn metric(found: &profile::Metric, position: usize) -> Metric {
         requested: found.requested.clone(),
         rate: found.rate,
         flags: found.flags,
+        counted: (found.quantity == profile::Quantity::Counted)
+            .then_some((found.unit, found.combine)),
     }
 }
 
@@ -153,5 +155,6 @@ pub fn module(found: &profile::Module) -> ModuleKey {
             ModuleKind::Elf
         },
         stamp: (found.file_size > 0).then_some((found.file_size, found.modified_ns)),
+        function: None,
     }
 }

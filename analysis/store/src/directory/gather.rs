@@ -62,7 +62,9 @@ impl Gathered {
         }
         self.totals
             .grow(self.tree.nodes.len(), self.tree.metrics.len());
-        threads.iter().for_each(|thread| self.totals.add(thread));
+        threads
+            .iter()
+            .for_each(|thread| self.totals.add(thread, &self.tree.metrics));
         let process = facts::process(file, &found);
         if matches!(process.state, State::Running | State::Unknown)
             && self.snapshots.len() < MOST_SNAPSHOTS
@@ -85,6 +87,7 @@ impl Gathered {
             &other.totals,
             |node| numbers.nodes[node].index(),
             |metric| numbers.metrics[metric].index(),
+            &self.tree.metrics,
         );
         self.processes.extend(other.processes);
         self.snapshots.extend(other.snapshots);

@@ -7,6 +7,7 @@ mod addresses;
 pub mod facts;
 mod files;
 mod gather;
+pub mod generated;
 mod store;
 mod translate;
 

@@ -2,11 +2,13 @@
 
 use hprun_profile::{self as profile, Location, ModuleFlags};
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
+use super::generated::{self, PerfMap};
 use super::{Numbers, facts};
 use hpprof_model::{
-    Cost, Detail, Latest, Marker, MetricId, ModuleId, ModuleKey, ModuleKind, NodeId, Place,
-    ThreadProfile, TraceEntry,
+    Cost, Detail, Latest, Marker, MetricId, ModuleId, ModuleKey, NodeId, Place, ThreadProfile,
+    TraceEntry,
 };
 
 /// A hundred days at one node of one thread. A greater value is damage, and
@@ -40,7 +42,9 @@ pub fn translate(
 struct Translator<'a, N> {
     numbers: &'a mut N,
     image: &'a profile::Image,
-    pid: u32,
+    process: &'a profile::Process,
+    /// The generated code that has names, once some has been met.
+    generated: Option<FxHashMap<u64, ModuleKey>>,
     /// Each is numbered when it is first met, so that a module with no samples is never opened.
     modules: Vec<Option<ModuleId>>,
     metrics: Vec<Option<MetricId>>,
@@ -57,7 +61,7 @@ struct Mapped {
 }
 
 impl<'a, N: Numbers> Translator<'a, N> {
-    fn new(process: &profile::Process, image: &'a profile::Image, numbers: &'a mut N) -> Self {
+    fn new(process: &'a profile::Process, image: &'a profile::Image, numbers: &'a mut N) -> Self {
         let mut metrics = Vec::new();
         for (position, metric) in image.metrics.iter().enumerate() {
             // Two events that fell back to one timer must not count its time twice.
@@ -67,7 +71,8 @@ impl<'a, N: Numbers> Translator<'a, N> {
         Self {
             numbers,
             image,
-            pid: process.identity.pid,
+            process,
+            generated: None,
             modules: vec![None; image.modules.len()],
             metrics,
         }
@@ -87,20 +92,17 @@ impl<'a, N: Numbers> Translator<'a, N> {
                     address,
                 }
             }
-            Location::Unmapped { address } => {
-                let path = format!("/tmp/perf-{}.map", self.pid).into();
-                let key = ModuleKey {
-                    path,
-                    build_id: Vec::new(),
-                    kind: ModuleKind::Generated,
-                    stamp: None,
-                };
-                Place::Code {
-                    module: self.numbers.module(key)?,
-                    address,
+            Location::Unmapped { address } => match self.generated_code().get(&address).cloned() {
+                Some(key) => self.place_in(key, 0)?,
+                None => {
+                    self.place_in(generated::unnamed_module(&self.process.identity), address)?
                 }
+            },
+            Location::Named { frame, line } => {
+                let frame = self.image.frames[frame as usize].clone();
+                self.place_in(generated::module_of(frame), line.into())?
             }
-            Location::Root => return None,
+            Location::Root | Location::Link { .. } => return None,
             Location::Partial(reason) => Place::Marker(Marker::Partial(reason as u32)),
             Location::Elided => Place::Marker(Marker::Elided),
             Location::Unsampled => Place::Marker(Marker::Unsampled),
@@ -108,6 +110,49 @@ impl<'a, N: Numbers> Translator<'a, N> {
             Location::UnplacedWait => Place::Marker(Marker::UnplacedWait),
             Location::StartAndExit => Place::Marker(Marker::StartAndExit),
         })
+    }
+
+    fn place_in(&mut self, key: ModuleKey, address: u64) -> Option<Place> {
+        let module = self.numbers.module(key)?;
+        Some(Place::Code { module, address })
+    }
+
+    fn generated_code(&mut self) -> &FxHashMap<u64, ModuleKey> {
+        self.generated.get_or_insert_with(|| {
+            let nodes = self.image.threads.iter().flat_map(|thread| &thread.nodes);
+            let addresses = nodes.filter_map(|node| match node.location {
+                Location::Unmapped { address } => Some(address),
+                _ => None,
+            });
+            PerfMap::of(self.process, self.image).modules(addresses)
+        })
+    }
+
+    /// The job's node for the path that a link stands for. Our runtime's frames are left out.
+    fn follow_link(&mut self, mut link: Location) -> NodeId {
+        /// Bounds a ring of links in a damaged file.
+        const MOST_LINKS: usize = 16;
+        let mut path = Vec::new();
+        for _ in 0..MOST_LINKS {
+            let Location::Link { thread, node } = link else {
+                break;
+            };
+            let thread = &self.image.threads[thread as usize];
+            if node as usize >= thread.nodes.len() {
+                break;
+            }
+            path.extend(thread.path_to_root(node).map(|node| node.location));
+            link = path.last().copied().unwrap_or(Location::Root);
+        }
+        path.retain(|location| !self.has_flag(*location, ModuleFlags::RUNTIME));
+        path.into_iter()
+            .rev()
+            .fold(NodeId::ROOT, |parent, location| {
+                let place = self.place(location);
+                place
+                    .and_then(|place| self.numbers.child(parent, place))
+                    .unwrap_or(parent)
+            })
     }
 
     fn has_flag(&self, location: Location, flag: ModuleFlags) -> bool {
@@ -130,7 +175,11 @@ impl<'a, N: Numbers> Translator<'a, N> {
         });
         for (index, node) in thread.nodes.iter().enumerate().skip(1) {
             let outer: Mapped = mapped[node.parent as usize];
-            let (parent, place) = (outer.for_children, self.place(node.location));
+            let parent = match node.location {
+                Location::Link { .. } => self.follow_link(node.location),
+                _ => outer.for_children,
+            };
+            let place = self.place(node.location);
             // Our wrappers read the clock, which the program must not seem to do.
             let is_runtime = self.has_flag(node.location, ModuleFlags::RUNTIME)
                 || outer.wrapper.is_some() && self.has_flag(node.location, ModuleFlags::VDSO);
@@ -185,6 +234,9 @@ impl<'a, N: Numbers> Translator<'a, N> {
                     .push((mapped[index].for_values, node.samples.into()));
             }
         }
+        let counted = thread.counted.iter();
+        (profile.costs)
+            .extend(counted.filter_map(|it| cost(it.node as usize, it.metric, it.value)));
         if detail == Detail::WithTraces {
             profile.trace.extend(thread.trace().filter_map(|record| {
                 Some(TraceEntry {

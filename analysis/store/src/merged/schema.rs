@@ -21,14 +21,15 @@ record! {
     Window { from_ns, to_ns }
     Unread { file, reason }
     OtherJob { number, command, started_ns, processes }
-    Metric { name, quantity, position, requested, rate, flags }
+    Metric { name, quantity, position, requested, rate, flags, counted }
     Tree { nodes }
     Node { parent, site }
     Totals { samples, columns }
 
     Symbols { modules, files, functions, sites, code }
     Module { key, found }
-    ModuleKey { path, build_id, kind, stamp }
+    ModuleKey { path, build_id, kind, stamp, function }
+    NamedFrame { name, file, first_line }
     SourceFile { path, text, is_newer }
     SourceLine { file, line }
     Function { name, signature, module, source, role, region_of, hint }
@@ -58,7 +59,9 @@ record! {
 }
 
 choice! {
-    Quantity { 0 CpuTime, 1 OnCpuTime, 2 OffCpuTime, 3 Events }
+    Quantity { 0 CpuTime, 1 OnCpuTime, 2 OffCpuTime, 3 Events, 4 Counted }
+    Unit { 1 Nanoseconds, 2 Events, 3 Bytes }
+    Combine { 0 Sum, 1 Peak }
     Rate { 0 Period(period), 1 Frequency(frequency) }
     State { 0 Exited(status), 1 Running, 2 Dead, 3 Unmeasured, 4 Unknown }
     ModuleKind { 0 Elf, 1 Runtime, 2 Generated }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::sync::mpsc;
 
 use anyhow::Result;
-use hpprof_model::{Process, Progress, ThreadProfile, Totals, Unread};
+use hpprof_model::{Metric, Process, Progress, ThreadProfile, Totals, Unread};
 use itertools::Itertools;
 
 use super::blocks::{TraceRows, ValueRows};
@@ -47,19 +47,19 @@ impl Body {
     /// `read` runs on all cores.
     pub fn write<I: Sync>(
         items: &[I],
-        (nodes, metrics): (usize, usize),
+        (nodes, metrics): (usize, &[Metric]),
         read: impl Fn(&I) -> Result<FileOutcome> + Sync,
         progress: Progress,
         out: &mut dyn Write,
     ) -> Result<Self> {
         let progress = progress("Merging", items.len());
         let mut body = Self::default();
-        body.totals.grow(nodes, metrics);
+        body.totals.grow(nodes, metrics.len());
         let mut entries = Vec::new();
         let prepare = |item: &I| -> Result<_> {
             let mut source = read(item)?;
             let blocks = match &mut source {
-                FileOutcome::Process(_, threads) => blocks(threads, metrics),
+                FileOutcome::Process(_, threads) => blocks(threads, metrics.len()),
                 FileOutcome::Unread(_) | FileOutcome::OtherJob => Default::default(),
             };
             Ok((source, blocks))
@@ -68,7 +68,9 @@ impl Body {
             let (source, [values, trace]) = prepared?;
             match source {
                 FileOutcome::Process(process, threads) => {
-                    threads.iter().for_each(|thread| body.totals.add(thread));
+                    threads
+                        .iter()
+                        .for_each(|thread| body.totals.add(thread, metrics));
                     body.processes += 1;
                     body.damaged += usize::from(process.damage.is_some());
                     out.write_all(&values)?;
@@ -101,10 +103,10 @@ impl Body {
     }
 
     /// `later`'s groups follow these in the file.
-    pub fn join(mut self, later: Self) -> Self {
+    pub fn join(mut self, later: Self, metrics: &[Metric]) -> Self {
         self.groups.extend(later.groups);
         self.totals
-            .absorb(&later.totals, |node| node, |metric| metric);
+            .absorb(&later.totals, |node| node, |metric| metric, metrics);
         self.unread.extend(later.unread);
         self.processes += later.processes;
         self.damaged += later.damaged;

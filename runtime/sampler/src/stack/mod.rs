@@ -1,5 +1,6 @@
 //! From registers to a list of addresses, and from an address to its module.
 
+mod code_names;
 mod loaded;
 mod maps;
 mod memory;
@@ -11,6 +12,8 @@ use hprun_profile::{Break, Location};
 use hprun_unwind::{Registers, Unwinder};
 
 use crate::arch::prefetch_lines;
+pub(crate) use code_names::forget_code_names;
+pub use code_names::keep_code_names;
 use memory::ProcessMemory;
 pub use memory::StackBounds;
 pub(crate) use memory::read_code;

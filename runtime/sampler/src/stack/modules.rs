@@ -110,7 +110,10 @@ impl ModuleCache {
     fn locate_new(&mut self, address: u64) -> Option<Location> {
         match self.find(address) {
             Some(loaded) => Some(self.add_module(&loaded)?.location(address)),
-            None => Some(Location::Unmapped { address }),
+            None => {
+                super::code_names::meet_generated_code();
+                Some(Location::Unmapped { address })
+            }
         }
     }
 

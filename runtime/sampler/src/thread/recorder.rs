@@ -40,8 +40,11 @@ pub(super) struct Recorder {
 /// Why a stack is walked.
 #[derive(Clone, Copy)]
 pub(super) enum Visit {
-    Sample { precise_address: Option<u64> },
-    Wait,
+    Sample {
+        precise_address: Option<u64>,
+    },
+    /// A wrapper has seen a call.
+    Call,
 }
 
 /// Only one thread writes a counter at a time, so this needs no locked instruction.
@@ -103,12 +106,12 @@ impl Recorder {
         }
     }
 
-    /// Walks the stack and makes it the thread's latest. A sample is counted, and a wait is not.
+    /// Walks the stack and makes it the thread's latest. A sample is counted, and a call is not.
     #[inline]
     pub fn visit(&mut self, registers: &Registers, now_ns: u64, reason: Visit) -> Option<Node> {
         let (is_sample, precise) = match reason {
             Visit::Sample { precise_address } => (true, precise_address),
-            Visit::Wait => (false, None),
+            Visit::Call => (false, None),
         };
         self.list_thread();
         let Some(writer) = &mut self.writer else {
@@ -135,6 +138,17 @@ impl Recorder {
             }
         }
         writer.set_latest(node, now_ns);
+        Some(node)
+    }
+
+    /// Adds a value to the call path that the calling thread is on, as a wrapper does for an event
+    /// that it has counted or timed. `None` if the profile has no room for the path.
+    pub fn record_here(&mut self, at: &Registers, metric: usize, value: u64) -> Option<Node> {
+        let now_ns = self.measurement.now_ns();
+        let node = self.visit(at, now_ns, Visit::Call)?;
+        let mut account = Account::default();
+        account.add(metric, value);
+        self.charge(node, &mut account, now_ns);
         Some(node)
     }
 

@@ -55,7 +55,7 @@ impl Waiting {
         at: &Registers,
     ) -> Option<usize> {
         self.settle(recorder, THIS_THREAD)?;
-        let node = recorder.visit(at, recorder.measurement.now_ns(), Visit::Wait)?;
+        let node = recorder.visit(at, recorder.measurement.now_ns(), Visit::Call)?;
         let callers = recorder.callers(MOST_CALLERS);
         let site = (self.calls).learn(
             call,
@@ -75,22 +75,25 @@ impl Waiting {
         at: &Registers,
         waited_ns: u64,
     ) -> Option<Node> {
-        let node = recorder.visit(at, recorder.measurement.now_ns(), Visit::Wait);
-        self.charge_call(recorder, node, waited_ns);
+        self.account_for_call(waited_ns);
+        let node = recorder.record_here(at, self.metric, waited_ns);
+        if node.is_none() {
+            self.charge(recorder, None, waited_ns);
+        }
         node
     }
 
     /// Charges a call that was left by `longjmp` or cancellation, or that has no end to wrap.
     pub fn charge_site(&mut self, recorder: &mut Recorder, site: usize, waited_ns: u64) {
-        self.charge_call(recorder, self.nodes[site], waited_ns);
+        self.account_for_call(waited_ns);
+        self.charge(recorder, self.nodes[site], waited_ns);
     }
 
-    fn charge_call(&mut self, recorder: &mut Recorder, node: Option<Node>, waited_ns: u64) {
+    fn account_for_call(&mut self, waited_ns: u64) {
         self.calls.forget_promised();
         self.charged_ns += waited_ns;
         self.active_ns += waited_ns;
         self.blocks = sys::voluntary_switches();
-        self.charge(recorder, node, waited_ns);
     }
 
     /// Settles, unless the sample is inside the current call, which may spin before it sleeps.

@@ -127,6 +127,7 @@ fn rate(metric: &Metric) -> String {
                 counted(frequency, "sample")
             )
         }
+        _ if metric.counted.is_some() => "counted exactly".to_owned(),
         (Rate::Frequency(frequency), _) => format!("{} a second", counted(frequency, "sample")),
         (Rate::Period(period), Unit::Events) => {
             format!("a sample every {}", counted(period, "event"))
