@@ -68,7 +68,8 @@ pub struct Header {
     pub(crate) ended_ns: AtomicU64,
     pub(crate) written_ns: AtomicU64,
     pub(crate) write_interval_ms: AtomicU32,
-    pub(crate) reserved: u32,
+    /// Not zero if the program exits in a way that the runtime cannot see.
+    pub may_end_unseen: AtomicU32,
     pub(crate) rank: AtomicU32,
     pub(crate) size: AtomicU32,
     pub(crate) local_rank: AtomicU32,

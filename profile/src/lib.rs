@@ -40,8 +40,17 @@ pub const FILE_EXTENSION: &str = "hprun";
 /// The most metrics that are sampled, and so have a value in every node. Counted ones have no limit.
 pub const MAX_METRICS: usize = 16;
 
+/// The program has asked for a fault on reading the cycle counter, as the vDSO's fine clocks do.
+pub static CYCLE_COUNTER_FAULTS: core::sync::atomic::AtomicBool =
+    core::sync::atomic::AtomicBool::new(false);
+
 /// The wall clock, in nanoseconds since 1970: the axis of every time in a profile.
 pub fn wall_clock_ns() -> u64 {
-    let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
+    let now = rustix::time::clock_gettime(
+        match CYCLE_COUNTER_FAULTS.load(core::sync::atomic::Ordering::Relaxed) {
+            true => rustix::time::ClockId::RealtimeCoarse,
+            false => rustix::time::ClockId::Realtime,
+        },
+    );
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -8,7 +8,7 @@ use hprun_settings::{base_name, preload_entries};
 
 use crate::environment::Strings;
 use crate::job::{Job, PRELOAD};
-use crate::{child_environment, loaded};
+use crate::{child_environment, loaded, process};
 
 const LIBRARIES: [&str; 2] = ["libasan.so", "libclang_rt.asan"];
 const VARIABLE: &[u8] = b"ASAN_OPTIONS";
@@ -17,6 +17,14 @@ const OPTION: &CStr = c"verify_asan_link_order=0";
 #[unsafe(no_mangle)]
 extern "C" fn __asan_default_options() -> *const c_char {
     OPTION.as_ptr()
+}
+
+/// Before glibc 2.34 the sanitizer starts ahead of our constructor. It asks for these options just
+/// before it looks at the order of libraries.
+#[unsafe(no_mangle)]
+extern "C" fn __lsan_default_options() -> *const c_char {
+    process::load();
+    c"".as_ptr()
 }
 
 /// A program's own default options hide ours. That leaves the variable, which the sanitizer reads

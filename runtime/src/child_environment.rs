@@ -3,10 +3,12 @@
 
 use core::ffi::c_char;
 use core::ptr;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use hprun_sampler::{Local, sys};
-use hprun_settings::{FOLDER_VARIABLE, is_runtime_library, preload_entries};
+use hprun_sampler::{Local, confinement, sys};
+use hprun_settings::{FOLDER_VARIABLE, StableHash, is_runtime_library, preload_entries};
+use rustix::fs::CWD;
 
 use crate::child_program::Program;
 use crate::environment::Strings;
@@ -23,16 +25,66 @@ pub fn prepare(given: Strings, program: Program) -> Strings {
         return given;
     }
     let preload = preload_entries(given.value(PRELOAD).unwrap_or_default());
-    let has_runtime = preload.clone().any(is_runtime_library);
-    let can_load = program.takes_preload(job);
-    let is_missing = move |entry: &&[u8]| given.value(name_of(entry)).is_none();
-    let missing = job.variables().filter(is_missing).filter(move |_| can_load);
-    if has_runtime == can_load && missing.clone().next().is_none() {
+    let list = program.preload(job);
+    let ours = preload_entries(list.unwrap_or_default()).filter(|entry| is_runtime_library(entry));
+    let is_missing = move |entry: &&[u8]| list.is_some() && given.value(name_of(entry)).is_none();
+    let missing = job.variables().filter(is_missing);
+    let is_right = preload
+        .clone()
+        .filter(|entry| is_runtime_library(entry))
+        .eq(ours.clone());
+    if is_right && missing.clone().next().is_none() {
         return given;
     }
     let of_user = preload.filter(|entry| !is_runtime_library(entry));
-    let ours = job.libraries().filter(move |_| can_load);
     with_list(given.iter().chain(missing), PRELOAD, of_user.chain(ours)).unwrap_or(given)
+}
+
+/// Runs one of libc's functions that start a shell, which take its environment from `environ`.
+pub fn for_shell<T>(call: impl FnOnce() -> T) -> T {
+    let own = Strings::variables();
+    let can_look =
+        confinement::forbids_system_calls() || own.as_ptr().is_null() || own.is_readable();
+    let lent = if can_look {
+        prepare(own, Program::At(CWD, c"/bin/sh"))
+    } else {
+        own
+    };
+    if lent.as_ptr() == own.as_ptr() {
+        return call();
+    }
+    let local = Local::get();
+    let scratch = local.exec_scratch.swap(ptr::null_mut(), Relaxed);
+    let bytes = local.exec_scratch_bytes.load(Relaxed);
+    let fingerprint = || {
+        let add = |hash: StableHash, entry: *const c_char| hash.with(&entry.addr().to_ne_bytes());
+        lent.pointers().fold(StableHash::default(), add).value()
+    };
+    let as_lent = fingerprint();
+    // SAFETY: it stays mapped for as long as it is the environment.
+    unsafe { lent.make_current() };
+    let result = call();
+    // If another thread has set a variable meanwhile, the lent array has become the program's.
+    if Strings::variables().as_ptr() == lent.as_ptr() && fingerprint() == as_lent {
+        // SAFETY: nothing has changed the environment, so nothing has freed the program's own.
+        unsafe { own.make_current() };
+        unmap_much_later(scratch, bytes);
+    }
+    result
+}
+
+/// Another thread's `getenv` may still be reading it.
+fn unmap_much_later(scratch: *mut u8, bytes: usize) {
+    const PAGE: usize = 4096;
+    /// Each is an address, with the number of pages in its low bits.
+    static WAITING: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    let newest = scratch.expose_provenance() | bytes.div_ceil(PAGE).min(PAGE - 1);
+    let oldest = WAITING[COUNT.fetch_add(1, Relaxed) % WAITING.len()].swap(newest, Relaxed);
+    if oldest != 0 {
+        // SAFETY: `map_scratch` made it, and it was last the environment many shells ago.
+        unsafe { sys::unmap((oldest - oldest % PAGE) as *mut u8, oldest % PAGE * PAGE) };
+    }
 }
 
 fn name_of(entry: &[u8]) -> &[u8] {

@@ -32,6 +32,13 @@ impl Strings {
         Self(unsafe { environ })
     }
 
+    /// # Safety
+    /// The array stays valid until another replaces it.
+    pub unsafe fn make_current(self) {
+        // SAFETY: the caller's promise.
+        unsafe { environ = self.0 };
+    }
+
     /// The variables even before libc's constructor has set `environ`.
     pub fn variables_at_load() -> Self {
         let after_arguments = || {

@@ -20,7 +20,7 @@ pub struct Job {
     /// Our variables, each ended by a NUL.
     variables: &'static [u8],
     /// LD_PRELOAD as it was.
-    preload: &'static [u8],
+    pub preload: &'static [u8],
     pub executable: &'static [u8],
     /// It starts ranks, as `mpiexec` does, and is never measured.
     pub is_daemon: bool,

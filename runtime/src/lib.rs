@@ -21,13 +21,17 @@ mod next;
 
 mod address_sanitizer;
 mod child_environment;
+mod child_libraries;
 mod child_program;
 mod environment;
 mod hold;
 mod job;
 mod loaded;
+#[cfg(panic = "abort")]
+mod memory_functions;
 mod process;
 mod profile_file;
+mod seccomp_filter;
 mod unmeasured;
 mod wrappers;
 

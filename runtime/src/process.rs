@@ -6,7 +6,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use hprun_profile::{Phase, Rank, WriteError};
-use hprun_sampler::signal::{delivery, disposition};
+use hprun_sampler::confinement;
+use hprun_sampler::signal::{self, delivery, disposition};
 use hprun_sampler::sys::{self, SignalsBlocked};
 use hprun_sampler::{
     Audience, FILE, Local, Measurement, NewMeasurement, Problem, StackBounds, Start, Thread,
@@ -17,19 +18,16 @@ use rustix::process::{Resource, getrlimit};
 use crate::environment::Strings;
 use crate::job::Job;
 use crate::wrappers::threads;
-use crate::{address_sanitizer, hold, next, profile_file, unmeasured};
-
-unsafe extern "C" {
-    fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-}
+use crate::{address_sanitizer, child_libraries, hold, next, profile_file, unmeasured};
 
 /// Zero until `load` has been called.
 static PID: AtomicU32 = AtomicU32::new(0);
 static HAS_REACHED_MAIN: AtomicBool = AtomicBool::new(false);
 
-/// False in a child that vfork or a raw `clone` made, which must leave our state alone.
+/// False in a child that vfork or a raw `clone` made, which must leave our state alone, and
+/// where the program has forbidden our system calls.
 pub fn is_followed() -> bool {
-    PID.load(Relaxed) == sys::pid()
+    !confinement::forbids_system_calls() && PID.load(Relaxed) == sys::pid()
 }
 
 /// Our constructor. One that runs ahead of it calls this by creating a thread.
@@ -46,12 +44,13 @@ pub extern "C" fn load() {
     };
     log!(job, "the runtime is loaded");
     address_sanitizer::restart_if_it_would_refuse(job, environment);
+    child_libraries::keep_mapped(job);
     if !job.is_daemon {
         // Being first to register, we run first after a fork and last at exit.
         // SAFETY: both handlers have the right signature, and this library is never unloaded.
         unsafe {
             libc::pthread_atfork(None, None, Some(follow_fork));
-            on_exit(exit_handler, ptr::null_mut());
+            next!(on_exit(exit_handler as *const (), ptr::null::<c_void>()) -> c_int);
         }
         threads::watch_for_ends();
         set_paused(job.settings.start_paused);
@@ -100,14 +99,14 @@ fn measure(job: &'static Job, rank: Option<Rank>, stack: StackBounds) {
     let opened = thread.and_then(|thread| thread.on_work_stack(&blocked, open));
     match (opened.unwrap_or_else(open), thread) {
         (Ok(_), Some(thread)) => {
-            disposition::install(&blocked);
+            signal::install(&blocked);
             threads::follow(thread, stack, Start::First, &mut blocked);
             set_phase(running_phase());
             thread.on_work_stack(&blocked, || log!(job, "sampling has started"));
         }
         (Ok(_), None) => {
             threads::warn_of_no_memory();
-            disposition::install(&blocked);
+            signal::install(&blocked);
             set_phase(running_phase());
         }
         (Err(_), thread) => {
@@ -124,6 +123,8 @@ fn begin_measurement(
     profile_file::open(job, rank)?;
     log!(job, "opened the profile");
     set_phase(Phase::RuntimeStarting);
+    FILE.header()
+        .inspect(|header| header.may_end_unseen.store(0, Relaxed));
     set_rank(rank);
     let measurement = NewMeasurement {
         image: profile_file::add_image(job)?,
@@ -161,7 +162,8 @@ fn current_rank(job: &Job) -> Option<Rank> {
 
 /// Runs in the child. It starts with an empty profile of its own.
 pub unsafe extern "C" fn follow_fork() {
-    let Some(job) = Job::get() else {
+    confinement::reset_after_fork();
+    let Some(job) = Job::get().filter(|_| !confinement::is_sandboxed()) else {
         return;
     };
     let rank = current_rank(job);
@@ -245,6 +247,34 @@ pub fn exit(status: c_int) {
     });
     // The program's signals stay as they are, so that it can be interrupted meanwhile.
     await_last_copy();
+}
+
+/// Ends the measurement, since the program is about to have our system calls kill it.
+pub fn enter_sandbox() {
+    if !is_followed() {
+        return;
+    }
+    let mut blocked = SignalsBlocked::begin();
+    if Measurement::of_this_process().is_some() {
+        Thread::disarm_all(&blocked);
+        complete_profile(|| {
+            let text = "a process is measured only until it installs a seccomp filter that would \
+                        kill it for a sample";
+            warn(Problem::Confined, format_args!("{text}"));
+            expect_unseen_end();
+        });
+        Measurement::end();
+        Local::get().thread().inspect(|thread| thread.end(&blocked));
+        signal::uninstall(&mut blocked);
+    }
+    confinement::set_sandboxed();
+}
+
+/// Says that the lack of a recorded exit will not mean a crash.
+pub fn expect_unseen_end() {
+    if let Some(header) = FILE.header().filter(|_| is_followed()) {
+        header.may_end_unseen.store(1, Relaxed);
+    }
 }
 
 pub fn begin_exec() {

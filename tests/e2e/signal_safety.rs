@@ -11,21 +11,17 @@ tests![
     the_handler_reaches_only_a_short_list_in_libc,
     the_check_sees_a_call_made_through_a_pointer,
     the_runtime_needs_only_libc_and_cannot_allocate,
+    the_runtime_imports_nothing_that_a_sanitizer_replaces,
 ];
 
 const RUNTIME: &str = concat!(env!("HPRUN_LIBRARY_DIR"), "/libhprun.so");
 
 /// Each takes no lock, allocates nothing and leaves `errno` alone, as we call it.
-const ALLOWED: [&str; 9] = [
+const ALLOWED: [&str; 4] = [
     "_dl_find_object",
     // Only from a panic, which is a bug of ours.
     "abort",
-    "bcmp",
     "getauxval",
-    "memcpy",
-    "memmove",
-    "memset",
-    "strlen",
     // For the size of a page.
     "sysconf",
 ];
@@ -121,8 +117,6 @@ fn the_handler_reaches_only_a_short_list_in_libc() {
         reached.contains("_dl_find_object"),
         "the check stopped early: {reached:?}"
     );
-    // Its address is compared with null, and it is never called.
-    reached.remove("_cgo_topofstack");
     reached.retain(|name| !ALLOWED.contains(&name.as_str()));
     assert!(reached.is_empty(), "the handler can call {reached:?}");
 }
@@ -165,4 +159,23 @@ fn the_runtime_needs_only_libc_and_cannot_allocate() {
             .any(|name| line.contains(name))
     };
     assert!(needed.iter().all(is_of_glibc), "{needed:?}");
+}
+
+/// A sanitizer's versions crash until it is set up, and the runtime starts before it.
+fn the_runtime_imports_nothing_that_a_sanitizer_replaces() {
+    let symbols = |kind, library: &Path| {
+        let options = ["-D", kind, "--without-symbol-versions", "-j"];
+        let names = output("nm", &options, library);
+        names.lines().map(String::from).collect::<BTreeSet<_>>()
+    };
+    let mut imports = symbols("--undefined-only", Path::new(RUNTIME));
+    // Only from a panic, which is a bug of ours.
+    assert!(imports.remove("abort"), "{imports:?}");
+    for name in ["libasan.so", "libtsan.so", "liblsan.so"] {
+        let option = format!("-print-file-name={name}");
+        let found = Command::new(require("gcc")).arg(option).run().stdout;
+        let replaced = symbols("--defined-only", &require(found.trim()));
+        let both: Vec<_> = imports.intersection(&replaced).collect();
+        assert!(both.is_empty(), "{name} replaces {both:?}");
+    }
 }

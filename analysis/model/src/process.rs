@@ -91,7 +91,7 @@ impl fmt::Display for Rank {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
-    /// With its exit status.
+    /// With its exit status. A Go program leaves none, however it ends.
     Exited(Option<i32>),
     Running,
     /// Gone with no recorded end, as after a fatal signal.
@@ -105,7 +105,8 @@ pub enum State {
 impl State {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Exited(_) => "exited",
+            Self::Exited(Some(_)) => "exited",
+            Self::Exited(None) => "ended",
             Self::Running => "running",
             Self::Dead => "dead",
             Self::Unmeasured => "unmeasured",

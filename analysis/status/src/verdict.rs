@@ -92,8 +92,13 @@ pub fn of_process(process: &ProcessView, now_ns: u64) -> Verdict {
     let certain = |motion, reason: String| Verdict::new(motion, Confidence::Certain, reason);
     let about = &process.about;
     match process.state() {
-        State::Exited(status) => {
-            let status = status.unwrap_or_default();
+        State::Exited(None) => {
+            return certain(
+                Motion::Ended,
+                "ended, in a way that is not recorded".to_owned(),
+            );
+        }
+        State::Exited(Some(status)) => {
             return certain(Motion::Ended, format!("exited with status {status}"));
         }
         State::Dead | State::Unmeasured => {

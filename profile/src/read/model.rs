@@ -23,6 +23,8 @@ pub struct Process {
     pub exit_status: Option<i32>,
     /// It exited, or the copier saw it die.
     pub has_ended: bool,
+    /// Its exit would leave no record, so the lack of one does not mean a crash.
+    pub may_end_unseen: bool,
     pub started_ns: u64,
     /// Its end, if it recorded one; otherwise the latest instant that the file mentions.
     pub last_seen_ns: u64,

@@ -70,6 +70,7 @@ pub fn process(bytes: &[u8]) -> Result<Process, ReadError> {
         phase: phase.unwrap_or(Phase::Running),
         exit_status: exited.then_some(header.exit_status.into_inner()),
         has_ended: exited || ended_ns != 0,
+        may_end_unseen: header.may_end_unseen.into_inner() != 0,
         started_ns: header.started_ns,
         last_seen_ns,
         write_interval_ms: Some(header.write_interval_ms.into_inner()).filter(|&ms| ms != 0),

@@ -13,6 +13,7 @@
 #![no_std]
 
 mod arch;
+pub mod confinement;
 mod local;
 mod measurement;
 mod pause;

@@ -17,6 +17,8 @@ pub struct Local {
     /// A mapping that a vfork child may leave behind when it calls exec.
     pub exec_scratch: AtomicPtr<u8>,
     pub exec_scratch_bytes: AtomicUsize,
+    /// See `confinement`.
+    pub(crate) dispatch_selector: AtomicPtr<AtomicU8>,
     /// See `signal::mask`.
     pub(crate) stand_in_meaning: AtomicU8,
     /// The signal is really blocked, and sampling has stopped, until a signalfd is read.

@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 use hprun_profile::{ImageId, ProfileFile, WriteError, wall_clock_ns};
 use hprun_settings::Events;
 
+use crate::confinement;
 use crate::sources::Plan;
 use crate::sys;
 
@@ -79,7 +80,7 @@ impl Measurement {
 
     /// `None` as well in a child that vfork or a raw `clone` made, which sees its parent's.
     pub fn of_this_process() -> Option<&'static Self> {
-        Self::current().filter(|measurement| measurement.pid == sys::pid())
+        Self::current().filter(|it| !confinement::forbids_system_calls() && it.pid == sys::pid())
     }
 
     /// Whether REALTIME is among the events.

@@ -2,18 +2,19 @@
 
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ptr::{self, NonNull};
+use core::sync::atomic::Ordering::Relaxed;
 
 use libc::stack_t;
 use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::time::{ClockId, Timespec};
 
-use crate::arch;
+use crate::{arch, confinement};
 
 /// # Safety
 /// The call must be sound with these arguments.
 #[inline(always)]
-pub(crate) unsafe fn call<const N: usize>(
+pub unsafe fn call<const N: usize>(
     number: libc::c_long,
     arguments: [usize; N],
 ) -> Result<usize, Errno> {
@@ -189,13 +190,15 @@ fn map_anonymous(bytes: usize, flags: MapFlags) -> Option<NonNull<u8>> {
     unsafe {
         let pages = mm::mmap_anonymous(ptr::null_mut(), bytes, protection, flags).ok()?;
         // After `mlockall`, it would use up the program's allowance of locked memory.
-        let _ = mm::munlock(pages, bytes);
+        if !confinement::is_sandboxed() {
+            let _ = mm::munlock(pages, bytes);
+        }
         NonNull::new(pages.cast())
     }
 }
 
 /// # Safety
-/// This is a whole mapping of ours, and nothing uses it again.
+/// These pages are ours, and nothing uses them again.
 pub unsafe fn unmap(pages: *mut u8, bytes: usize) {
     // SAFETY: the caller's promise.
     let _ = unsafe { mm::munmap(pages.cast(), bytes) };
@@ -216,6 +219,9 @@ fn nanoseconds(time: Timespec) -> u64 {
 
 #[inline]
 pub fn monotonic_ns() -> u64 {
+    if hprun_profile::CYCLE_COUNTER_FAULTS.load(Relaxed) {
+        return read_kernel_clock(libc::CLOCK_MONOTONIC as usize);
+    }
     nanoseconds(rustix::time::clock_gettime(ClockId::Monotonic))
 }
 
@@ -240,16 +246,16 @@ impl CpuClock {
 
     /// Zero for a thread that has ended.
     pub fn read(self, tid: u32) -> u64 {
-        read_cpu_clock(self.id(tid))
+        read_kernel_clock(self.id(tid))
     }
 }
 
 pub(crate) fn process_cpu_ns() -> u64 {
-    read_cpu_clock(libc::CLOCK_PROCESS_CPUTIME_ID as usize)
+    read_kernel_clock(libc::CLOCK_PROCESS_CPUTIME_ID as usize)
 }
 
 #[inline]
-fn read_cpu_clock(id: usize) -> u64 {
+fn read_kernel_clock(id: usize) -> u64 {
     let mut time = Timespec::default();
     // SAFETY: the pointer is to a live `timespec`.
     let _ = unsafe { call(libc::SYS_clock_gettime, [id, address(&raw mut time)]) };

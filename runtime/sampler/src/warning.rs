@@ -28,6 +28,7 @@ pub enum Problem {
     ForeignProgram,
     UnfollowedThreads,
     WrongOrder,
+    Confined,
 }
 
 /// Who may be told.
@@ -153,7 +154,9 @@ pub fn warn(problem: Problem, text: fmt::Arguments) {
         Problem::ForeignProgram | Problem::UnfollowedThreads | Problem::WrongOrder => {
             NoteKind::Degraded
         }
-        Problem::NoCounter | Problem::NoMemory | Problem::CannotWrite => NoteKind::Loss,
+        Problem::Confined | Problem::NoCounter | Problem::NoMemory | Problem::CannotWrite => {
+            NoteKind::Loss
+        }
     };
     let text = Text::<256>::of(b"", text);
     let text = text.as_bytes();

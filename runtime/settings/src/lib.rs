@@ -28,7 +28,7 @@ pub use libraries::{
     LIBRARIES, PRELOAD_SEPARATORS, RUNTIME_LIBRARY, is_runtime_library, preload_entries,
 };
 pub use process_name::ProcessName;
-pub use program::{MOST_INTERPRETERS, Obstacle, START_BYTES, base_name, is_loader, shebang};
+pub use program::{Inspection, Obstacle, base_name, is_loader};
 pub use rank_list::{RankList, RankListError};
 pub use schedule::{MOST_SLOWDOWN, slowed_period_ns};
 pub use selection::{Fraction, Selection};

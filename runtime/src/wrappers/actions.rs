@@ -1,13 +1,13 @@
 //! The calls that set what a signal does.
 
 use hprun_sampler::signal::disposition::{self, Action};
-use hprun_sampler::signal::{SIGNAL, delivery};
+use hprun_sampler::signal::{SIGNAL, delivery, landing, mask};
 use hprun_sampler::sys::{SignalsBlocked, set_of};
 use libc::{SA_NODEFER, SA_RESETHAND, SA_RESTART, SIG_ERR, SIG_IGN, c_int, sighandler_t};
 
 use super::masks::{change_word, checked_set_of};
 use super::{fail, set_word, sigset_of, word_of};
-use crate::process;
+use crate::{loaded, process};
 
 const SIG_HOLD: sighandler_t = 2;
 /// libc adds it to the flags that it is given, on some processors.
@@ -43,9 +43,28 @@ unsafe extern "C" fn sigaction(
             return next!(sigaction(signal, new, old) -> c_int);
         }
         let new = new.as_ref().copied();
+        new.inspect(|new| notice_go_runtime(&action_of(new)));
         match signal {
             SIGNAL => swap_for_shared_signal(new, old.as_mut()),
             _ => swap_for_other_signal(signal, new, old.as_mut()),
+        }
+    }
+}
+
+/// Only a handler that is set up as Go does it is worth a look at its library.
+fn notice_go_runtime(action: &Action) {
+    let flags = (libc::SA_SIGINFO | libc::SA_ONSTACK | SA_RESTART) as u64;
+    if action.flags & !SA_RESTORER == flags
+        && action.mask.count_zeros() <= 4
+        && action.has_handler()
+        && !landing::has_go_runtime()
+        && loaded::is_in_go_module(action.handler)
+    {
+        landing::set_go_handler(action.handler);
+        // SAFETY: getauxval takes no pointer.
+        if loaded::is_in_go_module(unsafe { libc::getauxval(libc::AT_ENTRY) } as usize) {
+            // A Go program exits by a system call of its own.
+            process::expect_unseen_end();
         }
     }
 }
@@ -89,10 +108,10 @@ fn swap_for_other_signal(
 ) -> c_int {
     let given = new.as_ref().map(action_of).filter(Action::has_handler);
     if let Some((new, given)) = new.as_mut().zip(given) {
-        set_word(
-            &mut new.sa_mask,
-            disposition::handler_mask_for_kernel(&given),
-        );
+        set_word(&mut new.sa_mask, mask::for_kernel(given.mask));
+        if given.has_flag(libc::SA_ONSTACK) {
+            new.sa_sigaction = landing::stub_for(given.handler);
+        }
     }
     // SAFETY: both are null or live.
     let result = unsafe { next!(sigaction(signal, new.as_ref(), old.as_deref_mut()) -> c_int) };
@@ -100,6 +119,7 @@ fn swap_for_other_signal(
         return result;
     }
     if let Some(old) = old.filter(|old| action_of(old).has_handler()) {
+        old.sa_sigaction = landing::handler_behind(old.sa_sigaction);
         let real = word_of(&old.sa_mask);
         set_word(
             &mut old.sa_mask,
@@ -146,7 +166,7 @@ unsafe extern "C" fn signal(signal: c_int, handler: sighandler_t) -> sighandler_
     if before != SIG_ERR && handler > SIG_IGN {
         disposition::remember_handler_mask(signal, set_of(signal));
     }
-    before
+    landing::handler_behind(before)
 }
 
 #[unsafe(no_mangle)]

@@ -1,6 +1,6 @@
 //! What programs and `libhprun-waits.so` call on purpose.
 
-use hprun_sampler::{Local, Measurement, Thread, is_paused, set_paused};
+use hprun_sampler::{Local, Measurement, Thread, confinement, is_paused, set_paused};
 use hprun_unwind::Registers;
 use libc::c_int;
 
@@ -40,7 +40,8 @@ export!(is_active -> c_int: hprun_sampling_is_active hprun_sampling_is_active_ h
 pub extern "C" fn hprun_wait_begin(callee: usize) -> u64 {
     let registers = Registers::current();
     let begin = |thread: &Thread| thread.begin_wait(callee as u64, &registers);
-    Local::get().thread().and_then(begin).unwrap_or(0)
+    let thread = (Local::get().thread()).filter(|_| confinement::dispatch_selector().is_null());
+    thread.and_then(begin).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]

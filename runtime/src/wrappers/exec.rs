@@ -211,20 +211,36 @@ spawning! {
     posix_spawnp: Program::Named,
 }
 
+fn with_shell<T>(call: impl FnOnce() -> T) -> T {
+    child_environment::for_shell(|| {
+        let ours = OurSignalState::set_aside(false);
+        let result = call();
+        ours.restore();
+        result
+    })
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn system(command: *const c_char) -> c_int {
-    let ours = OurSignalState::set_aside(false);
     // SAFETY: passed on as it came.
-    let status = waiting(|| unsafe { next!(system(command) -> c_int) });
-    ours.restore();
-    status
+    with_shell(|| waiting(|| unsafe { next!(system(command) -> c_int) }))
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn popen(command: *const c_char, mode: *const c_char) -> *mut libc::FILE {
-    let ours = OurSignalState::set_aside(false);
     // SAFETY: passed on as they came.
-    let stream = unsafe { next!(popen(command, mode) -> *mut libc::FILE) };
-    ours.restore();
-    stream
+    with_shell(|| unsafe { next!(popen(command, mode) -> *mut libc::FILE) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn wordexp(words: *const c_char, result: *mut c_void, flags: c_int) -> c_int {
+    // SAFETY: passed on as they came.
+    unsafe {
+        let text = string(words).unwrap_or_default().to_bytes();
+        let call = || next!(wordexp(words, result, flags) -> c_int);
+        match text.contains(&b'`') || text.windows(2).any(|pair| pair == b"$(") {
+            true => with_shell(call),
+            false => call(),
+        }
+    }
 }

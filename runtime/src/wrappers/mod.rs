@@ -2,10 +2,12 @@
 //! and its caller keeps the promises that libc asks for.
 
 mod actions;
+mod confinement;
 mod control;
 mod exec;
 mod lifetime;
 mod masks;
+mod notifications;
 mod signal_waits;
 pub mod threads;
 

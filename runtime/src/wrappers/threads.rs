@@ -73,9 +73,9 @@ impl Handover {
 }
 
 pub fn watch_for_ends() {
-    let mut key = 0;
+    let (mut key, destructor) = (0u32, end_thread as *const ());
     // SAFETY: `key` is live, and the destructor has the right signature.
-    if unsafe { libc::pthread_key_create(&mut key, Some(end_thread)) } == 0 {
+    if unsafe { next!(pthread_key_create(&raw mut key, destructor) -> c_int) } == 0 {
         END_KEY.store(key, Relaxed);
     }
 }
@@ -92,6 +92,22 @@ pub fn follow(
     set_end_key(FIRST_ROUND);
 }
 
+/// For a thread that libc has started for itself, on a stack of unknown size.
+#[inline(never)]
+pub fn follow_this_thread(function: usize) {
+    if Local::get().thread().is_none() && Measurement::of_this_process().is_some() {
+        let mut blocked = SignalsBlocked::begin();
+        match Thread::reserve() {
+            // With no creator to hold back, it opens no descriptor until it has run for a while.
+            Some(thread) => {
+                thread.start_function.store(function as u64, Relaxed);
+                follow(thread, StackBounds::default(), Start::InStorm, &mut blocked);
+            }
+            None => warn_of_no_memory(),
+        }
+    }
+}
+
 fn set_end_key(round: usize) {
     // SAFETY: the value is never followed, and libc refuses a key that is not valid.
     unsafe { libc::pthread_setspecific(END_KEY.load(Relaxed), round as *const c_void) };
@@ -99,7 +115,8 @@ fn set_end_key(round: usize) {
 
 pub fn warn_of_no_memory() {
     let _blocked = SignalsBlocked::begin();
-    let text = "a thread is not measured, as no memory can be mapped (raise ulimit -v)";
+    let text = "a thread is not measured, to leave the program its memory (raise ulimit -v, \
+                ulimit -d or vm.max_map_count)";
     warn(Problem::NoMemory, format_args!("{text}"));
 }
 
@@ -151,9 +168,17 @@ fn create_followed(
     if Measurement::of_this_process().is_none() {
         return create(routine, argument);
     }
-    let Some(thread) = Thread::reserve() else {
+    // With its guard, and what libc allocates beside it.
+    let give_way = || Thread::give_way(stack_bytes(attributes) as u64 + (1 << 20));
+    let create_unmeasured = || {
         warn_of_no_memory();
-        return create(routine, argument);
+        match create(routine, argument) {
+            failed if failed != 0 && give_way() => create(routine, argument),
+            result => result,
+        }
+    };
+    let Some(thread) = Thread::reserve() else {
+        return create_unmeasured();
     };
     let start = Start::of_next_thread(routine as usize as u64);
     if start == Start::Eager {
@@ -173,7 +198,11 @@ fn create_followed(
     let result = create(run_thread, core::ptr::from_ref(thread).cast_mut().cast());
     if result != 0 {
         thread.release();
-        return result;
+        return if give_way() {
+            create_unmeasured()
+        } else {
+            result
+        };
     }
     // The new thread has a descriptor open for a moment, which its creator must not trip over.
     let is_starting = || thread.starts.load(Acquire) == starts;
@@ -198,7 +227,8 @@ fn stack_bytes(attributes: Option<&pthread_attr_t>) -> usize {
     // SAFETY: the pointers are live. Zeroed attributes are libc's defaults.
     unsafe {
         let defaults = core::mem::zeroed();
-        libc::pthread_attr_getstacksize(attributes.unwrap_or(&defaults), &mut bytes);
+        let attributes = attributes.unwrap_or(&defaults);
+        next!(pthread_attr_getstacksize(attributes, &raw mut bytes) -> c_int);
     }
     bytes
 }

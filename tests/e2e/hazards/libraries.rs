@@ -18,6 +18,8 @@ tests![
     address_sanitizer_linked_statically,
     address_sanitizer_with_own_options,
     address_sanitizer_preloaded,
+    thread_sanitizer,
+    sanitizers_of_clang,
     deep_binding,
     other_preload,
     auditor,
@@ -83,20 +85,33 @@ fn jemalloc() {
     hazard.env("LD_PRELOAD", jemalloc).check();
 }
 
-fn check_address_sanitizer(flags: &[&str]) {
-    let program = fixture("libraries/allocations.c").flag("-fsanitize=address");
-    let hazard = Hazard::new(program.flags(flags).build()).args(["__asan_init"]);
+fn check_sanitizer(compiler: &str, flags: &[&str], symbol: &str) {
+    let program = fixture("libraries/allocations.c").compiler(compiler);
+    let hazard = Hazard::new(program.flags(flags).build()).args([symbol]);
     // Older sanitizers crash by themselves where the kernel randomises more address bits.
     hazard.under(["setarch", "-R"]).check();
 }
 
 /// Its shared library insists on being the first one loaded.
 fn address_sanitizer_of_gcc() {
-    check_address_sanitizer(&[]);
+    check_sanitizer("gcc", &["-fsanitize=address"], "__asan_init");
 }
 
 fn address_sanitizer_linked_statically() {
-    check_address_sanitizer(&["-static-libasan", "-rdynamic"]);
+    let flags = ["-fsanitize=address", "-static-libasan", "-rdynamic"];
+    check_sanitizer("gcc", &flags, "__asan_init");
+}
+
+fn thread_sanitizer() {
+    check_sanitizer("gcc", &["-fsanitize=thread"], "__tsan_init");
+    let flags = ["-fsanitize=thread", "-static-libtsan", "-rdynamic"];
+    check_sanitizer("gcc", &flags, "__tsan_init");
+}
+
+fn sanitizers_of_clang() {
+    check_sanitizer("clang", &["-fsanitize=thread"], "__tsan_init");
+    check_sanitizer("clang", &["-fsanitize=memory"], "__msan_init");
+    check_sanitizer("clang", &["-fsanitize=address"], "__asan_init");
 }
 
 fn address_sanitizer_with_own_options() {

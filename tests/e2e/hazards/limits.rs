@@ -11,6 +11,7 @@ tests![
     small_file_size,
     small_address_space,
     address_space_used_up,
+    threads_that_need_all_the_address_space,
     full_disk,
     folder_deleted,
 ];
@@ -81,6 +82,13 @@ fn small_address_space() {
 fn address_space_used_up() {
     let measured = Hazard::in_c("limits/address_space").may_warn().check();
     assert_said_in_both_places(&measured, "cannot grow: no memory");
+}
+
+fn threads_that_need_all_the_address_space() {
+    for limit in ["as", "data"] {
+        let hazard = Hazard::in_c("limits/many_threads").args([limit]);
+        assert_said_in_both_places(&hazard.may_warn().check(), "leave the program its memory");
+    }
 }
 
 fn full_disk() {

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::driver::{Hazard, fixture};
+use super::driver::{Hazard, Measured, fixture};
 use crate::support::*;
 
 plain_hazards![
@@ -9,6 +9,7 @@ plain_hazards![
     fork_without_libc,
     vfork,
     spawn,
+    shell_children,
     exec_variants,
     failed_exec,
     empty_environment,
@@ -24,6 +25,8 @@ tests![
     own_environment,
     privileges_dropped,
     inherited_state,
+    runtime_hidden_or_removed,
+    runtime_hidden_with_no_place_for_a_copy,
     static_child,
     library_lookups,
     static_program_behind_a_wrapper,
@@ -44,6 +47,37 @@ fn privileges_dropped() {
 fn inherited_state() {
     let program = fixture("processes/inherited_state.c").build();
     Hazard::new(&program).under([&program]).check();
+}
+
+/// In a mount namespace, with a copy of the libraries that no other test uses.
+fn hiding_the_runtime(how: &str) -> Hazard {
+    let mut probe = Scratch::new().command(require("unshare"));
+    probe.current_dir("/").args(["-rm", "true"]).unprivileged();
+    if !probe.run().status.success() {
+        skip("user namespaces are denied, so nothing can be mounted");
+    }
+    let with_own_copy = r#"mkdir -p /tmp/hprun-0 && mount -t tmpfs -o mode=755 none /tmp/hprun-0 &&
+        if [ -n "${INSTALLED_IN-}" ]; then mount -t tmpfs none "$INSTALLED_IN/lib"; fi && exec "$@""#;
+    if is_root() {
+        // Or else root's folder would be made by the user who runs the hazard.
+        std::fs::create_dir_all("/tmp/hprun-0").unwrap();
+    }
+    let hazard = Hazard::in_c("processes/runtime_hidden").args([how]);
+    hazard.under(["unshare", "-rm", "sh", "-c", with_own_copy, "sh"])
+}
+
+fn runtime_hidden_or_removed() {
+    for how in ["mount", "remove"] {
+        hiding_the_runtime(how).check();
+    }
+}
+
+/// LD_PRELOAD cannot hold a path with a space.
+fn runtime_hidden_with_no_place_for_a_copy() {
+    let hazard = hiding_the_runtime("remove");
+    let hazard = hazard.under(["sh", "-c", r#"mkdir "a b" && cd "a b" && exec "$@""#, "sh"]);
+    let Measured { outcome, .. } = hazard.may_warn().check_unharmed();
+    assert!(outcome.stderr.contains("is gone or hidden"), "{outcome}");
 }
 
 fn check_foreign_child(child: PathBuf) {

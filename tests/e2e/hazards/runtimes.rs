@@ -3,7 +3,14 @@
 use super::driver::{Hazard, Measured};
 use crate::support::*;
 
-tests![java, node, go_with_cgo, python_with_multiprocessing, rust];
+tests![
+    java,
+    node,
+    go_with_cgo,
+    go_as_a_library,
+    python_with_multiprocessing,
+    rust
+];
 
 fn source(name: &str) -> std::path::PathBuf {
     program_source(&format!("hazards/runtimes/{name}"))
@@ -39,6 +46,14 @@ fn go_with_cgo() {
     let folded = measured.scratch.profile().folded();
     assert!(folded.seconds("work_in_c") > 0.025, "{folded}");
     assert!(folded.seconds("main.spinForEver") > 0.0, "{folded}");
+    let report = measured.scratch.profile().hpprof(&["report"]).stdout;
+    assert!(!report.contains("Killed or crashed"), "{report}");
+}
+
+fn go_as_a_library() {
+    let library = Fixture::new("hazards/runtimes/library.go").named("library.so");
+    let library = library.env("GOFLAGS", "-buildmode=c-shared").build();
+    Hazard::in_c("runtimes/go_host").args([library]).check();
 }
 
 fn python_with_multiprocessing() {

@@ -70,6 +70,7 @@ fn state(found: &profile::Process) -> State {
         (Phase::Exited, _) => State::Exited(found.exit_status),
         (_, Liveness::Alive) => State::Running,
         (Phase::Launched | Phase::Replaced, Liveness::Dead) => State::Unmeasured,
+        (_, Liveness::Dead) if found.may_end_unseen => State::Exited(None),
         (_, Liveness::Dead) => State::Dead,
         (_, Liveness::Unknown) => State::Unknown,
     }

@@ -4,25 +4,34 @@ use core::ffi::c_void;
 /// From this release on, CPU timers signal on the way back to user mode, not inside a system call.
 pub const FIRST_KERNEL_WITH_HARMLESS_TIMERS: (u32, u32) = (5, 16);
 
+pub const LARGEST_PAGE_BYTES: usize = 64 << 10;
+/// Where the `ucontext_t` lies in the kernel's frame for a signal.
+pub const CONTEXT_OFFSET: usize = 128;
+/// What a function may use below its stack pointer.
+pub const RED_ZONE_BYTES: usize = 0;
+pub const FRAME_ALIGNMENT: usize = 16;
+pub const STUB_BYTES: usize = 8;
+
 /// Returns a negated `errno` on failure.
 ///
 /// # Safety
 /// The call must be sound with these arguments.
 #[inline(always)]
-pub unsafe fn syscall(number: libc::c_long, arguments: [usize; 5]) -> isize {
+pub unsafe fn syscall(number: libc::c_long, arguments: [usize; 6]) -> isize {
     let result;
     // SAFETY: the kernel changes only the register named here; the rest is the caller's promise.
     unsafe {
         asm!(
-            "svc 0",
-            in("x8") number,
-            inlateout("x0") arguments[0] => result,
-            in("x1") arguments[1],
-            in("x2") arguments[2],
-            in("x3") arguments[3],
-            in("x4") arguments[4],
-            options(nostack),
-        );
+                    "svc 0",
+                    in("x8") number,
+                    inlateout("x0") arguments[0] => result,
+                    in("x1") arguments[1],
+                    in("x2") arguments[2],
+                    in("x3") arguments[3],
+                    in("x4") arguments[4],
+        in("x5") arguments[5],
+                    options(nostack),
+                );
     }
     result
 }
@@ -83,6 +92,94 @@ pub fn signal_frame_bytes() -> usize {
     let largest = unsafe { libc::getauxval(libc::AT_MINSIGSTKSZ) };
     (largest as usize).max(libc::MINSIGSTKSZ)
 }
+
+pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
+    context.uc_mcontext.sp as usize
+}
+
+/// Where a signal's frame ends, if that may be short of the top of its stack.
+///
+/// # Safety
+/// The kernel made `context`.
+pub unsafe fn frame_end(_: &libc::ucontext_t) -> Option<usize> {
+    None
+}
+
+/// Corrects the pointers into itself of a frame that was copied `shift` bytes further.
+///
+/// # Safety
+/// `context` is in such a copy.
+pub unsafe fn correct_moved_frame(context: &mut libc::ucontext_t, shift: isize) {
+    const RECORDS_OFFSET: usize = 288;
+    /// The record that points to those for which there was no room, as with long SVE vectors.
+    const EXTRA_CONTEXT: u32 = 0x4558_5401;
+    // SAFETY: each record starts with its kind and length, and one of no length ends the list.
+    unsafe {
+        let mut record = (&raw mut context.uc_mcontext)
+            .byte_add(RECORDS_OFFSET)
+            .cast::<[u32; 2]>();
+        while let [kind, bytes @ 1..] = *record {
+            if kind == EXTRA_CONTEXT {
+                let rest = record.add(1).cast::<usize>();
+                *rest = (*rest).wrapping_add_signed(shift);
+            }
+            record = record.byte_add(bytes as usize);
+        }
+    }
+}
+
+/// The body of a naked handler. It calls `$choose` with its own four arguments and its stack
+/// pointer, and leaves as the returned `Exit` says, with nothing of ours left on the stack.
+macro_rules! signal_entry {
+    ($choose:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "mov x4, sp",
+            "stp x29, x30, [sp, #-48]!",
+            ".cfi_def_cfa_offset 48; .cfi_offset x29, -48; .cfi_offset x30, -40",
+            "mov x29, sp",
+            "stp x0, x1, [sp, #16]",
+            "str x2, [sp, #32]",
+            "bl {}",
+            "mov x16, x0",
+            "mov x17, x1",
+            "ldp x0, x1, [sp, #16]",
+            "ldr x2, [sp, #32]",
+            "ldp x29, x30, [sp], #48",
+            ".cfi_def_cfa_offset 0; .cfi_restore x29; .cfi_restore x30",
+            "cbnz x16, 2f",
+            "ret",
+            "2: add x1, x1, x17",
+            "add x2, x2, x17",
+            "add x29, x29, x17",
+            "add sp, sp, x17",
+            "br x16",
+            ".cfi_endproc",
+            sym $choose,
+        )
+    };
+}
+
+/// The body of a naked function that is a row of stubs. Each jumps to `$target` with its own number
+/// as the fourth argument.
+macro_rules! numbered_stubs {
+    ($count:expr, $target:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            ".set .Lstub_number, 0",
+            ".rept {}",
+            "movz x3, #.Lstub_number",
+            "b {}",
+            ".set .Lstub_number, .Lstub_number + 1",
+            ".endr",
+            ".cfi_endproc",
+            const $count,
+            sym $target,
+        )
+    };
+}
+
+pub(crate) use {numbered_stubs, signal_entry};
 
 /// Defines a C function of a path and a list of pointers, which stable Rust cannot. It lays the
 /// list out as an array and calls `$with_array`.

@@ -25,14 +25,13 @@ core::arch::global_asm!(
     size = const size_of::<crate::Local>(),
 );
 
-// Weak references, because a `dlsym` that fails allocates and leaves an error for `dlerror`.
+// A weak reference, because a `dlsym` that fails allocates and leaves an error for `dlerror`.
 core::arch::global_asm!(
     ".pushsection .data.rel.ro.hprun_optional, \"aw\"",
-    ".weak _dl_find_object, _cgo_topofstack",
-    ".globl hprun_dl_find_object, hprun_go_runtime",
-    ".hidden hprun_dl_find_object, hprun_go_runtime",
+    ".weak _dl_find_object",
+    ".globl hprun_dl_find_object",
+    ".hidden hprun_dl_find_object",
     ".balign 8",
     "hprun_dl_find_object: .quad _dl_find_object",
-    "hprun_go_runtime: .quad _cgo_topofstack",
     ".popsection",
 );

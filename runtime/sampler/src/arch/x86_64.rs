@@ -4,27 +4,36 @@ use core::ffi::c_void;
 /// From this release on, CPU timers signal on the way back to user mode, not inside a system call.
 pub const FIRST_KERNEL_WITH_HARMLESS_TIMERS: (u32, u32) = (5, 9);
 
+pub const LARGEST_PAGE_BYTES: usize = 4096;
+/// Where the `ucontext_t` lies in the kernel's frame for a signal.
+pub const CONTEXT_OFFSET: usize = 8;
+/// What a function may use below its stack pointer.
+pub const RED_ZONE_BYTES: usize = 128;
+pub const FRAME_ALIGNMENT: usize = 64;
+pub const STUB_BYTES: usize = 10;
+
 /// Returns a negated `errno` on failure.
 ///
 /// # Safety
 /// The call must be sound with these arguments.
 #[inline(always)]
-pub unsafe fn syscall(number: libc::c_long, arguments: [usize; 5]) -> isize {
+pub unsafe fn syscall(number: libc::c_long, arguments: [usize; 6]) -> isize {
     let result;
     // SAFETY: the kernel changes only the registers named here; the rest is the caller's promise.
     unsafe {
         asm!(
-            "syscall",
-            inlateout("rax") number as isize => result,
-            in("rdi") arguments[0],
-            in("rsi") arguments[1],
-            in("rdx") arguments[2],
-            in("r10") arguments[3],
-            in("r8") arguments[4],
-            lateout("rcx") _,
-            lateout("r11") _,
-            options(nostack),
-        );
+                    "syscall",
+                    inlateout("rax") number as isize => result,
+                    in("rdi") arguments[0],
+                    in("rsi") arguments[1],
+                    in("rdx") arguments[2],
+                    in("r10") arguments[3],
+                    in("r8") arguments[4],
+        in("r9") arguments[5],
+                    lateout("rcx") _,
+                    lateout("r11") _,
+                    options(nostack),
+                );
     }
     result
 }
@@ -88,7 +97,10 @@ pub fn signal_frame_bytes() -> usize {
     let place = (&raw mut permitted) as usize;
     // SAFETY: the kernel writes one word to `permitted`, and getauxval takes no pointer.
     let largest = unsafe {
-        syscall(libc::SYS_arch_prctl, [ARCH_GET_XCOMP_PERM, place, 0, 0, 0]);
+        syscall(
+            libc::SYS_arch_prctl,
+            [ARCH_GET_XCOMP_PERM, place, 0, 0, 0, 0],
+        );
         libc::getauxval(libc::AT_MINSIGSTKSZ) as usize
     };
     match largest {
@@ -97,6 +109,91 @@ pub fn signal_frame_bytes() -> usize {
         _ => largest,
     }
 }
+
+pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
+    context.uc_mcontext.gregs[libc::REG_RSP as usize] as usize
+}
+
+/// Where a signal's frame ends, if that may be short of the top of its stack.
+///
+/// # Safety
+/// The kernel made `context`.
+pub unsafe fn frame_end(context: &libc::ucontext_t) -> Option<usize> {
+    const SOFTWARE_BYTES_OFFSET: usize = 464;
+    const HAS_SIZE: u32 = 0x4650_5853;
+    let state = core::ptr::NonNull::new(context.uc_mcontext.fpregs)?;
+    // SAFETY: the floating-point state is at least 512 bytes long.
+    let [magic, bytes] = unsafe {
+        state
+            .byte_add(SOFTWARE_BYTES_OFFSET)
+            .cast::<[u32; 2]>()
+            .read()
+    };
+    (magic == HAS_SIZE).then(|| state.addr().get() + bytes as usize)
+}
+
+/// Corrects the pointers into itself of a frame that was copied `shift` bytes further.
+///
+/// # Safety
+/// `context` is in such a copy.
+pub unsafe fn correct_moved_frame(context: &mut libc::ucontext_t, shift: isize) {
+    let state = &mut context.uc_mcontext.fpregs;
+    if !state.is_null() {
+        *state = state.wrapping_byte_offset(shift);
+    }
+}
+
+/// The body of a naked handler. It calls `$choose` with its own four arguments and its stack
+/// pointer, and leaves as the returned `Exit` says, with nothing of ours left on the stack.
+macro_rules! signal_entry {
+    ($choose:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "mov r8, rsp",
+            "push rdi; .cfi_adjust_cfa_offset 8",
+            "push rsi; .cfi_adjust_cfa_offset 8",
+            "push rdx; .cfi_adjust_cfa_offset 8",
+            "call {}",
+            "mov rcx, rdx",
+            "pop rdx; .cfi_adjust_cfa_offset -8",
+            "pop rsi; .cfi_adjust_cfa_offset -8",
+            "pop rdi; .cfi_adjust_cfa_offset -8",
+            "test rax, rax",
+            "jnz 2f",
+            "ret",
+            "2: mov r11, rax",
+            "xor eax, eax",
+            "add rsi, rcx",
+            "add rdx, rcx",
+            "add rsp, rcx",
+            "jmp r11",
+            ".cfi_endproc",
+            sym $choose,
+        )
+    };
+}
+
+/// The body of a naked function that is a row of stubs. Each jumps to `$target` with its own number
+/// as the fourth argument.
+macro_rules! numbered_stubs {
+    ($count:expr, $target:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            ".set .Lstub_number, 0",
+            ".rept {}",
+            // `mov ecx` and `jmp`, spelled out so that every stub is as long.
+            ".byte 0xb9; .long .Lstub_number",
+            ".byte 0xe9; .long {} - . - 4",
+            ".set .Lstub_number, .Lstub_number + 1",
+            ".endr",
+            ".cfi_endproc",
+            const $count,
+            sym $target,
+        )
+    };
+}
+
+pub(crate) use {numbered_stubs, signal_entry};
 
 /// Defines a C function of a path and a list of pointers, which stable Rust cannot. It lays the
 /// list out as an array and calls `$with_array`.

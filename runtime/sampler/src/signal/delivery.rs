@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicU32, fence};
 use libc::{c_int, ucontext_t};
 
 use super::disposition::{self, Action};
-use super::handler::saved_mask;
+use super::landing::Exit;
 use super::{Held, OUR_VALUE, SIGNAL, SIGNAL_SET, Sender, mask};
 use crate::sys::{self, SignalInfo, SignalSet, SignalsBlocked};
 use crate::{Local, Thread};
@@ -113,20 +113,45 @@ pub fn unpark() {
     }
 }
 
+/// Decides whether the program's handler runs now, and if so moves to its stack.
+///
+/// # Safety
+/// As for `Exit::to`.
 #[cold]
 #[inline(never)]
-pub(super) fn deliver(sender: Sender, info: &mut SignalInfo, context: &mut ucontext_t) {
+pub(super) unsafe fn begin(
+    sender: Sender,
+    info: &mut SignalInfo,
+    context: &mut ucontext_t,
+    frame: usize,
+) -> Exit {
     if sender == Sender::Program {
         hold(info);
     }
-    // Only a call such as `sigsuspend` lets in a signal that the mask to return to really blocks.
-    let ends_suspension = *saved_mask(context) & SIGNAL_SET != 0;
-    if !ends_suspension && mask::for_program(*saved_mask(context)) & SIGNAL_SET != 0 {
+    if !ends_suspension(context) && mask::for_program(*mask::saved(context)) & SIGNAL_SET != 0 {
         if matches!(sender, Sender::Program | Sender::Nudge) {
             keep_pending(context);
         }
-        return;
+        return Exit::RETURN;
     }
+    let action = disposition::get();
+    if !(action.has_handler() && is_any_held()) {
+        deliver(SIGNAL, info, context);
+        return Exit::RETURN;
+    }
+    let (deliver, wants_alternate) = (deliver as *const (), action.has_flag(libc::SA_ONSTACK));
+    // SAFETY: the caller's promise.
+    unsafe { Exit::to(deliver as usize, action.handler, wants_alternate, frame) }
+}
+
+/// Only a call such as `sigsuspend` lets in a signal that the mask to return to really blocks.
+fn ends_suspension(context: &mut ucontext_t) -> bool {
+    *mask::saved(context) & SIGNAL_SET != 0
+}
+
+#[inline(never)]
+extern "C" fn deliver(_: c_int, info: &mut SignalInfo, context: &mut ucontext_t) {
+    let ends_suspension = ends_suspension(context);
     let mut has_delivered = false;
     while !(ends_suspension && has_delivered)
         && let Some(held) = take_held()
@@ -160,7 +185,7 @@ fn keep_pending(context: &mut ucontext_t) {
         && (Local::get().held.is_full() || FOR_PROCESS.is_full() && reader == sys::tid())
     {
         park(&SignalsBlocked::in_handler());
-        *saved_mask(context) |= SIGNAL_SET;
+        *mask::saved(context) |= SIGNAL_SET;
     } else if reader != 0 && FOR_PROCESS.is_full() {
         nudge(reader);
     }
@@ -169,7 +194,7 @@ fn keep_pending(context: &mut ucontext_t) {
 #[inline(always)]
 fn call_handler(action: &Action, info: &mut SignalInfo, context: &mut ucontext_t) {
     let meaning_before = mask::meaning();
-    enter_handler(action, *saved_mask(context));
+    enter_handler(action, *mask::saved(context));
     // SAFETY: the program gave this address as a handler. One that takes only the signal's number
     // ignores the other two registers.
     let handler: extern "C" fn(c_int, *mut SignalInfo, *mut ucontext_t) =
@@ -193,15 +218,7 @@ fn enter_handler(action: &Action, interrupted_mask: SignalSet) {
     } else {
         SIGNAL_SET
     };
-    let during = Action {
-        mask: mask::for_program(interrupted_mask) | action.mask | itself,
-        // It runs on the alternate stack that our handler came in on.
-        flags: libc::SA_ONSTACK as u64,
-        ..*action
-    };
-    mask::set_meaning(during.mask);
-    sys::change_mask(
-        libc::SIG_SETMASK,
-        disposition::handler_mask_for_kernel(&during),
-    );
+    let during = mask::for_program(interrupted_mask) | action.mask | itself;
+    mask::set_meaning(during);
+    sys::change_mask(libc::SIG_SETMASK, mask::for_kernel(during));
 }

@@ -2,12 +2,11 @@
 
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, fence};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence};
 
 use libc::c_int;
 
-use super::handler::hprun_signal_handler;
-use super::{SIGNAL, SIGNAL_SET, mask};
+use super::{SIGNAL, mask};
 use crate::sys::{self, SignalSet, SignalsBlocked, address};
 
 const SIGNAL_COUNT: usize = 65;
@@ -28,13 +27,13 @@ pub struct Action {
     pub mask: SignalSet,
 }
 
-static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+/// Zero until it is installed.
+static OUR_HANDLER: AtomicUsize = AtomicUsize::new(0);
 /// Odd while `OF_PROGRAM` changes.
 static VERSION: AtomicU32 = AtomicU32::new(0);
 static OF_PROGRAM: [AtomicU64; 3] = [const { AtomicU64::new(0) }; 3];
 /// For each signal, which of `mask::BOTH` the program put in its handler's mask.
 static HANDLER_MASKS: [AtomicU8; SIGNAL_COUNT] = [const { AtomicU8::new(0) }; SIGNAL_COUNT];
-static HAS_SMALL_ALTERNATE_STACK: AtomicBool = AtomicBool::new(false);
 
 impl Action {
     pub fn has_handler(&self) -> bool {
@@ -66,17 +65,17 @@ impl Action {
     }
 
     pub fn is_ours(&self) -> bool {
-        self.handler == hprun_signal_handler as *const () as usize
+        self.has_handler() && self.handler == OUR_HANDLER.load(Relaxed)
     }
 }
 
 /// Until then, every wrapper passes its call on as it is.
 #[inline]
 pub fn is_installed() -> bool {
-    IS_INSTALLED.load(Relaxed)
+    OUR_HANDLER.load(Relaxed) != 0
 }
 
-pub fn install(blocked: &SignalsBlocked) {
+pub(super) fn install(handler: usize, blocked: &SignalsBlocked) {
     if is_installed() {
         return;
     }
@@ -85,7 +84,7 @@ pub fn install(blocked: &SignalsBlocked) {
     // handler has the signature that SA_SIGINFO asks for.
     unsafe {
         let mut ours: libc::sigaction = core::mem::zeroed();
-        ours.sa_sigaction = hprun_signal_handler as *const () as usize;
+        ours.sa_sigaction = handler;
         ours.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
         // `sigfillset` would leave out the signal that cancels a thread.
         (&raw mut ours.sa_mask)
@@ -93,10 +92,21 @@ pub fn install(blocked: &SignalsBlocked) {
             .write(SignalSet::MAX);
         __sigaction(SIGNAL, &ours, ptr::null_mut());
     }
+    OUR_HANDLER.store(handler, Relaxed);
     if of_program.handler != libc::SIG_DFL {
         set(of_program, blocked);
     }
-    IS_INSTALLED.store(true, Relaxed);
+}
+
+/// Gives the signal back to the program.
+pub(super) fn uninstall(_: &SignalsBlocked) {
+    let ours = Action::of_kernel(SIGNAL);
+    let restorer = ours.restorer;
+    if ours.is_ours() {
+        // SAFETY: the program gave the handler, and the kernel reported the restorer.
+        unsafe { Action { restorer, ..get() }.give_to_kernel(SIGNAL) };
+    }
+    OUR_HANDLER.store(0, Relaxed);
 }
 
 /// A quick look, which may be out of date by the time that it returns.
@@ -150,12 +160,6 @@ pub fn reset_after_fork() {
     VERSION.store(0, Relaxed);
 }
 
-/// The mask that the kernel is given for one of the program's handlers, of any signal.
-pub fn handler_mask_for_kernel(action: &Action) -> SignalSet {
-    let is_cramped = action.has_flag(libc::SA_ONSTACK) && HAS_SMALL_ALTERNATE_STACK.load(Relaxed);
-    mask::for_kernel(action.mask) | if is_cramped { SIGNAL_SET } else { 0 }
-}
-
 pub fn remember_handler_mask(signal: c_int, set: SignalSet) {
     if let Some(place) = HANDLER_MASKS.get(signal as usize) {
         place.store(mask::pack(set), Relaxed);
@@ -167,25 +171,9 @@ pub fn handler_mask_for_program(signal: c_int, real: SignalSet) -> SignalSet {
     let given = HANDLER_MASKS.get(signal as usize);
     let given = given.map_or(0, |given| mask::unpack(given.load(Relaxed)));
     // One that is not remembered was set by libc itself, or before ours was installed.
-    let is_untouched = given == 0 && !HAS_SMALL_ALTERNATE_STACK.load(Relaxed);
-    if is_untouched || real & mask::BOTH == 0 {
+    if given == 0 || real & mask::BOTH == 0 {
         real
     } else {
         real & !mask::BOTH | given
-    }
-}
-
-/// From now on, no sample is taken during a handler that runs on an alternate stack.
-pub(crate) fn keep_out_of_alternate_stack_handlers() {
-    if HAS_SMALL_ALTERNATE_STACK.swap(true, Relaxed) {
-        return;
-    }
-    for signal in 1..SIGNAL_COUNT as c_int {
-        let mut action = Action::of_kernel(signal);
-        if action.has_handler() && action.has_flag(libc::SA_ONSTACK) && !action.is_ours() {
-            action.mask |= SIGNAL_SET;
-            // SAFETY: the kernel reported this handler.
-            unsafe { action.give_to_kernel(signal) };
-        }
     }
 }

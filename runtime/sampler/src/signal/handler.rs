@@ -5,66 +5,40 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{c_int, ucontext_t};
 
-use super::{OUR_VALUE, SIGNAL, SIGNAL_SET, delivery, disposition};
-use crate::Local;
+use super::landing::{self, Exit};
+use super::sender::Sender;
+use super::{SIGNAL_SET, delivery, disposition, mask};
 use crate::sources::Source;
-use crate::sys::{self, SignalInfo, SignalSet, SignalsBlocked};
+use crate::sys::{self, SignalInfo, SignalsBlocked};
+use crate::{Local, arch};
 
-const POLL_IN: c_int = 1;
-const POLL_HUP: c_int = 6;
-const F_GETSIG: usize = 11;
-
-unsafe extern "C" {
-    /// Not null in a Go program.
-    safe static hprun_go_runtime: usize;
+pub fn install(blocked: &SignalsBlocked) {
+    disposition::install(entry as *const () as usize, blocked);
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sender {
-    Timer,
-    PerfEvent,
-    /// We did, to make the thread look at the held signals.
-    Nudge,
-    Program,
+/// Leaves the signal to the program, with the calling thread's mask and what is pending for it.
+pub fn uninstall(blocked: &mut SignalsBlocked) {
+    delivery::hold_pending(blocked);
+    disposition::uninstall(blocked);
+    delivery::take_held().inspect(|info| sys::queue_signal(sys::tid(), *info));
+    blocked.mask_after = mask::for_program(blocked.mask_after);
 }
 
-impl Sender {
-    #[inline]
-    pub fn of(info: &SignalInfo, blocked: &SignalsBlocked) -> Self {
-        match info.code {
-            libc::SI_TIMER if info.value == OUR_VALUE => Self::Timer,
-            libc::SI_QUEUE if info.value == OUR_VALUE => Self::Nudge,
-            POLL_IN..=POLL_HUP if !is_from_programs_file(info, blocked) => Self::PerfEvent,
-            _ => Self::Program,
-        }
-    }
+/// It shares a section with what it calls, so that a sample fetches no other page of code for it.
+#[unsafe(naked)]
+#[unsafe(link_section = ".text.hprun_handler")]
+unsafe extern "C" fn entry() {
+    arch::signal_entry!(hprun_signal_handler)
 }
 
-/// A perf event's signal names a descriptor that was closed long ago, so the number proves nothing.
-#[inline]
-fn is_from_programs_file(info: &SignalInfo, blocked: &SignalsBlocked) -> bool {
-    #[cold]
-    fn check(descriptor: u32, blocked: &SignalsBlocked) -> bool {
-        // SAFETY: the call takes no pointer, and changes nothing.
-        let signal = || unsafe { sys::call(libc::SYS_fcntl, [descriptor as usize, F_GETSIG]) };
-        !Local::get()
-            .thread()
-            .is_some_and(|thread| thread.has_records(blocked))
-            && signal() == Ok(SIGNAL as usize)
-    }
-    disposition::may_be_handled() && check(info.value as u32, blocked)
-}
-
-pub(super) fn saved_mask(context: &mut ucontext_t) -> &mut SignalSet {
-    // SAFETY: a `sigset_t` starts with the kernel's set.
-    unsafe { &mut *(&raw mut context.uc_sigmask).cast() }
-}
-
-pub(super) extern "C" fn hprun_signal_handler(
+#[unsafe(link_section = ".text.hprun_handler")]
+extern "C" fn hprun_signal_handler(
     _: c_int,
     info: &mut SignalInfo,
     context: &mut ucontext_t,
-) {
+    _: usize,
+    frame: usize,
+) -> Exit {
     let sender = Sender::of(info, &SignalsBlocked::in_handler());
     let source = match sender {
         Sender::Timer => Some(Source::Timer),
@@ -74,13 +48,15 @@ pub(super) extern "C" fn hprun_signal_handler(
     let local = Local::get();
     if let Some((source, thread)) = source.zip(local.thread()) {
         thread.take_sample(context, source);
-        if hprun_go_runtime != 0 {
+        if landing::has_go_runtime() {
             remind_go_to_preempt(local);
         }
     }
-    if source.is_none() || delivery::is_any_held() || *saved_mask(context) & SIGNAL_SET != 0 {
-        delivery::deliver(sender, info, context);
+    if source.is_none() || delivery::is_any_held() || *mask::saved(context) & SIGNAL_SET != 0 {
+        // SAFETY: `entry` passed its stack pointer.
+        return unsafe { delivery::begin(sender, info, context, frame) };
     }
+    Exit::RETURN
 }
 
 /// Go preempts a goroutine by sending this signal with a raw system call, and sends no other until

@@ -23,6 +23,12 @@ pub(super) fn unpack(byte: u8) -> SignalSet {
     SignalSet::from(byte) << STAND_IN.trailing_zeros()
 }
 
+/// The real mask that a handler's return restores.
+pub(super) fn saved(context: &mut libc::ucontext_t) -> &mut SignalSet {
+    // SAFETY: a `sigset_t` starts with the kernel's set.
+    unsafe { &mut *(&raw mut context.uc_sigmask).cast() }
+}
+
 /// The set that the kernel is given for the program's.
 pub fn for_kernel(set: SignalSet) -> SignalSet {
     match set & BOTH {

@@ -2,16 +2,20 @@
 //!
 //! Our handler stays installed and the signal stays unblocked, whatever the program asks. What it
 //! asked for is kept in `disposition` and `mask`. One of its own signals is put in `held`, and
-//! `delivery` hands it over when the kernel would have.
+//! `delivery` hands it over when the kernel would have. `landing` puts each of the program's
+//! handlers on the stack where it would run without us.
 
 pub mod delivery;
 pub mod disposition;
 mod handler;
 mod held;
+pub mod landing;
 pub mod mask;
+mod sender;
 
-pub use handler::Sender;
+pub use handler::{install, uninstall};
 pub use held::Held;
+pub use sender::Sender;
 
 use crate::sys::{SignalSet, set_of};
 

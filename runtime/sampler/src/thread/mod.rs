@@ -1,9 +1,12 @@
 //! A measured thread: its stacks, its life, and the lock under which its state is used.
 
+mod allowance;
 mod brief;
 mod budget;
 mod callers;
 mod calls;
+mod giving_way;
+mod guard;
 mod handler_time;
 mod hooks;
 mod node_table;
@@ -27,8 +30,9 @@ use rustix::io::Errno;
 
 use crate::sources::Source;
 use crate::sys::{self, CpuClock, SignalsBlocked, THIS_THREAD};
-use crate::{FILE, Local, Measurement, StackBounds, arch};
+use crate::{FILE, Local, Measurement, StackBounds, arch, confinement};
 use calls::Calls;
+use guard::Guard;
 use recorder::{Recorder, Workspace};
 use sampling::{Ending, Sampling};
 use signal_stack::SignalStack;
@@ -54,7 +58,9 @@ pub enum Start {
 /// All-zero bytes are a valid one that is not in use.
 #[repr(C)]
 pub struct Thread {
-    signal_stack: SignalStack,
+    signal_stack_guard: Guard,
+    pub(crate) signal_stack: SignalStack,
+    work_stack_guard: Guard,
     /// The handler's own stack. Its top shares a page with the state that follows.
     work_stack: WorkStack,
     is_busy: AtomicBool,
@@ -68,6 +74,8 @@ pub struct Thread {
     pub starts: AtomicU32,
     /// Time that no sample stands for is shown under this function.
     pub start_function: AtomicU64,
+    /// Most of `workspace` has been unmapped.
+    has_given_way: AtomicBool,
     links: pool::Links,
     calls: Calls,
     workspace: UnsafeCell<Workspace>,
@@ -180,7 +188,9 @@ impl Thread {
         Local::get().set_thread(None);
         self.accepts_signal.store(false, Relaxed);
         self.signal_stack.remove();
-        unfollowed::end_thread();
+        if !self.has_given_way.load(Relaxed) {
+            unfollowed::end_thread();
+        }
         let ended = self.with_sampling(blocked, |sampling| {
             if sampling.settle(THIS_THREAD, Ending::Thread) < BRIEF_THREAD_NS {
                 let count = |count| (count < STORM_THREADS).then_some(count + 1);
@@ -209,7 +219,9 @@ impl Thread {
 
     /// Opens the calling thread's perf event now, while no other thread can race for descriptors.
     pub fn start_perf(&self) {
-        self.with_sampling(&SignalsBlocked::begin(), Sampling::start_perf);
+        if confinement::dispatch_selector().is_null() {
+            self.with_sampling(&SignalsBlocked::begin(), Sampling::start_perf);
+        }
     }
 
     pub(crate) fn has_records(&self, blocked: &SignalsBlocked) -> bool {
@@ -221,10 +233,21 @@ impl Thread {
     pub(crate) fn set_armed(&self, is_armed: bool, blocked: &SignalsBlocked) {
         self.with_sampling(blocked, |it| {
             it.disarm();
-            if is_armed {
+            if is_armed && confinement::dispatch_selector().is_null() {
                 it.arm();
             }
         });
+    }
+
+    /// Stops the signals of every thread, and waits for any sample that is being taken.
+    pub fn disarm_all(blocked: &SignalsBlocked) {
+        for thread in pool::all() {
+            while thread.tid.load(Relaxed) != 0
+                && thread.with_sampling(blocked, Sampling::disarm).is_none()
+            {
+                rustix::thread::sched_yield();
+            }
+        }
     }
 
     pub fn set_signal_stack(&self, new: Option<&libc::stack_t>) -> Result<libc::stack_t, Errno> {
@@ -284,7 +307,7 @@ impl Thread {
             thread.accepts_signal.store(false, Relaxed);
             thread.tid.store(0, Relaxed);
             // One that was busy may be half changed, and is never used again.
-            if !thread.is_busy.load(Relaxed) {
+            if !thread.is_busy.load(Relaxed) && !thread.has_given_way.load(Relaxed) {
                 thread.release();
             }
         }

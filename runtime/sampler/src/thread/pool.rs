@@ -1,14 +1,15 @@
-//! Every `Thread` there has been. They are reused and never unmapped, so memory follows the most
-//! threads that were alive at once.
+//! Every `Thread` there has been. They are reused and never unmapped whole, so memory follows the
+//! most threads that were alive at once.
 
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
-use super::Thread;
+use super::{Thread, allowance};
 use crate::sys;
 
 static ALL: AtomicPtr<Thread> = AtomicPtr::new(ptr::null_mut());
+static COUNT: AtomicU64 = AtomicU64::new(0);
 static FREE: AtomicPtr<Thread> = AtomicPtr::new(ptr::null_mut());
 /// With one taker at a time, the head of `FREE` cannot leave and come back unnoticed.
 static IS_TAKING: AtomicBool = AtomicBool::new(false);
@@ -38,14 +39,20 @@ pub(super) fn all() -> impl Iterator<Item = &'static Thread> {
 
 pub(super) fn take() -> Option<&'static Thread> {
     take_free().or_else(|| {
+        if !allowance::allows(COUNT.load(Relaxed) + 1, size_of::<Thread>() as u64) {
+            return None;
+        }
         // SAFETY: the pages are new, and all-zero bytes are a valid `Thread`.
         let thread: &Thread = unsafe { sys::map_sparse(size_of::<Thread>())?.cast().as_ref() };
+        COUNT.fetch_add(1, Relaxed);
+        thread.signal_stack_guard.install();
+        thread.work_stack_guard.install();
         push(&ALL, thread, &thread.links.next);
         Some(thread)
     })
 }
 
-fn take_free() -> Option<&'static Thread> {
+pub(super) fn take_free() -> Option<&'static Thread> {
     if IS_TAKING.swap(true, Acquire) {
         return None;
     }

@@ -58,6 +58,11 @@ pub(super) fn end_thread() {
     OF_EXITS_NS.fetch_add(THREAD_EXIT_NS, Relaxed);
 }
 
+/// The rest of its time will pass for that of a thread that we never saw.
+pub(super) fn give_up_thread(accounted_ns: u64) {
+    OF_ENDED_THREADS_NS.fetch_add(accounted_ns, SeqCst);
+}
+
 /// How long threads that are gone have been sampled, one after another. Without it, a long run of
 /// threads that each last seconds would never lower its rate.
 pub(super) fn inherited_ns() -> u64 {

@@ -22,7 +22,8 @@ int main(void) {
     char *stack = map_stack(1 << 20) + (1 << 20);
     pid_t child = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
     if (child == 0) {
-        carry_on(NULL);
+        worker(NULL);
+        syscall(SYS_exit_group, 3);
     }
     CHECK(status_of(child) == W_EXITCODE(3, 0));
     CHECK(status_of(clone(carry_on, stack, SIGCHLD, NULL)) == W_EXITCODE(3, 0));

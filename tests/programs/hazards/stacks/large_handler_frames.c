@@ -1,33 +1,48 @@
-/* Handlers that need much stack. One for SIGURG, or one that asks for an alternate stack where there
-   is none, gets the 256 KB that the manual states. Any other gets all that it would alone. */
+/* Handlers that need much stack. Each runs on the stack that it would alone, with all of its room. */
 #include "../hazard.h"
 
-enum { STATED_BYTES = 200 << 10, LARGE_BYTES = 2 << 20 };
-static volatile int calls, frame_bytes;
+enum { LARGE_BYTES = 2 << 20 };
+static volatile int calls;
+static char *volatile frame;
 
 FRAME static void use_much_stack(int signal) {
-    volatile char used[frame_bytes];
+    volatile char used[LARGE_BYTES];
     for (int i = COUNT(used) - 1; i >= 0; i -= 1024) {
         used[i] = 1;
     }
+    frame = __builtin_frame_address(0);
     BURN(0.01);
     calls++;
 }
 
-static void raise_needing(int bytes, int signal, int flags) {
+/* The handler must run just below `top`. */
+FRAME static void raise_below(const char *top, int signal, int flags) {
+    struct sigaction installed;
     calls = 0;
-    frame_bytes = bytes;
     handle(signal, use_much_stack, flags);
     CHECK(raise(signal) == 0 && calls == 1);
+    CHECK((size_t)(top - frame) < 1 << 16);
+    CHECK(sigaction(signal, NULL, &installed) == 0 && installed.sa_handler == use_much_stack);
+    CHECK(sysv_signal(signal, SIG_DFL) == use_much_stack);
+}
+
+FRAME static void *raise_all(void *unused) {
+    const char *here = __builtin_frame_address(0);
+    stack_t own = {.ss_sp = map_stack(2 * LARGE_BYTES), .ss_size = 2 * LARGE_BYTES};
+    raise_below(here, SIGUSR1, SA_ONSTACK);
+    raise_below(here, SIGURG, SA_ONSTACK);
+    CHECK(sigaltstack(&own, NULL) == 0);
+    raise_below(here, SIGUSR1, 0);
+    raise_below(here, SIGURG, 0);
+    raise_below((char *)own.ss_sp + own.ss_size, SIGUSR1, SA_ONSTACK);
+    raise_below((char *)own.ss_sp + own.ss_size, SIGURG, SA_ONSTACK);
+    spent(0.06, "raise_all;use_much_stack");
+    return unused;
 }
 
 int main(void) {
-    raise_needing(LARGE_BYTES, SIGUSR1, 0);
-    raise_needing(STATED_BYTES, SIGURG, 0);
-    raise_needing(STATED_BYTES, SIGUSR1, SA_ONSTACK);
-    stack_t own = {.ss_sp = map_stack(2 * LARGE_BYTES), .ss_size = 2 * LARGE_BYTES};
-    CHECK(sigaltstack(&own, NULL) == 0);
-    raise_needing(LARGE_BYTES, SIGUSR1, SA_ONSTACK);
-    raise_needing(LARGE_BYTES, SIGURG, SA_ONSTACK);
-    spent(0.05, "main;use_much_stack");
+    in_thread(raise_all);
+    raise_all(NULL);
+    handle(SIGUSR1, use_much_stack, SA_ONSTACK);
+    CHECK(signal(SIGUSR1, SIG_DFL) == use_much_stack);
 }

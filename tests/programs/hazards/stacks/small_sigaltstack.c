@@ -23,6 +23,7 @@ static void *use_own_stack(void *unused) {
     WORK();
     calls = 0;
     CHECK(raise(SIGUSR1) == 0 && calls == 1);
+    spent(WORK_SECONDS, "on_own_stack>work");
     CHECK(sigaltstack(&off, &old) == 0 && old.ss_sp == own.ss_sp && old.ss_size == own.ss_size);
     CHECK(munmap(own.ss_sp, own.ss_size) == 0);
     WORK();

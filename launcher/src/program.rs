@@ -1,14 +1,12 @@
 //! Finds the program as a shell would, and sees whether the runtime can be loaded into it.
 
-mod inspect;
-
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use hprun_settings::{Obstacle, RankList, is_launcher_daemon};
-use rustix::fs::Access;
+use hprun_settings::{Inspection, Obstacle, RankList, is_launcher_daemon};
+use rustix::fs::{Access, CWD};
 use rustix::io::Errno;
 
 use crate::message::{NOT_EXECUTABLE, NOT_FOUND, Refusal, cause, quoted, shown};
@@ -21,8 +19,6 @@ pub struct Program {
     pub path: PathBuf,
     pub is_text: bool,
     pub obstacle: Option<Obstacle>,
-    /// The loader or interpreter that the kernel starts for it.
-    interpreter: Option<PathBuf>,
 }
 
 impl Program {
@@ -31,8 +27,18 @@ impl Program {
             true => executable(name.into())?,
             false => search(name, search_path.unwrap_or(DEFAULT_PATH))?,
         };
-        let program = inspect::program(path);
-        match &program.interpreter {
+        let name = CString::new(path.as_os_str().as_bytes()).expect("the file exists");
+        let inspection = Inspection::of(CWD, &name);
+        let program = Self {
+            path,
+            is_text: inspection.is_text,
+            obstacle: inspection.obstacle,
+        };
+        match inspection
+            .interpreter()
+            .map(OsStr::from_bytes)
+            .map(Path::new)
+        {
             Some(interpreter) if matches!(interpreter.try_exists(), Ok(false)) => {
                 let fix = match interpreter.as_os_str().as_bytes().ends_with(b"\r") {
                     true => "the file has Windows line ends, which dos2unix removes",
