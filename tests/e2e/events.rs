@@ -7,7 +7,8 @@ tests![
     a_frequency_still_gives_counts,
     several_events_give_several_columns,
     cycles_work_or_fall_back_with_one_warning,
-    hardware_counters_give_instructions_per_cycle,
+    a_sum_weighs_its_terms,
+    an_old_kernel_with_tickless_cores_gets_no_timer,
     bad_events_are_refused_before_the_program_starts,
     the_list_agrees_with_what_is_accepted,
     a_filter_that_kills_is_a_reason_like_any_other,
@@ -27,12 +28,6 @@ fn works(event: &str) -> bool {
         .map(|row| Vec::from_iter(row.split_whitespace()));
     let row = rows.find(|row| row.first() == Some(&event));
     row.unwrap_or_else(|| panic!("no {event} in {list}"))[1] == "yes"
-}
-
-pub fn require_event(event: &str) {
-    if !works(event) {
-        skip(format!("this machine cannot sample {event}"));
-    }
 }
 
 fn measure(scratch: &Scratch, options: &[&str]) -> Outcome {
@@ -107,7 +102,7 @@ fn several_events_give_several_columns() {
 }
 
 fn cycles_work_or_fall_back_with_one_warning() {
-    let has_counters = works("cycles");
+    let has_counters = can_sample("cycles");
     for event in ["cycles", "PAPI_TOT_CYC"] {
         let scratch = Scratch::new();
         let outcome = measure(&scratch, &["-t", "-e", event]);
@@ -121,20 +116,40 @@ fn cycles_work_or_fall_back_with_one_warning() {
     }
 }
 
-fn hardware_counters_give_instructions_per_cycle() {
-    require_event("instructions");
+fn a_sum_weighs_its_terms() {
+    require_event("page-faults");
     let scratch = Scratch::new();
-    measure(
-        &scratch,
-        &["-e", "cycles@f1000", "-e", "PAPI_TOT_INS@1000003"],
-    );
-    let count = |event| {
-        let folded = scratch.profile().folded_with(&["--event", event]);
-        folded.self_value("compute") as f64
-    };
-    // Each step is a handful of instructions that wait for one multiplication.
-    let per_cycle = count("instructions") / count("cycles");
-    assert!((0.3..3.0).contains(&per_cycle), "{per_cycle}");
+    let outcome = measure(&scratch, &["-e", "faults + 2*minor-faults @100"]);
+    let told = "page-faults+2*minor-faults every 100 events";
+    assert!(outcome.stderr.contains(told), "{outcome}");
+    let folded = scratch.profile().folded();
+    let counted = folded.self_value("many_faults");
+    assert!(counted.abs_diff(3 * 30_000) <= 600, "{folded}");
+}
+
+fn an_old_kernel_with_tickless_cores_gets_no_timer() {
+    require_event("page-faults");
+    let mut probe = Scratch::new().command(require("unshare"));
+    probe.current_dir("/").args(["-rm", "true"]).unprivileged();
+    if !probe.run().status.success() {
+        skip("user namespaces are denied, so nohz_full cannot be made up");
+    }
+    let on_old_kernel = r#"cpus=/sys/devices/system/cpu && mount -t tmpfs none $cpus &&
+        echo "$0" >$cpus/nohz_full && exec setarch --uname-2.6 "$@""#;
+    for (cores, has_timer) in [("(null)", true), ("1-3", false)] {
+        let scratch = Scratch::new();
+        let mut command = scratch.command("unshare");
+        command.args(["-rm", "sh", "-c", on_old_kernel, cores]);
+        let program = Fixture::new("events/faults.c").build();
+        let outcome = command.arg(hprun_path()).arg(program).unprivileged().run();
+        assert_eq!(
+            outcome.stderr.contains("nohz_full"),
+            !has_timer,
+            "{outcome}"
+        );
+        let folded = scratch.profile().folded();
+        assert!((folded.seconds("compute") - 0.2).abs() < 0.06, "{folded}");
+    }
 }
 
 fn bad_events_are_refused_before_the_program_starts() {
@@ -156,6 +171,9 @@ fn bad_events_are_refused_before_the_program_starts() {
 }
 
 fn the_list_agrees_with_what_is_accepted() {
+    for event in ["page-faults", "cycles", "instructions"] {
+        assert_eq!(works(event), can_sample(event), "{event}");
+    }
     for event in [
         "REALTIME",
         "major-faults",

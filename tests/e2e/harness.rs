@@ -9,6 +9,7 @@ tests![
     a_hang_fails_and_leaves_no_process,
     unprivileged_commands_are_not_root_and_can_write,
     paths_select_stacks_in_order,
+    only_a_listed_skip_passes,
 ];
 
 fn a_hang_fails_and_leaves_no_process() {
@@ -38,6 +39,22 @@ fn unprivileged_commands_are_not_root_and_can_write() {
     let script = scratch.script("who", "touch made && id -u");
     let outcome = scratch.command(script).unprivileged().run().success();
     assert_ne!(outcome.stdout, "0\n");
+}
+
+fn only_a_listed_skip_passes() {
+    const TEST: &str = "loop_suite::programs_without_mpi";
+    let scratch = Scratch::new();
+    let run = |test: &str, list: &str| {
+        let mut tests = scratch.command(std::env::current_exe().unwrap());
+        tests.env("ALLOWED_SKIPS", scratch.write("list", list));
+        tests.env("PATH", scratch.path()).arg(test).run()
+    };
+    for list in [TEST, "# Why.\nloop_suite::\n"] {
+        assert!(run(TEST, list).success().stdout.contains("1 ignored"));
+    }
+    let failed = run(TEST, "loop_suite::programs\n").exits_with(101);
+    assert!(failed.stdout.contains("no gfortran"), "{failed}");
+    run("no_such_test", "").exits_with(101);
 }
 
 fn paths_select_stacks_in_order() {

@@ -26,12 +26,14 @@ tests![
 /// `$r` stands for the rank, `$n` for the job's size and `$job` for what differs between jobs.
 const SLURM: &str = "SLURM_PROCID=$r SLURM_STEP_NUM_TASKS=$n SLURM_LOCALID=$((r % 2)) \
                      SLURM_JOB_ID=77 SLURM_STEP_ID=$job";
-const OTHER_LAUNCHERS: [&str; 8] = [
+const OTHER_LAUNCHERS: [&str; 10] = [
     "PALS_RANKID=$r PALS_APID=a-$job",
     "ALPS_APP_PE=$r ALPS_APP_ID=$job",
     "MPT_MPI_RANK=$r MPI_ENVIRONMENT=secret$job",
     "MV2_COMM_WORLD_RANK=$r PMI_ID=$r MV2_COMM_WORLD_SIZE=$n MPIRUN_ID=$job",
     "FLUX_TASK_RANK=$r PMI_RANK=$r PMI_SIZE=$n FLUX_JOB_SIZE=$n FLUX_JOB_ID=ƒ$job",
+    "FLUX_TASK_RANK=$r FLUX_JOB_ID=ƒ1 FLUX_JOB_ID_PATH=/ƒ$job/ƒ1",
+    "FLUX_TASK_RANK=$r PMI_RANK=$r FLUX_JOB_ID=ƒ1 FLUX_JOB_ID_PATH=/ƒ$job/ƒ1",
     "JSM_NAMESPACE_RANK=$r JSM_NAMESPACE_SIZE=$n LSB_JOBID=$job",
     "RANK=$r WORLD_SIZE=$n TORCHELASTIC_RUN_ID=none MASTER_PORT=$job SLURM_PROCID=0 SLURM_STEP_ID=0",
     "PMIX_RANK=$r PMIX_NAMESPACE=slurm.pmix.77.$job",

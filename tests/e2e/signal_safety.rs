@@ -42,24 +42,60 @@ fn hexadecimal(text: &str) -> Option<u64> {
     u64::from_str_radix(text, 16).ok()
 }
 
+/// aarch64 makes an address in two steps: `adrp` puts its page in a register, and a later
+/// instruction adds the rest. These are the registers that hold a page.
+#[derive(Default)]
+struct Pages(BTreeMap<String, u64>);
+
+impl Pages {
+    /// The address that this line of disassembly completes.
+    fn follow(&mut self, line: &str) -> Option<u64> {
+        let words = line
+            .split(['\t', ' ', ',', '[', ']'])
+            .filter(|word| !word.is_empty());
+        let [_, mnemonic, first, rest @ ..] = &Vec::from_iter(words)[..] else {
+            return None;
+        };
+        let offset = |text: &str| match text.strip_prefix("#0x") {
+            Some(digits) => hexadecimal(digits),
+            None => text.strip_prefix('#')?.parse().ok(),
+        };
+        let address = match (*mnemonic, rest) {
+            ("adrp", [page, ..]) => {
+                self.0.insert(first.to_string(), hexadecimal(page)?);
+                return None;
+            }
+            ("add" | "ldr", [base, rest]) => {
+                (self.0.get(*base).zip(offset(rest))).map(|(a, b)| a + b)
+            }
+            ("ldr", [base]) => self.0.get(*base).copied(),
+            _ => None,
+        };
+        // What an epilogue restores is still set in the code that lies after it.
+        let keeps = ["st", "cm", "cb", "tb", "b", "ldp"];
+        if !keeps.iter().any(|start| mnemonic.starts_with(start)) {
+            self.0.remove(&first.replacen('w', "x", 1));
+        }
+        address
+    }
+}
+
 /// The imported functions that the function `root` can reach. A function counts as reached once its
 /// address is taken, in code or in a table of pointers that reached code refers to.
 fn imports_reached(library: &Path, root: &str) -> BTreeSet<String> {
-    if !cfg!(target_arch = "x86_64") {
-        skip("the check reads x86-64 code");
-    }
     // What each function, by its address, refers to.
     let mut references: BTreeMap<u64, Vec<u64>> = BTreeMap::new();
     let mut pending = Vec::new();
+    let mut pages = Pages::default();
     for line in output("objdump", &["-d", "--no-show-raw-insn"], library).lines() {
-        let Some((before, _)) = line.split_once(" <") else {
-            continue;
-        };
-        let Some(address) = before.split_whitespace().last().and_then(hexadecimal) else {
+        let named = || hexadecimal(line.split_once(" <")?.0.split_whitespace().last()?);
+        let named = named().filter(|_| !line.contains("\tadrp"));
+        let Some(address) = pages.follow(line).or(named) else {
             continue;
         };
         if line.ends_with(">:") {
             references.insert(address, Vec::new());
+            pages = Pages::default();
             pending.extend(line.contains(root).then_some(address));
         } else if !line.contains(AT_START_ONLY) {
             references.last_entry().unwrap().get_mut().push(address);
@@ -71,7 +107,7 @@ fn imports_reached(library: &Path, root: &str) -> BTreeSet<String> {
     let relocations = output("readelf", &["-rW"], library);
     for line in relocations.lines() {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [place, _, "R_X86_64_RELATIVE", target] => {
+            [place, _, "R_X86_64_RELATIVE" | "R_AARCH64_RELATIVE", target] => {
                 pointers.insert(hexadecimal(place).unwrap(), hexadecimal(target).unwrap());
             }
             [place, _, _, _, symbol, "+", _] => {

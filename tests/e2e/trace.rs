@@ -111,7 +111,7 @@ fn realtime_fills_the_gap_with_the_wait() {
 }
 
 fn memory_stays_bounded_as_the_trace_grows() {
-    super::events::require_event("page-faults");
+    require_event("page-faults");
     let (scratch, program) = (Scratch::new(), Fixture::new("trace/long.c").build());
     let mut hprun = scratch.hprun();
     let outcome = hprun

@@ -138,6 +138,18 @@ impl Module {
         self.header_address..ends.fold(self.header_address, u64::max)
     }
 
+    /// The segment that holds `address`. Other code may lie in the gaps between segments.
+    #[inline]
+    pub fn segment_range(&self, address: u64) -> Option<Range<u64>> {
+        let code = self.run_time_address(self.main_code.as_ptr() as u64);
+        let code = code..code.wrapping_add(self.main_code.len() as u64);
+        let others = self.segments(PT_LOAD).map(|segment| {
+            let start = self.start_of(&segment);
+            start..start.saturating_add(segment.p_memsz)
+        });
+        ([code].into_iter().chain(others)).find(|range| range.contains(&address))
+    }
+
     /// Where the function that holds `address` starts, if the module's index covers it.
     pub fn function_start(&self, address: u64) -> Option<u64> {
         Some(crate::cfi::search_index(self, address)?.function_start)

@@ -2,12 +2,13 @@
 
 use perf_event_open_sys::bindings as perf;
 
+use super::presets::{self, PRESETS, Preset};
+
 pub enum Known {
     CpuTime,
     RealTime,
     Generic(Generic),
-    /// A PAPI preset's name, and the event that serves for it.
-    Preset(&'static str, Generic),
+    Preset(&'static Preset),
     /// What to tell someone who asks for it.
     Refused(&'static str),
 }
@@ -125,35 +126,6 @@ const OPERATIONS: [&[&str]; 3] = [
 ];
 const RESULTS: [&[&str]; 2] = [&["access", "refs", "ops"], &["misses", "miss"]];
 
-pub const PRESETS: &[(&str, &str)] = &[
-    ("PAPI_TOT_CYC", "cycles"),
-    ("PAPI_REF_CYC", "ref-cycles"),
-    ("PAPI_TOT_INS", "instructions"),
-    ("PAPI_BR_INS", "branches"),
-    ("PAPI_BR_MSP", "branch-misses"),
-    ("PAPI_LD_INS", "L1-dcache-loads"),
-    ("PAPI_SR_INS", "L1-dcache-stores"),
-    ("PAPI_L1_DCA", "L1-dcache-loads"),
-    ("PAPI_L1_DCR", "L1-dcache-loads"),
-    ("PAPI_L1_DCW", "L1-dcache-stores"),
-    ("PAPI_L1_DCM", "L1-dcache-load-misses"),
-    ("PAPI_L1_LDM", "L1-dcache-load-misses"),
-    ("PAPI_L1_STM", "L1-dcache-store-misses"),
-    ("PAPI_L1_ICA", "L1-icache-loads"),
-    ("PAPI_L1_ICR", "L1-icache-loads"),
-    ("PAPI_L1_ICM", "L1-icache-load-misses"),
-    ("PAPI_L3_TCA", "cache-references"),
-    ("PAPI_L3_TCM", "cache-misses"),
-    ("PAPI_L3_DCR", "LLC-loads"),
-    ("PAPI_L3_DCW", "LLC-stores"),
-    ("PAPI_L3_LDM", "LLC-load-misses"),
-    ("PAPI_L3_STM", "LLC-store-misses"),
-    ("PAPI_TLB_DM", "dTLB-load-misses"),
-    ("PAPI_TLB_IM", "iTLB-load-misses"),
-    ("PAPI_STL_ICY", "stalled-cycles-frontend"),
-    ("PAPI_RES_STL", "stalled-cycles-backend"),
-];
-
 /// Events of hpcrun and perf that we do not sample. The first name is the one that `-L` shows.
 pub const REFUSED: &[(&[&str], &str)] = &[
     (
@@ -235,8 +207,8 @@ pub fn find(name: &str) -> Option<Known> {
         "realtime" => return Some(Known::RealTime),
         _ => {}
     }
-    if let Some((preset, event)) = PRESETS.iter().find(|(preset, _)| fold(preset) == folded) {
-        return Some(Known::Preset(preset, generic(event)?));
+    if let Some(preset) = presets::find(name) {
+        return Some(Known::Preset(preset));
     }
     // GPU events are written `gpu=nvidia` and `cuda:::metric`.
     let family = fold(name.split(['=', ':']).next().unwrap_or(name));
@@ -331,7 +303,7 @@ pub fn generic_events() -> impl Iterator<Item = Generic> {
 pub fn suggest(name: &str, native: impl Iterator<Item = String>) -> Option<String> {
     let folded = fold(without_prefix(name));
     let aliases = named_events().flat_map(|(names, _)| names.iter().copied());
-    let presets = PRESETS.iter().map(|(preset, _)| *preset);
+    let presets = PRESETS.iter().map(|preset| preset.name);
     let fixed = [super::CPUTIME, super::REALTIME]
         .into_iter()
         .chain(aliases)

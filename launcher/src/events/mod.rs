@@ -4,10 +4,15 @@
 //! opened once here, so that one which cannot work is refused before the program starts.
 
 mod catalog;
+mod choice;
 mod counter;
+mod fit;
 mod kernel;
+mod libpfm;
 mod list;
+mod names;
 mod pmu;
+mod presets;
 mod rate;
 mod refusal;
 mod request;
@@ -53,7 +58,8 @@ pub struct Resolved {
 struct Chosen {
     name: String,
     requested: Option<String>,
-    kind: EventKind,
+    /// One, or a counter for each term of a sum.
+    kinds: Vec<EventKind>,
     /// `None` leaves the rate to another mention of the event, or to `default_rate`.
     rate: Option<Rate>,
     default_rate: Rate,
@@ -136,6 +142,12 @@ fn resolve_on(
         resolved.fall_back(replacement)?;
     }
     resolved.share_timers_rate();
+    let kinds = (resolved.chosen.iter_mut()).flat_map(|chosen| &mut chosen.kinds);
+    let counters = kinds.filter_map(|kind| match kind {
+        EventKind::Counter(counter) => Some(counter),
+        _ => None,
+    });
+    fit::fit_together(machine, &mut Vec::from_iter(counters))?;
     Ok(resolved)
 }
 
@@ -165,7 +177,7 @@ fn choose(
         Ok(Outcome::Works(Chosen {
             name: name.to_owned(),
             requested: None,
-            kind,
+            kinds: vec![kind],
             rate: rate.map(|rate| rate.on(Scale::Timer)).transpose()?,
             default_rate: DEFAULT_RATE,
         }))
@@ -175,18 +187,18 @@ fn choose(
         Some(Known::RealTime) => return timer(REALTIME, EventKind::RealTime),
         Some(Known::Refused(why)) => return Err(why.to_owned()),
         Some(Known::Generic(generic)) => (machine.generic(&generic), None),
-        Some(Known::Preset(preset, generic)) => (machine.generic(&generic), Some(preset)),
-        None => (machine.native(request.name)?, None),
+        Some(Known::Preset(preset)) => (machine.preset(preset)?, Some(preset.name)),
+        None => (machine.sum(request.name)?, None),
     };
     let mut rate = rate.map(|rate| rate.on(choice.scale())).transpose()?;
-    let requested = preset.map(str::to_owned);
     let name = &choice.name;
+    let requested = preset.filter(|preset| preset != name).map(str::to_owned);
     match machine.open(
         &choice,
         rate.unwrap_or(choice.default_rate()),
         request.precision,
     ) {
-        Ok((counter, caveats)) => {
+        Ok((counters, caveats)) => {
             warnings.extend(caveats);
             let shortest = choice.shortest_period();
             if matches!(rate, Some(Rate::Period(period)) if period < shortest) {
@@ -199,7 +211,7 @@ fn choose(
             Ok(Outcome::Works(Chosen {
                 name: name.clone(),
                 requested,
-                kind: EventKind::Counter(counter),
+                kinds: counters.into_iter().map(EventKind::Counter).collect(),
                 rate,
                 default_rate: choice.default_rate(),
             }))
@@ -218,7 +230,17 @@ fn choose(
 
 impl Chosen {
     fn is_timer(&self) -> bool {
-        !matches!(self.kind, EventKind::Counter(_))
+        !matches!(self.kinds[0], EventKind::Counter(_))
+    }
+
+    fn event(&self, kind: EventKind) -> Event<'_> {
+        Event {
+            name: &self.name,
+            requested: self.requested.as_deref(),
+            kind,
+            rate: self.rate.unwrap_or(self.default_rate),
+            slows_down: self.is_timer() && self.rate.is_none(),
+        }
     }
 }
 
@@ -226,14 +248,9 @@ impl Resolved {
     pub fn events(&self) -> Events<'_> {
         let mut events = Events::default();
         for chosen in &self.chosen {
-            let event = Event {
-                name: &chosen.name,
-                requested: chosen.requested.as_deref(),
-                kind: chosen.kind,
-                rate: chosen.rate.unwrap_or(chosen.default_rate),
-                slows_down: chosen.is_timer() && chosen.rate.is_none(),
-            };
-            events.push(event).expect("add() keeps to the limit");
+            for event in chosen.kinds.iter().map(|kind| chosen.event(*kind)) {
+                events.push(event).expect("add() keeps to the limit");
+            }
         }
         events
     }
@@ -247,9 +264,11 @@ impl Resolved {
                 ));
             }
             old.rate = old.rate.or(new.rate);
-        } else if self.chosen.len() == MAX_EVENTS {
+            old.requested = old.requested.take().or(new.requested);
+        } else if self.events().iter().count() + new.kinds.len() > MAX_EVENTS {
             return Err(format!(
-                "one run samples at most {MAX_EVENTS} events; spread them over several runs"
+                "one run samples at most {MAX_EVENTS} events, counting each term of a sum or a \
+                 preset; spread them over several runs"
             ));
         } else {
             self.chosen.push(new);
@@ -288,7 +307,7 @@ impl Resolved {
         self.add(Chosen {
             name: CPUTIME.to_owned(),
             requested: Some(requested),
-            kind: EventKind::CpuTime,
+            kinds: vec![EventKind::CpuTime],
             rate,
             default_rate: DEFAULT_RATE,
         })?;
@@ -300,7 +319,8 @@ impl Resolved {
 
 impl fmt::Display for Resolved {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        for (index, event) in self.events().iter().enumerate() {
+        for (index, chosen) in self.chosen.iter().enumerate() {
+            let event = chosen.event(chosen.kinds[0]);
             let separator = if index == 0 { "" } else { ", " };
             write!(out, "{separator}{}", event.name)?;
             if let Some(requested) = event.requested {

@@ -62,6 +62,11 @@ impl Pmu {
         names
     }
 
+    /// What the kernel calls this generation of Intel's cores.
+    pub fn generation(&self) -> Option<String> {
+        self.read("caps", "pmu_name")
+    }
+
     /// The event's name as sysfs spells it.
     pub fn find_event(&self, name: &str) -> Option<String> {
         let folded = fold(name);

@@ -4,6 +4,8 @@ use super::rate::WrittenRate;
 
 /// Far longer than any event, and short enough to compare with every known name at once.
 const LONGEST_EVENT: usize = 256;
+/// With its `*`, and any spaces before that.
+const LONGEST_WEIGHT: usize = 8;
 
 pub struct Request<'a> {
     pub name: &'a str,
@@ -13,9 +15,11 @@ pub struct Request<'a> {
 }
 
 pub const MOST_PRECISE: u8 = 3;
+pub const NO_KERNEL_MODE: &str = "a sample inside the kernel would interrupt the program's system \
+    calls; leave out the modifier k, or use CPUTIME, which includes system time";
 
 /// The events of one `-e`. Commas, semicolons and spaces separate them, but not between the slashes
-/// of `cpu/event=1,umask=2/`, around an `@`, or inside a number.
+/// of `cpu/event=1,umask=2/`, around an `@` or a `+`, or inside a number.
 pub fn split(text: &str) -> Result<Vec<String>, String> {
     let mut words = vec![String::new()];
     let mut in_terms = false;
@@ -25,9 +29,18 @@ pub fn split(text: &str) -> Result<Vec<String>, String> {
         if character.is_whitespace() {
             while characters.next_if(|next| next.is_whitespace()).is_some() {}
         }
+        let is_of_number = |next: &char| next.is_ascii_digit();
+        let mut after_number = characters
+            .clone()
+            .take(LONGEST_WEIGHT)
+            .skip_while(is_of_number);
+        let starts_weight = after_number.find(|next| !next.is_whitespace()) == Some('*');
         let continues = in_terms
-            || word.ends_with('@')
-            || (characters.peek()).is_some_and(|next| *next == '@' || next.is_ascii_digit());
+            || word.ends_with(['@', '+', '*'])
+            || characters.peek().is_some_and(|next| match next {
+                '0'..='9' => !starts_weight,
+                _ => matches!(next, '@' | '+' | '*'),
+            });
         match character {
             ',' | ';' if !continues => words.push(String::new()),
             _ if character.is_whitespace() && !continues => words.push(String::new()),
@@ -54,11 +67,7 @@ impl<'a> Request<'a> {
         };
         let (name, modifiers) = split_modifiers(name);
         if modifiers.contains(['k', 'K']) {
-            return Err(
-                "a sample inside the kernel would interrupt the program's system calls; \
-                 leave out the modifier k, or use CPUTIME, which includes system time"
-                    .to_owned(),
-            );
+            return Err(NO_KERNEL_MODE.to_owned());
         }
         let precision = match modifiers.matches('p').count() {
             0 => MOST_PRECISE,

@@ -7,13 +7,19 @@ use hprun_settings::{Counter, PmuEvent};
 use tempfile::TempDir;
 
 use super::kernel::Kernel;
+use super::libpfm::Libpfm;
+use super::presets::Family;
 use super::*;
+
+mod presets;
 
 struct Mock {
     devices: TempDir,
     paranoid: i64,
     /// The error number with which a counter fails, if it does.
     refuses: fn(&Counter) -> Option<i32>,
+    family: Family,
+    has_libpfm: bool,
 }
 
 impl Kernel for Mock {
@@ -22,10 +28,10 @@ impl Kernel for Mock {
     }
 
     fn setting(&self, name: &str) -> Option<i64> {
-        Some(if name == "perf_event_paranoid" {
-            self.paranoid
-        } else {
-            1000
+        Some(match name {
+            "perf_event_paranoid" => self.paranoid,
+            "nmi_watchdog" => 1,
+            _ => 1000,
         })
     }
 
@@ -34,20 +40,45 @@ impl Kernel for Mock {
         let error = too_fast.or((self.refuses)(counter));
         error.map_or(Ok(()), |code| Err(io::Error::from_raw_os_error(code)))
     }
+
+    /// Five counters. As on Sapphire Rapids, one serves the highest precision, but for instructions.
+    fn can_count_together(&self, counters: &[Counter]) -> bool {
+        let is_confined = |it: &&Counter| it.precise_ip == 3 && it.config as u32 != 1;
+        counters.len() <= 5 && counters.iter().filter(is_confined).count() <= 1
+    }
+
+    fn family(&self) -> Family {
+        self.family
+    }
+
+    fn vector_bits(&self) -> Option<u32> {
+        Some(512)
+    }
+
+    fn libpfm(&self) -> Option<Libpfm> {
+        let load = || Libpfm::load().expect("libpfm is missing; run scripts/setup");
+        self.has_libpfm.then(load)
+    }
 }
 
 fn machine(files: &[(&str, &str)], paranoid: i64, refuses: fn(&Counter) -> Option<i32>) -> Machine {
+    Machine::new(mock(files, paranoid, refuses))
+}
+
+fn mock(files: &[(&str, &str)], paranoid: i64, refuses: fn(&Counter) -> Option<i32>) -> Mock {
     let devices = TempDir::new().unwrap();
     for (name, text) in files {
         let path = devices.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, format!("{text}\n")).unwrap();
     }
-    Machine::new(Mock {
+    Mock {
         devices,
         paranoid,
         refuses,
-    })
+        family: Family::Intel,
+        has_libpfm: false,
+    }
 }
 
 const SERVER: &[(&str, &str)] = &[
@@ -83,19 +114,20 @@ fn virtual_machine() -> Machine {
     })
 }
 
+const HYBRID: &[(&str, &str)] = &[
+    ("cpu_atom/type", "10"),
+    ("cpu_atom/cpus", "16-23"),
+    ("cpu_atom/format/event", "config:0-7"),
+    ("cpu_atom/events/mem-stores", "event=0xd0"),
+    ("cpu_core/type", "4"),
+    ("cpu_core/cpus", "0-15"),
+    ("cpu_core/format/event", "config:0-7"),
+    ("cpu_core/events/mem-stores", "event=0xcd"),
+];
+
 /// Its small cores are precise to level 1 and have no ref-cycles.
 fn hybrid() -> Machine {
-    let files = [
-        ("cpu_atom/type", "10"),
-        ("cpu_atom/cpus", "16-23"),
-        ("cpu_atom/format/event", "config:0-7"),
-        ("cpu_atom/events/mem-stores", "event=0xd0"),
-        ("cpu_core/type", "4"),
-        ("cpu_core/cpus", "0-15"),
-        ("cpu_core/format/event", "config:0-7"),
-        ("cpu_core/events/mem-stores", "event=0xcd"),
-    ];
-    machine(&files, 2, |counter| {
+    machine(HYBRID, 2, |counter| {
         let is_atom = counter.config >> 32 == 10;
         (is_atom && (counter.precise_ip > 1 || counter.config as u32 == 9)).then_some(libc::ENOENT)
     })
@@ -110,7 +142,7 @@ fn phrase(machine: &Machine, text: &str) -> String {
 }
 
 fn counter(machine: &Machine, text: &str) -> Counter {
-    match run(machine, text).unwrap().chosen[0].kind {
+    match run(machine, text).unwrap().chosen[0].kinds[0] {
         EventKind::Counter(counter) => counter,
         other => panic!("{text} is {other:?}"),
     }
@@ -220,9 +252,6 @@ fn every_listed_name_resolves_to_itself() {
     for event in catalog::generic_events() {
         assert_eq!(counter(&server, &event.name).config, event.config);
     }
-    for (preset, name) in catalog::PRESETS {
-        assert!(phrase(&server, preset).starts_with(&format!("{name} (for {preset})")));
-    }
 }
 
 #[test]
@@ -231,6 +260,61 @@ fn skid_is_the_least_that_the_cpu_offers() {
     assert_eq!(counter(&server(), "cycles:p").precise_ip, 1);
     assert_eq!(counter(&server(), "page-faults").precise_ip, 0);
     assert_eq!(counter(&hybrid(), "cycles").precise_ip, 1);
+}
+
+/// What the runtime is told of each counter.
+fn counters(machine: &Machine, text: &str) -> Vec<Counter> {
+    let resolved = run(machine, text).unwrap();
+    let kinds = resolved.chosen.iter().flat_map(|chosen| &chosen.kinds);
+    let counter = |kind: &EventKind| match kind {
+        EventKind::Counter(counter) => Some(*counter),
+        _ => None,
+    };
+    kinds.filter_map(counter).collect()
+}
+
+#[test]
+fn precision_is_chosen_for_the_set() {
+    let precise = machine(SERVER, 2, |_| None);
+    let hybrid = machine(HYBRID, 2, |_| None);
+    for (text, expected) in [
+        ("cycles CPUTIME faults", &[3, 0][..]),
+        ("cycles instructions", &[3, 3]),
+        ("cycles branch-misses:p", &[3, 1]),
+        ("cycles branch-misses instructions", &[2, 2, 2]),
+        ("r2+r3", &[2, 2]),
+        ("r2 r3 r4 r5 r6 r7", &[2; 6]),
+    ] {
+        for machine in [&precise, &hybrid] {
+            let found = counters(machine, text).into_iter().map(|it| it.precise_ip);
+            assert_eq!(Vec::from_iter(found), expected, "{text}");
+        }
+    }
+}
+
+#[test]
+fn an_event_of_one_kind_of_core_is_never_multiplexed() {
+    let found = counters(&hybrid(), "ref-cycles r2 r3 r4");
+    let misses = Vec::from_iter(found.iter().map(|it| it.misses_some_cores));
+    assert_eq!(misses, [true, false, false, false]);
+    // With the watchdog's, these are six.
+    let message = run(&hybrid(), "ref-cycles r2 r3 r4 r5").unwrap_err();
+    assert!(
+        message.contains("more counters than the CPU has"),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_sum_is_one_column_of_weighted_counters() {
+    assert_eq!(counters(&server(), "r1@50000,2*r2 3 * r3").len(), 3);
+    for text in ["r10+4*branch_misses@f100", "R10 + 4 * branch-misses @f100"] {
+        let expected = "r10+4*branch-misses at 100 samples a second";
+        assert_eq!(phrase(&server(), text), expected);
+        let found = counters(&server(), text).into_iter();
+        let found = Vec::from_iter(found.map(|it| (it.weight, it.config)));
+        assert_eq!(found, [(1, 0x10), (4, 5)]);
+    }
 }
 
 #[test]
@@ -327,7 +411,13 @@ fn refusals_give_the_cause() {
         ("CPUTIM", "did you mean CPUTIME?"),
         ("mem-lods", "did you mean mem-loads?"),
         ("PAPI_TOT_CYCLES", "did you mean PAPI_TOT_CYC?"),
-        ("PAPI_FP_OPS", "PAPI preset"),
+        ("PAPI_CA_SNP", "no PAPI preset"),
+        ("PAPI_DP_OPS", "need libpfm"),
+        ("fp_arith_inst_retired.scalar_double", "need libpfm"),
+        ("cycles+", "lacks a term"),
+        ("cycles+0*r1", "from 1 to 255"),
+        ("cycles+CPUTIME", "cannot hold a timer"),
+        ("r1+r2+r3+r4+r5 r6+r7+r8+r9", "at most 8"),
         ("gpu=nvidia,pc", "GPU events"),
         ("memleak", "allocations"),
         ("IO", "bytes read"),

@@ -5,7 +5,7 @@ mod ancestors;
 use std::os::unix::fs::MetadataExt;
 
 use hprun_profile::Rank;
-use hprun_settings::{LAUNCHERS, Launcher, StableHash};
+use hprun_settings::{LAUNCHERS, Launcher, StableHash, job_variable};
 
 use crate::variables::{Variables, value_of};
 use ancestors::{Ancestor, ancestors};
@@ -149,10 +149,8 @@ fn set_below(
 }
 
 fn has_key(launcher: &Launcher, variables: &Variables) -> bool {
-    launcher
-        .key
-        .iter()
-        .any(|name| variables.get(name).is_some())
+    let is_set = |name: &&str| job_variable(name, &variables.lookup()).is_some();
+    launcher.key.iter().any(is_set)
 }
 
 fn key(launcher: &Launcher, variables: &Variables) -> u64 {
@@ -167,8 +165,8 @@ fn key(launcher: &Launcher, variables: &Variables) -> u64 {
     // Ranks that start through ssh lack the allocation's variables, so these count only where the
     // launcher's own key is missing or is a step's number within the allocation.
     let is_own = |name: &&str| *name != "SLURM_STEP_ID" && variables.get(name).is_some();
-    let in_step =
-        launcher.key.contains(&"SLURM_STEP_ID") && variables.get("SLURM_STEP_ID").is_some();
+    let step = job_variable("SLURM_STEP_ID", &variables.lookup());
+    let in_step = launcher.key.contains(&"SLURM_STEP_ID") && step.is_some();
     if in_step || !launcher.key.iter().any(is_own) {
         for name in ALLOCATION_IDS.into_iter().chain(["SLURM_RESTART_COUNT"]) {
             hash = hash.with(variables.get(name).unwrap_or_default());

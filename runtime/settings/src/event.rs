@@ -35,6 +35,10 @@ pub struct Counter {
     pub exclude_kernel: bool,
     /// The same event on the other kind of core of a hybrid CPU.
     pub second_pmu: Option<PmuEvent>,
+    /// Some kind of core does not count it, so time without the counter says nothing.
+    pub misses_some_cores: bool,
+    /// What each event is worth. Neighbours of one name are the terms of a sum.
+    pub weight: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,6 +111,15 @@ fn positive(text: &str) -> Option<u64> {
 }
 
 impl Counter {
+    pub fn on_each_kind_of_core(&self) -> impl Iterator<Item = Self> {
+        let second = self.second_pmu.map(|second| Self {
+            perf_type: second.perf_type,
+            config: second.config,
+            ..*self
+        });
+        [*self].into_iter().chain(second)
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let mut fields = text.split(':');
         let mut next = || u64::from_str_radix(fields.next()?, 16).ok();
@@ -117,6 +130,8 @@ impl Counter {
             config2: next()?,
             precise_ip: next()? as u8,
             exclude_kernel: next()? != 0,
+            misses_some_cores: next()? != 0,
+            weight: next()? as u8,
             second_pmu: next().zip(next()).map(|(perf_type, config)| PmuEvent {
                 perf_type: perf_type as u32,
                 config,
@@ -129,6 +144,8 @@ impl Counter {
         write!(out, ":{:x}:{:x}", self.config1, self.config2)?;
         let exclude_kernel = u8::from(self.exclude_kernel);
         write!(out, ":{:x}:{exclude_kernel}", self.precise_ip)?;
+        let misses_some_cores = u8::from(self.misses_some_cores);
+        write!(out, ":{misses_some_cores}:{:x}", self.weight)?;
         match self.second_pmu {
             Some(PmuEvent { perf_type, config }) => write!(out, ":{perf_type:x}:{config:x}"),
             None => Ok(()),

@@ -104,6 +104,7 @@ pub const LAUNCHERS: [Launcher; 11] = [
             "I_MPI_HYDRA_UUID",
             "PALS_APID",
             "FLUX_JOB_ID",
+            "FLUX_JOB_ID_PATH",
             "SLURM_STEP_ID",
         ],
         daemons: &["hydra_pmi_proxy"],
@@ -127,6 +128,7 @@ pub const LAUNCHERS: [Launcher; 11] = [
             "PMIX_NAMESPACE",
             "PALS_APID",
             "FLUX_JOB_ID",
+            "FLUX_JOB_ID_PATH",
             "SLURM_STEP_ID",
         ],
         ..BLANK
@@ -150,7 +152,8 @@ pub const LAUNCHERS: [Launcher; 11] = [
         rank: &["FLUX_TASK_RANK"],
         size: &["FLUX_JOB_SIZE"],
         local_rank: &["FLUX_TASK_LOCAL_ID"],
-        key: &["FLUX_JOB_ID"],
+        // An id repeats between instances. The path, which older versions lack, names those too.
+        key: &["FLUX_JOB_ID", "FLUX_JOB_ID_PATH"],
         daemons: &["flux-shell"],
         ..BLANK
     },
@@ -166,7 +169,7 @@ pub const LAUNCHERS: [Launcher; 11] = [
         rank: &["SLURM_PROCID"],
         size: &["SLURM_STEP_NUM_TASKS"],
         local_rank: &["SLURM_LOCALID"],
-        // A batch script has SLURM_PROCID=0 and no step.
+        // A batch script has SLURM_PROCID=0, and no step or a special one.
         proof: Some("SLURM_STEP_ID"),
         key: &["SLURM_STEP_ID"],
         daemons: &["slurmstepd"],
@@ -177,14 +180,17 @@ pub const LAUNCHERS: [Launcher; 11] = [
 /// Slurm numbers its batch, external and interactive steps from here. None of them runs ranks.
 const FIRST_SPECIAL_SLURM_STEP: u32 = 0xffff_fff0;
 
+/// A variable, unless it names a special step of Slurm. Version 26.05 writes those as negative.
+pub fn job_variable<'a>(name: &str, env: &impl Environment<'a>) -> Option<&'a [u8]> {
+    let is_special = |step| number(step).is_none_or(|step| step >= FIRST_SPECIAL_SLURM_STEP);
+    env(name).filter(|value| name != "SLURM_STEP_ID" || !is_special(value))
+}
+
 impl Launcher {
     /// The rank that this launcher's variables give, if they are set.
     pub fn rank<'a>(&self, env: &impl Environment<'a>) -> Option<Rank> {
         if let Some(proof) = self.proof {
-            let step = number(env(proof)?);
-            if step.is_some_and(|step| step >= FIRST_SPECIAL_SLURM_STEP) {
-                return None;
-            }
+            job_variable(proof, env)?;
         }
         let rank = first_number(self.rank, env)?;
         Some(Rank {
@@ -204,7 +210,7 @@ impl Launcher {
     pub fn key_hash<'a>(&self, env: &impl Environment<'a>) -> StableHash {
         let mut hash = StableHash::default();
         for name in self.key {
-            let value = env(name).unwrap_or_default();
+            let value = job_variable(name, env).unwrap_or_default();
             hash = match Namespace::parse(value).filter(|_| *name == "PMIX_NAMESPACE") {
                 Some(Namespace { family, job }) => {
                     let first_job = if spawned_world(env) == 0 { job } else { 1 };
@@ -286,11 +292,23 @@ mod tests {
         }
     }
 
+    fn keys(variables: &[(&str, &str)]) -> [u64; LAUNCHERS.len()] {
+        LAUNCHERS.map(|launcher| launcher.key_hash(&environment_of(variables)).value())
+    }
+
+    /// Ranks that start through ssh lack the batch script's variables.
+    #[test]
+    fn the_batch_step_is_no_part_of_a_key() {
+        assert_eq!(keys(&[("SLURM_STEP_ID", "-5")]), keys(&[]));
+        assert_ne!(keys(&[("SLURM_STEP_ID", "5")]), keys(&[]));
+    }
+
     #[test]
     fn slurm_scripts_and_shells_are_not_ranks() {
         for step in [
             ("SLURM_JOB_ID", "7"),
             ("SLURM_STEP_ID", "4294967290"),
+            ("SLURM_STEP_ID", "-5"),
             ("RANK", "3"),
         ] {
             let variables = [("SLURM_PROCID", "0"), step];

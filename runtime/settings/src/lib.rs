@@ -23,7 +23,7 @@ pub use daemon::{is_launcher_command, is_launcher_daemon};
 pub use event::{Counter, Event, EventKind, Events, MAX_EVENTS, PmuEvent, Rate};
 pub use hash::StableHash;
 pub use launch::Launch;
-pub use launchers::{LAUNCHERS, Launcher};
+pub use launchers::{LAUNCHERS, Launcher, job_variable};
 pub use libraries::{
     LIBRARIES, PRELOAD_SEPARATORS, RUNTIME_LIBRARY, is_runtime_library, preload_entries,
 };

@@ -49,6 +49,8 @@ fn with_every_option() -> Settings<'static> {
         config2: 2,
         precise_ip: 3,
         exclude_kernel: true,
+        misses_some_cores: true,
+        weight: 16,
         second_pmu: Some(PmuEvent {
             perf_type: 10,
             config: 0x3c,

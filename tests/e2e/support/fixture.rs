@@ -85,7 +85,8 @@ impl Fixture {
     #[track_caller]
     pub fn build(self) -> PathBuf {
         let compiler = require(&self.compiler);
-        let folder = public_folder(&format!("fixtures/{}", self.key(&compiler)));
+        let folder = fixtures().join(self.key(&compiler));
+        fs::create_dir_all(&folder).unwrap();
         let lock = fs::File::open(&folder).unwrap();
         lock.lock().unwrap();
         let output = folder.join(&self.name);
@@ -118,6 +119,11 @@ impl Fixture {
         let command = (&self.defaults, &self.flags, &self.environment, &self.name);
         digest((compiler, compiler_version, command, &self.source, contents))
     }
+}
+
+/// In a guest, `FIXTURES_IN` is a folder that the host's compilers see too.
+fn fixtures() -> PathBuf {
+    std::env::var_os("FIXTURES_IN").map_or_else(|| public_folder("fixtures"), PathBuf::from)
 }
 
 fn headers_in(folder: &Path) -> Vec<PathBuf> {

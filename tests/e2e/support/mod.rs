@@ -17,6 +17,7 @@
 mod registry;
 
 mod fixture;
+mod kernel;
 mod mpi;
 mod paths;
 mod process;
@@ -24,6 +25,7 @@ mod profile;
 mod scratch;
 
 pub use fixture::Fixture;
+pub use kernel::{can_sample, is_guest, require_event, require_guest};
 pub use mpi::Mpi;
 pub use paths::{
     hpprof_path, hprun_path, npm_package, program_source, python_tool, repository, require,

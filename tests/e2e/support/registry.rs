@@ -33,15 +33,28 @@ pub fn skip(reason: impl Into<String>) -> ! {
     panic::resume_unwind(Box::new(Skipped(reason.into())))
 }
 
+/// Where the machine is known, `ALLOWED_SKIPS` names a file of the tests that it cannot run: one
+/// name a line, or a module's with `::` at its end.
+fn may_skip(test: &str) -> bool {
+    let Some(list) = std::env::var_os("ALLOWED_SKIPS") else {
+        return true;
+    };
+    let names_it = |line: &str| line == test || (line.ends_with("::") && test.starts_with(line));
+    std::fs::read_to_string(list).unwrap().lines().any(names_it)
+}
+
 /// The test `name` of `module`, which fails by panicking.
 pub fn trial(module: &str, name: &str, test: impl FnOnce() + Send + 'static) -> Trial {
     let name = format!("{}::{name}", module.trim_start_matches("e2e::"));
-    Trial::ignorable_test(name, || {
+    Trial::ignorable_test(name.clone(), move || {
         LAST_PANIC.set(Some(String::new()));
         let Err(payload) = panic::catch_unwind(AssertUnwindSafe(test)) else {
             return Ok(Completion::Completed);
         };
         match payload.downcast::<Skipped>() {
+            Ok(skipped) if !may_skip(&name) => {
+                Err(format!("skipped, which ALLOWED_SKIPS does not allow: {}", skipped.0).into())
+            }
             Ok(skipped) => Ok(Completion::ignored_with(skipped.0)),
             Err(_) => Err(LAST_PANIC.take().unwrap_or_default().into()),
         }
@@ -73,6 +86,12 @@ pub fn run_tests() -> ExitCode {
         true => name == filter,
         false => name.contains(filter),
     };
+    if std::env::var_os("ALLOWED_SKIPS").is_some() {
+        for filter in &filters {
+            let is_used = trials.iter().any(|trial| matches(trial.name(), filter));
+            assert!(is_used, "no test matches {filter}");
+        }
+    }
     trials.retain(|trial| filters.is_empty() || filters.iter().any(|f| matches(trial.name(), f)));
     libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -24,6 +24,9 @@ pub struct Summary {
     pub samples: u64,
     /// The chosen event, its unit in CSV and JSON, and its total.
     pub event: String,
+    /// The PAPI preset that the chosen event counts.
+    #[serde(skip)]
+    preset: Option<String>,
     pub unit: &'static str,
     pub total: Cell,
     pub events: IndexMap<String, Cell>,
@@ -157,6 +160,10 @@ impl Summary {
             cpu_seconds: cpu_ns(job) as f64 / 1e9,
             samples: job.totals.samples.iter().sum(),
             event: job.measure.name.clone(),
+            preset: (job.measure.metrics.iter())
+                .map(|id| &job.metrics[id.index()])
+                .filter(|metric| metric.quantity == Quantity::Events)
+                .find_map(|metric| metric.requested.clone()),
             unit: match job.measure.unit {
                 Unit::Nanoseconds => "seconds",
                 Unit::Events => "events",
@@ -260,9 +267,11 @@ impl Summary {
     /// ` of CPUTIME`, if there is one event.
     pub fn sampled(&self) -> String {
         let events = self.events.keys().filter(|name| !name.ends_with("-CPU"));
-        events
-            .exactly_one()
-            .map_or(String::new(), |name| format!(" of {name}"))
+        match (events.exactly_one(), &self.preset) {
+            (Ok(name), Some(preset)) => format!(" of {name} ({preset})"),
+            (Ok(name), None) => format!(" of {name}"),
+            _ => String::new(),
+        }
     }
 }
 

@@ -188,7 +188,10 @@ impl Warnings<'_> {
     fn events(&mut self) {
         for metric in self.job.metrics.iter().unique_by(|metric| &metric.name) {
             let name = &metric.name;
-            if let Some(requested) = &metric.requested {
+            // A counter that serves for a preset is what was asked for. Only a timer stands in.
+            if let Some(requested) = &metric.requested
+                && metric.quantity != Quantity::Events
+            {
                 self.add("substituted_event", format!("{requested} could not be counted on that machine; {name} was measured in its place."));
             }
             if metric.flags.contains(MetricFlags::MULTIPLEXED) {

@@ -3,7 +3,7 @@
 //! counter, to multiplex or to throttle it, is filled in at the counter's pace.
 
 use hprun_profile::MetricFlags;
-use hprun_settings::{Counter, MAX_EVENTS, Rate};
+use hprun_settings::{MAX_EVENTS, Rate};
 
 use super::perf::{Reading, Record, Ring};
 use super::plan::CounterPlan;
@@ -37,6 +37,8 @@ struct Running {
     plan: &'static CounterPlan,
     last: Reading,
     pace: Pace,
+    /// At `last`, the time that the event had had on a counter of the other kind of core.
+    elsewhere_ns: u64,
 }
 
 /// So many events in so much time on a counter.
@@ -53,13 +55,8 @@ impl Counters {
             self.timer = Timer::start(clock, tid, CPU_CLOCK_PERIOD_NS, CPU_CLOCK_PERIOD_NS).ok();
         }
         for plan in plan.counters.iter().flatten() {
-            let on_other_cores = plan.counter.second_pmu.map(|second| Counter {
-                perf_type: second.perf_type,
-                config: second.config,
-                ..plan.counter
-            });
-            for counter in [Some(plan.counter), on_other_cores].iter().flatten() {
-                match Ring::open(counter, plan.rate, true, tid) {
+            for counter in plan.counter.on_each_kind_of_core() {
+                match Ring::open(&counter, plan.rate, true, tid) {
                     Ok(ring) => self.add(ring, plan),
                     Err(refusal) => {
                         let name = plan.name;
@@ -83,6 +80,7 @@ impl Counters {
                 plan,
                 last,
                 pace: Pace::default(),
+                elsewhere_ns: 0,
             });
             self.count += 1;
         }
@@ -105,8 +103,20 @@ impl Counters {
     #[inline]
     pub fn collect(&mut self, pending: &mut Pending) {
         self.precise_address = None;
-        for running in self.running.iter_mut().take(self.count).flatten() {
-            self.precise_address = running.collect(pending).or(self.precise_address);
+        let mut all = self
+            .running
+            .iter_mut()
+            .take(self.count)
+            .flatten()
+            .peekable();
+        while let Some(running) = all.next() {
+            let twin = all.next_if(|next| core::ptr::eq(next.plan, running.plan));
+            let elsewhere_ns = twin.as_ref().map_or(0, |twin| twin.ring.running_ns());
+            let mut address = running.collect(elsewhere_ns, pending);
+            if let Some(twin) = twin {
+                address = twin.collect(running.ring.running_ns(), pending).or(address);
+            }
+            self.precise_address = address.or(self.precise_address);
         }
     }
 
@@ -130,6 +140,7 @@ impl Counters {
             let count = running.ring.count_at_switch().unwrap_or(0);
             let events = count.saturating_sub(running.last.count);
             running.last.count += events;
+            let events = events.saturating_mul(running.plan.counter.weight.into());
             pending.unsampled.add(running.plan.column.index, events);
         }
     }
@@ -138,7 +149,7 @@ impl Counters {
 impl Running {
     /// Returns the precise address of the overflow, if there was just one.
     #[inline(never)]
-    fn collect(&mut self, pending: &mut Pending) -> Option<u64> {
+    fn collect(&mut self, elsewhere_ns: u64, pending: &mut Pending) -> Option<u64> {
         let column = self.plan.column;
         let before = self.last;
         let (mut records, mut has_lost, mut was_stopped) = (0, false, false);
@@ -148,6 +159,11 @@ impl Running {
             Record::Throttled => column.record.add_flags(MetricFlags::THROTTLED),
             Record::Unthrottled => was_stopped = true,
         });
+        let earlier_ns = self.elsewhere_ns;
+        if records != 0 {
+            self.elsewhere_ns = elsewhere_ns;
+        }
+        let elsewhere_ns = self.elsewhere_ns.saturating_sub(earlier_ns);
         let mut events = self.last.count.saturating_sub(before.count);
         let enabled_ns = self.last.enabled_ns.saturating_sub(before.enabled_ns);
         let running_ns = self.last.running_ns.saturating_sub(before.running_ns);
@@ -157,11 +173,13 @@ impl Running {
         } else if running_ns != 0 {
             self.pace = Pace { events, running_ns };
         }
-        // On a hybrid CPU each counter rests while the thread is on the other kind of core.
-        if (1..enabled_ns).contains(&running_ns) && self.plan.counter.second_pmu.is_none() {
+        if !self.plan.counter.misses_some_cores
+            && let Some(scaled) = scale(events, enabled_ns, running_ns, elsewhere_ns)
+        {
             column.record.add_flags(MetricFlags::MULTIPLEXED);
-            events = Pace { events, running_ns }.over(enabled_ns);
+            events = scaled;
         }
+        let events = events.saturating_mul(self.plan.counter.weight.into());
         let was_blocked = has_lost || (records > MOST_RECORDS && running_ns > LONGEST_DELAY_NS);
         match was_blocked {
             true => pending.unsampled.add(column.index, events),
@@ -171,11 +189,35 @@ impl Running {
     }
 }
 
+/// The events that a counter would have seen with no multiplexing, if there was any. On a hybrid
+/// CPU it also rests while the thread is on the other kind of core, where its twin counts.
+fn scale(events: u64, enabled_ns: u64, here_ns: u64, elsewhere_ns: u64) -> Option<u64> {
+    let running_ns = here_ns + elsewhere_ns;
+    // Two counters' times are taken at slightly different moments.
+    let slack_ns = u64::from(elsewhere_ns != 0) * enabled_ns / 100;
+    (1..enabled_ns - slack_ns)
+        .contains(&running_ns)
+        .then(|| Pace { events, running_ns }.over(enabled_ns))
+}
+
 impl Pace {
     fn over(self, ns: u64) -> u64 {
         match self.running_ns {
             0 => 0,
             running_ns => (self.events as f64 * ns as f64 / running_ns as f64) as u64,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::scale;
+
+    #[test]
+    fn only_time_on_no_counter_is_filled_in() {
+        assert_eq!(scale(100, 9000, 9000, 0), None);
+        assert_eq!(scale(100, 9000, 3000, 0), Some(300));
+        assert_eq!(scale(100, 9000, 3000, 5990), None);
+        assert_eq!(scale(100, 9000, 1500, 3000), Some(200));
     }
 }

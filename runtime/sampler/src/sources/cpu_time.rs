@@ -37,6 +37,8 @@ const TASK_CLOCK: Counter = Counter {
     precise_ip: 0,
     exclude_kernel: true,
     second_pmu: None,
+    misses_some_cores: false,
+    weight: 1,
 };
 const PERF_RETRY_NS: u64 = 100_000_000;
 /// A thread is brief until it has run for so many periods.
@@ -127,8 +129,10 @@ impl CpuTime {
         }
         self.start_perf(plan, tid);
         if self.ring.is_some() {
-            let text = "no POSIX timer can be made (raise ulimit -i), so system time is not placed";
-            warn(Problem::NoTimer, format_args!("{text}"));
+            let why = timer::why_none();
+            let text =
+                format_args!("no POSIX timer can be made ({why}), so system time is not placed");
+            warn(Problem::NoTimer, text);
         }
     }
 
@@ -202,8 +206,9 @@ impl CpuTime {
                 warn(Problem::NoPerfEvent, text);
             }
             Err(refusal) => {
+                let why = timer::why_none();
                 let text = format_args!(
-                    "a thread is not measured: no POSIX timer can be made (raise ulimit -i), and \
+                    "a thread is not measured: no POSIX timer can be made ({why}), and \
                      perf_event is not available ({refusal})"
                 );
                 warn(Problem::NotMeasured, text);

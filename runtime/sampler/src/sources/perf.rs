@@ -54,6 +54,7 @@ const BARE_SAMPLE_BYTES: u64 = 8;
 /// Offsets in `perf_event_mmap_page`.
 const HARDWARE_INDEX: usize = 8;
 const COUNT: usize = 16;
+const TIME_RUNNING: usize = 32;
 const DATA_HEAD: usize = 1024;
 const DATA_TAIL: usize = 1032;
 
@@ -166,6 +167,11 @@ impl Ring {
         // The index is the upper half of its word.
         let is_in_register = self.word(HARDWARE_INDEX).load(Acquire) >> 32 != 0;
         (!is_in_register).then(|| self.word(COUNT).load(Relaxed))
+    }
+
+    /// The event's time on a counter, up to when it last left one.
+    pub fn running_ns(&self) -> u64 {
+        self.word(TIME_RUNNING).load(Relaxed)
     }
 
     #[inline]

@@ -65,11 +65,16 @@ impl Plan {
                     time.off_cpu = Some(add(Quantity::OffCpuTime)?);
                 }
                 EventKind::Counter(counter) => {
+                    let mut earlier = plan.counters.iter().flatten();
+                    let column = match earlier.find(|term| term.name == event.name) {
+                        Some(term) => term.column,
+                        None => add(Quantity::Events)?,
+                    };
                     plan.counters[counter_count % MAX_EVENTS] = Some(CounterPlan {
                         name: event.name,
                         counter,
                         rate: out_of_step(event.rate, counter_count as u64),
-                        column: add(Quantity::Events)?,
+                        column,
                     });
                     counter_count += 1;
                 }

@@ -1,5 +1,9 @@
 //! A POSIX timer on the thread's CPU clock. The kernel looks at it once a tick.
 
+use core::sync::atomic::AtomicU8;
+use core::sync::atomic::Ordering::Relaxed;
+
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use crate::arch::FIRST_KERNEL_WITH_HARMLESS_TIMERS;
@@ -23,6 +27,9 @@ struct Notification {
 impl Timer {
     /// Signals the calling thread, `tid`, after `first_ns` and then once a period.
     pub fn start(clock: CpuClock, tid: u32, first_ns: u64, period_ns: u64) -> Result<Self, Errno> {
+        if matches!(clock, CpuClock::User) && has_tickless_cores() {
+            return Err(Errno::NOTSUP);
+        }
         let notification = Notification {
             value: OUR_VALUE,
             signal: SIGNAL,
@@ -76,8 +83,55 @@ pub(super) fn tick_ns() -> u64 {
 /// There only a timer on user time is harmless.
 pub(super) fn is_harmless_in_system_calls() -> bool {
     let system = rustix::system::uname();
-    let release = system.release().to_str().unwrap_or_default();
+    is_harmless_in(system.release().to_str().unwrap_or_default())
+}
+
+fn is_harmless_in(release: &str) -> bool {
     let mut numbers = release.split(['.', '-']).map(|part| part.parse().ok());
     let mut next = || numbers.next().flatten().unwrap_or(0);
-    (next(), next()) >= FIRST_KERNEL_WITH_HARMLESS_TIMERS
+    let version = (next(), next());
+    // Red Hat has carried the change back to its 5.14.
+    let is_rhel_9 = version == (5, 14) && release.split('.').any(|part| part.starts_with("el9"));
+    version >= FIRST_KERNEL_WITH_HARMLESS_TIMERS || is_rhel_9
+}
+
+/// Why a thread has no timer.
+pub(super) fn why_none() -> &'static str {
+    match !is_harmless_in_system_calls() && has_tickless_cores() {
+        true => "on this kernel it would interrupt system calls on the nohz_full cores",
+        false => "raise ulimit -i",
+    }
+}
+
+/// On a `nohz_full` core user time grows between ticks, so a tick inside a system call can be the
+/// first to find that a timer on it has expired.
+#[inline(never)]
+fn has_tickless_cores() -> bool {
+    const UNKNOWN: u8 = 2;
+    static ANSWER: AtomicU8 = AtomicU8::new(UNKNOWN);
+    if ANSWER.load(Relaxed) == UNKNOWN {
+        let (path, mut list) = (c"/sys/devices/system/cpu/nohz_full", [0; 32]);
+        let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+        let _ = file.and_then(|file| rustix::io::read(file, &mut list));
+        // With none, it is empty or says "(null)".
+        ANSWER.store(list.iter().any(u8::is_ascii_digit).into(), Relaxed);
+    }
+    ANSWER.load(Relaxed) == 1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_harmless_in;
+
+    #[test]
+    fn the_release_tells_whether_timers_wait_for_the_return_to_user_mode() {
+        for release in ["6.1.0-50-arm64", "5.14.0-427.13.1.el9_4.aarch64+64k"] {
+            assert!(is_harmless_in(release), "{release}");
+        }
+        for release in ["4.18.0-553.el8_10.aarch64", "3.10.0-1160.el7.x86_64", ""] {
+            assert!(!is_harmless_in(release), "{release}");
+        }
+        let of_suse = is_harmless_in("5.14.21-150500.55.7-default");
+        assert_eq!(of_suse, cfg!(target_arch = "x86_64"));
+    }
 }

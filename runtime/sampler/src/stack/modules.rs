@@ -58,6 +58,7 @@ pub(crate) struct ModuleCache {
     parsed: [MaybeUninit<Loaded>; PARSED_CAPACITY],
 }
 
+/// One segment. The kernel leaves the gaps between those of a module free for any other use.
 #[derive(Clone, Copy)]
 struct Entry {
     start: u64,
@@ -65,6 +66,8 @@ struct Entry {
     bias: u64,
     /// Zero for executable memory that belongs to no module.
     id: u32,
+    /// How far below `start` the ELF header lies.
+    header_distance: u32,
 }
 
 impl ModuleCache {
@@ -109,7 +112,7 @@ impl ModuleCache {
     #[cold]
     fn locate_new(&mut self, address: u64) -> Option<Location> {
         match self.find(address) {
-            Some(loaded) => Some(self.add_module(&loaded)?.location(address)),
+            Some(loaded) => Some(self.add_segment(&loaded, address)?.location(address)),
             None => {
                 super::code_names::meet_generated_code();
                 Some(Location::Unmapped { address })
@@ -127,6 +130,16 @@ impl ModuleCache {
         if !loaded::can_ask_loader() {
             return self.find_in_maps(address);
         }
+        let loaded = self.ask_loader(address)?;
+        match loaded.module.segment_range(address) {
+            Some(_) => Some(loaded),
+            // The loader takes its own gaps for part of itself.
+            None => self.find_in_maps(address),
+        }
+    }
+
+    #[inline]
+    fn ask_loader(&mut self, address: u64) -> Option<Loaded> {
         let placement = Placement::of(address)?;
         let mut known = self.placements.iter().take(self.parsed_count);
         if let Some(index) = known.position(|known| *known == placement) {
@@ -148,17 +161,20 @@ impl ModuleCache {
     #[inline(never)]
     fn find_in_maps(&mut self, address: u64) -> Option<Loaded> {
         if let Some(entry) = self.cached(address) {
-            return (entry.id != 0).then(|| Loaded::at(entry.start))?;
+            let header_address = entry.start - u64::from(entry.header_distance);
+            return (entry.id != 0).then(|| Loaded::at(header_address))?;
         }
         let mapping = maps::mapping_at(address).filter(|mapping| mapping.is_executable)?;
         let loaded = mapping.header_address.and_then(Loaded::at);
+        let loaded = loaded.filter(|loaded| loaded.module.segment_range(address).is_some());
         match &loaded {
-            Some(loaded) => self.add_module(loaded),
+            Some(loaded) => self.add_segment(loaded, address),
             None => Some(self.add(Entry {
                 start: mapping.range.start,
                 length: mapping.range.end - mapping.range.start,
                 bias: 0,
                 id: 0,
+                header_distance: 0,
             })),
         };
         loaded
@@ -174,13 +190,16 @@ impl ModuleCache {
         entries.get(self.latest).copied()
     }
 
-    fn add_module(&mut self, loaded: &Loaded) -> Option<Entry> {
-        let range = loaded.module.address_range();
+    fn add_segment(&mut self, loaded: &Loaded, address: u64) -> Option<Entry> {
+        // The program's stretch, as the loader gives it, includes the padding of its pages.
+        let range = (loaded.module.segment_range(address)).unwrap_or(address..address + 1);
+        let header_distance = range.start.wrapping_sub(loaded.module.header_address());
         Some(self.add(Entry {
             start: range.start,
             length: range.end - range.start,
             bias: loaded.module.bias(),
             id: registry::id_of(loaded)?,
+            header_distance: header_distance.try_into().unwrap_or(0),
         }))
     }
 

@@ -20,7 +20,8 @@ __asm__(".section .rodata; .balign 4\n"
         "      mvn x29, x8; mvn x9, x9; mov sp, x9; ret\n"
         "code_end: .text");
 #endif
-extern const char code[], code_end[];
+/* Through the GOT, aarch64 would give two local labels of one section the same address. */
+__attribute__((visibility("hidden"))) extern const char code[], code_end[];
 
 int main(void) {
     char *generated = map(4096, PROT_READ | PROT_WRITE | PROT_EXEC);
