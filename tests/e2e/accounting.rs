@@ -142,7 +142,7 @@ fn children_that_cannot_be_measured_are_counted() {
 }
 
 fn a_killed_run_of_counters_has_its_cpu_time() {
-    crate::events::require_event("page-faults");
+    require_event("page-faults");
     let (scratch, _) = measure(&["-e", "page-faults"], "phases", &["0.3", "0", "kill"]);
     let summary = summary(&scratch.profile());
     let seconds = summary["cpu_seconds"].as_f64().unwrap();
@@ -152,7 +152,7 @@ fn a_killed_run_of_counters_has_its_cpu_time() {
 /// The kernel takes a precision for its own clocks too, and then names the instruction of each
 /// overflow as a hardware counter does. `hprun` never asks for that, so the test edits its request.
 fn counters_with_one_period_charge_the_program() {
-    crate::events::require_event("task-clock");
+    require_event("task-clock");
     let scratch = Scratch::new();
     let script = r#"precise=$(echo "$HPRUN_EVENTS" | sed 's/:0:0:0:1/:0:0:1:1/g')
         test "$precise" != "$HPRUN_EVENTS" && HPRUN_EVENTS=$precise exec "$0" 0.5 0"#;
