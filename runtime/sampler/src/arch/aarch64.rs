@@ -118,7 +118,7 @@ pub unsafe fn correct_moved_frame(context: &mut libc::ucontext_t, shift: isize) 
         let mut record = (&raw mut context.uc_mcontext)
             .byte_add(RECORDS_OFFSET)
             .cast::<[u32; 2]>();
-        while let [kind, bytes @ 1..] = *record {
+        while let [kind, bytes @ (1..)] = *record {
             if kind == EXTRA_CONTEXT {
                 let rest = record.add(1).cast::<usize>();
                 *rest = (*rest).wrapping_add_signed(shift);
