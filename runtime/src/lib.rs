@@ -29,6 +29,7 @@ mod job;
 mod loaded;
 #[cfg(panic = "abort")]
 mod memory_functions;
+mod new_modules;
 mod process;
 mod profile_file;
 mod seccomp_filter;
@@ -38,20 +39,6 @@ mod wrappers;
 #[used]
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = process::load;
-
-/// Each library calls this ahead of its own constructors. Before glibc 2.34, libpthread takes the
-/// one place that `-z initfirst` asks for, and ours would be the last library to start.
-#[unsafe(no_mangle)]
-extern "C" fn __gmon_start__() {
-    process::load();
-}
-
-#[cfg(panic = "abort")]
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
-    // SAFETY: abort takes nothing and is safe in a signal handler.
-    unsafe { libc::abort() }
-}
 
 /// Rust's precompiled libraries name a personality routine, which nothing defines without std, and
 /// the loader refuses a library that lacks it. Ours is hidden, so that it replaces no program's.

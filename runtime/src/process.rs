@@ -18,7 +18,9 @@ use rustix::process::{Resource, getrlimit};
 use crate::environment::Strings;
 use crate::job::Job;
 use crate::wrappers::threads;
-use crate::{address_sanitizer, child_libraries, hold, next, profile_file, unmeasured};
+use crate::{
+    address_sanitizer, child_libraries, hold, new_modules, next, profile_file, unmeasured,
+};
 
 /// Zero until `load` has been called.
 static PID: AtomicU32 = AtomicU32::new(0);
@@ -65,6 +67,9 @@ pub extern "C" fn load() {
             // SAFETY: a daemon is never measured.
             unsafe { unmeasured::tell_of_launcher(job) };
         }
+    }
+    if !job.is_daemon {
+        new_modules::tell_of_first();
     }
 }
 

@@ -12,12 +12,14 @@
 #[cfg(not(panic = "abort"))]
 extern crate std;
 
+mod imports;
 mod module;
 mod slots;
 mod wrap;
 
+pub use imports::{Definition, Import, Importer};
 pub use module::Module;
-pub use slots::Segments;
+pub use slots::{Segments, modules_ever_loaded};
 pub use wrap::{Arguments, Function, Symbol};
 
 #[cfg(panic = "abort")]

@@ -9,15 +9,18 @@ use core::slice;
 
 use libc::{Elf64_Rela, Elf64_Sym};
 
+const DT_NEEDED: usize = 1;
 const DT_PLTRELSZ: usize = 2;
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
+const DT_SONAME: usize = 14;
 const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
+const DT_RELACOUNT: usize = 0x6fff_fff9;
 const STT_GNU_IFUNC: u8 = 10;
 const OLD_VERSION: u16 = 0x8000;
 
@@ -66,9 +69,34 @@ impl Module {
         modules
     }
 
+    /// Without the libraries before it, such as a sanitizer's, that replace its functions.
+    pub fn from_libc_on() -> Modules {
+        Modules(Self::all().find(|module| module.function("gnu_get_libc_version").is_some()))
+    }
+
     pub fn path(&self) -> &[u8] {
         // SAFETY: the loader names every module, the program with an empty string.
         unsafe { CStr::from_ptr(self.path) }.to_bytes()
+    }
+
+    pub fn file_name(&self) -> &[u8] {
+        let mut parts = self.path().rsplit(|byte| *byte == b'/');
+        parts.next().unwrap_or_default()
+    }
+
+    /// An address that lies in this module and no other.
+    pub fn dynamic_section(&self) -> usize {
+        self.dynamic as usize
+    }
+
+    /// The names of the libraries that it was linked with.
+    pub fn needed(&self) -> impl Iterator<Item = &[u8]> {
+        self.strings(DT_NEEDED)
+    }
+
+    pub fn depends_on(&self, other: &Module) -> bool {
+        let name = other.strings(DT_SONAME).next().unwrap_or(other.file_name());
+        (self.needed()).any(|needed| needed == name || needed == other.path())
     }
 
     /// The address of the default version of a function that this module defines.
@@ -100,20 +128,26 @@ impl Module {
     }
 
     /// Each place that the loader fills with the address of another module's symbol, and its name.
-    pub fn imports(&self) -> impl Iterator<Item = (*mut usize, &[u8])> {
-        let relocations = |(table, bytes)| {
+    pub fn imports(&self) -> impl Iterator<Item = (*mut usize, &CStr)> {
+        let relocations = |(table, bytes, first)| {
             let count = self.value(bytes)? / size_of::<Elf64_Rela>();
             // SAFETY: the two tags give the table's place and size.
-            Some(unsafe { slice::from_raw_parts(self.table::<Elf64_Rela>(table)?, count) })
+            unsafe { slice::from_raw_parts(self.table::<Elf64_Rela>(table)?, count) }.get(first..)
         };
-        let tables = [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)];
+        // Those that name no symbol come first, and a large library has a million of them.
+        let unnamed = self.value(DT_RELACOUNT).unwrap_or(0);
+        let tables = [(DT_JMPREL, DT_PLTRELSZ, 0), (DT_RELA, DT_RELASZ, unnamed)];
         let relocations = tables.into_iter().filter_map(relocations).flatten();
-        relocations.filter_map(|relocation| {
+        let symbols = self.table::<Elf64_Sym>(DT_SYMTAB);
+        let names = self.table::<c_char>(DT_STRTAB);
+        relocations.filter_map(move |relocation| {
             let index = Some(relocation.r_info as usize >> 32).filter(|index| *index != 0)?;
             // SAFETY: a relocation holds the index of one of its module's symbols.
-            let (symbol, name) = unsafe { self.symbol(index)? };
+            let symbol = Some(unsafe { &*symbols?.add(index) }).filter(|it| it.st_shndx == 0)?;
+            // SAFETY: a symbol's name lies in the string table.
+            let name = unsafe { CStr::from_ptr(names?.add(symbol.st_name as usize)) };
             let place = self.bias.wrapping_add(relocation.r_offset as usize);
-            (symbol.st_shndx == 0).then_some((place as *mut usize, name))
+            Some((place as *mut usize, name))
         })
     }
 
@@ -130,11 +164,22 @@ impl Module {
         }
     }
 
-    fn value(&self, wanted: usize) -> Option<usize> {
+    fn values(&self, wanted: usize) -> impl Iterator<Item = usize> {
         // SAFETY: the dynamic section is a list of tags and values that ends with the tag 0.
         let entries = (0..).map(|index| unsafe { *self.dynamic.add(index) });
-        let mut entries = entries.take_while(|[tag, _]| *tag != 0);
-        entries.find_map(|[tag, value]| (tag == wanted).then_some(value))
+        let entries = entries.take_while(|[tag, _]| *tag != 0);
+        entries.filter_map(move |[tag, value]| (tag == wanted).then_some(value))
+    }
+
+    fn value(&self, wanted: usize) -> Option<usize> {
+        self.values(wanted).next()
+    }
+
+    fn strings(&self, tag: usize) -> impl Iterator<Item = &[u8]> {
+        self.values(tag).filter_map(|offset| {
+            // SAFETY: these tags hold offsets into the string table.
+            Some(unsafe { CStr::from_ptr(self.table::<c_char>(DT_STRTAB)?.add(offset)) }.to_bytes())
+        })
     }
 
     fn table<T>(&self, tag: usize) -> Option<*const T> {

@@ -6,9 +6,34 @@ use core::slice;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Release;
 
-use libc::{Elf64_Phdr, PF_W, PROT_READ, PROT_WRITE, PT_GNU_RELRO, PT_LOAD, dl_phdr_info};
+use libc::{Elf64_Phdr, PF_W, PT_GNU_RELRO, PT_LOAD, dl_phdr_info};
+use rustix::mm::{MprotectFlags, mprotect};
 
-use crate::wrap::Function;
+use crate::{Module, Symbol};
+
+/// The first answer that `ask` has for a module. It takes the lock on the loader's list.
+fn find_in_modules<T>(ask: impl Fn(&dl_phdr_info) -> Option<T>) -> Option<T> {
+    type Ask<'a> = &'a mut dyn FnMut(&dl_phdr_info) -> bool;
+    type Visit = extern "C" fn(&dl_phdr_info, usize, &mut Ask) -> c_int;
+    extern "C" fn visit(module: &dl_phdr_info, _: usize, ask: &mut Ask) -> c_int {
+        ask(module).into()
+    }
+    static ITERATE: Symbol = Symbol::new("dl_iterate_phdr");
+    // SAFETY: this is the function's type, with what its untyped pointer will be.
+    let iterate = unsafe { ITERATE.find::<extern "C" fn(Visit, &mut Ask)>(Module::from_libc_on) }?;
+    let mut answer = None;
+    let mut has_answer = |module: &dl_phdr_info| {
+        answer = ask(module);
+        answer.is_some()
+    };
+    iterate(visit, &mut (&mut has_answer as Ask));
+    answer
+}
+
+/// It counts those too that have been unloaded since.
+pub fn modules_ever_loaded() -> u64 {
+    find_in_modules(|module| Some(module.dlpi_adds)).unwrap_or(0)
+}
 
 /// Where a module's segments lie.
 pub struct Segments {
@@ -19,33 +44,19 @@ pub struct Segments {
 impl Segments {
     /// Those of the module that holds `address`.
     pub fn around(address: usize) -> Option<Self> {
-        type Search = (usize, Option<Segments>);
-        unsafe extern "C" fn visit(
-            info: *mut dl_phdr_info,
-            _: usize,
-            search: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the loader describes a module, and passes on the pointer that we gave it.
-            let ((address, found), segments) = unsafe {
-                let info = &*info;
-                let segments = Segments {
-                    bias: info.dlpi_addr as usize,
-                    headers: slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
-                };
-                (&mut *search.cast::<Search>(), segments)
+        find_in_modules(|it| {
+            let segments = Self {
+                bias: it.dlpi_addr as usize,
+                // SAFETY: the loader gives so many headers, which last as long as the module.
+                headers: unsafe { slice::from_raw_parts(it.dlpi_phdr, it.dlpi_phnum.into()) },
             };
-            if segments
-                .of_type(PT_LOAD, 0)
-                .any(|range| range.contains(address))
-            {
-                *found = Some(segments);
-            }
-            found.is_some().into()
-        }
-        let mut search: Search = (address, None);
-        // SAFETY: `search` outlives the call, and has the type that `visit` expects.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-        search.1
+            segments.contains(address).then_some(segments)
+        })
+    }
+
+    /// Whether the address is in what the module's file gave: its code or initialised data.
+    pub fn contains(&self, address: usize) -> bool {
+        (self.of_type(PT_LOAD, 0)).any(|range| range.contains(&address))
     }
 
     fn of_type(&self, kind: u32, flags: u32) -> impl Iterator<Item = Range<usize>> {
@@ -69,17 +80,17 @@ impl Segments {
         indices.map(|index| (index * WORD) as *mut usize)
     }
 
-    /// Does nothing if the slot cannot be written: the calls through it then go unseen.
+    /// Returns false if the slot cannot be written: the calls through it then go unseen.
     ///
     /// # Safety
     /// The slot is in this module, and `function` does what the one in it does.
-    pub unsafe fn replace(&self, slot: *mut usize, function: Function) {
+    pub unsafe fn replace(&self, slot: *mut usize, function: usize) -> bool {
         let address = slot as usize;
         let is_data = self
             .of_type(PT_LOAD, PF_W)
             .any(|range| range.contains(&address));
         if !is_data || !slot.is_aligned() {
-            return;
+            return false;
         }
         // SAFETY: the page is the module's data, and gets back the protection that the loader gave
         // it: read-only from the page where RELRO starts to the last one that it fills.
@@ -88,14 +99,15 @@ impl Segments {
             let page_of = |address: usize| address & !(page_bytes - 1);
             let is_protected = (self.of_type(PT_GNU_RELRO, 0))
                 .any(|range| (page_of(range.start)..page_of(range.end)).contains(&address));
-            let protect = |mode| libc::mprotect(page_of(address) as *mut c_void, page_bytes, mode);
-            if is_protected && protect(PROT_READ | PROT_WRITE) != 0 {
-                return;
+            let protect = |mode| mprotect(page_of(address) as *mut c_void, page_bytes, mode);
+            if is_protected && protect(MprotectFlags::READ | MprotectFlags::WRITE).is_err() {
+                return false;
             }
-            AtomicUsize::from_ptr(slot).store(function as usize, Release);
+            AtomicUsize::from_ptr(slot).store(function, Release);
             if is_protected {
-                protect(PROT_READ);
+                let _ = protect(MprotectFlags::READ);
             }
         }
+        true
     }
 }

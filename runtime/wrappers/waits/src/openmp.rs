@@ -33,12 +33,13 @@ pub fn redirect() {
     let parallel = (&PARALLEL, GOMP_parallel as Function);
     for (slot, name) in Module::all().flat_map(Module::imports) {
         let mut wrappers = ENTRY_POINTS.iter().chain([&parallel]);
-        if let Some((original, wrapper)) = wrappers.find(|(f, _)| f.name.as_bytes() == name)
+        if let Some((original, wrapper)) =
+            wrappers.find(|(f, _)| f.name.as_bytes() == name.to_bytes())
             && original.look_up(Module::all).is_some()
             && let Some(importer) = Segments::around(slot as usize)
         {
             // SAFETY: the wrapper calls the definition that the loader binds to this slot.
-            unsafe { importer.replace(slot, *wrapper) };
+            unsafe { importer.replace(slot, *wrapper as usize) };
         }
     }
 }

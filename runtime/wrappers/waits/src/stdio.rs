@@ -27,7 +27,7 @@ pub fn redirect() {
             // pointer to that function, which the wrapper calls in turn.
             unsafe {
                 if AtomicUsize::from_ptr(word).load(Relaxed) == address {
-                    libc.replace(word, *wrapper);
+                    libc.replace(word, *wrapper as usize);
                 }
             }
         }
