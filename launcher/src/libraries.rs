@@ -165,24 +165,30 @@ fn can_preload_from(folder: &Path) -> io::Result<()> {
     }
 }
 
-/// The user's LD_PRELOAD, less what an outer `hprun` added, and then our libraries.
+/// The user's LD_PRELOAD, less what an outer `hprun` added, with our libraries around it.
 pub fn preload_list(inherited: &[u8], folder: &Path, events: &Events) -> Vec<u8> {
     let is_separator = |byte: &u8| PRELOAD_SEPARATORS.contains(byte);
+    let is_measured = |name| events.iter().any(|event| event.name == name);
+    let ours = |is_first: bool| {
+        let wanted = LIBRARIES.iter().filter(move |it| it.is_first == is_first);
+        let wanted = wanted.filter(move |it| it.event.is_none_or(is_measured));
+        wanted.map(|it| folder.join(it.file_name))
+    };
     let mut list = Vec::new();
+    for library in ours(true) {
+        list.extend(library.as_os_str().as_bytes());
+        list.push(b':');
+    }
     for entry in inherited.split_inclusive(is_separator) {
         if !is_runtime_library(entry.split(is_separator).next().unwrap_or_default()) {
             list.extend(entry);
         }
     }
-    let is_measured = |name| events.iter().any(|event| event.name == name);
-    for library in LIBRARIES
-        .iter()
-        .filter(|it| it.event.is_none_or(is_measured))
-    {
+    for library in ours(false) {
         if list.last().is_some_and(|byte| !is_separator(byte)) {
             list.push(b':');
         }
-        list.extend(folder.join(library.file_name).as_os_str().as_bytes());
+        list.extend(library.as_os_str().as_bytes());
     }
     list
 }

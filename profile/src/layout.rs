@@ -297,9 +297,32 @@ pub struct FrameRecord {
 /// What one node has of one counted metric.
 #[repr(C)]
 pub struct ValueRecord {
-    pub value: AtomicU64,
-    pub node: u32,
-    pub metric: u32,
+    pub(crate) value: AtomicU64,
+    pub(crate) node: u32,
+    pub(crate) metric: u32,
+}
+
+impl ValueRecord {
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.value.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn set(&self, value: u64) {
+        self.value.store(value, Relaxed);
+    }
+
+    /// For one writer at a time.
+    #[inline]
+    pub fn add(&self, amount: u64) {
+        self.set(self.get().wrapping_add(amount));
+    }
+
+    #[inline]
+    pub fn add_shared(&self, amount: u64) {
+        self.value.fetch_add(amount, Relaxed);
+    }
 }
 
 // SAFETY: it has no bytes. It is the record of a chunk that holds only strings.

@@ -14,7 +14,7 @@ mod vocabulary;
 mod write;
 
 pub use identity::{Identity, Stat};
-pub use layout::{Header, MetricRecord, ThreadRecord};
+pub use layout::{ChunkKind, Header, MetricRecord, ThreadRecord, ValueRecord};
 #[cfg(feature = "std")]
 pub use read::{
     CountedValue, Image, Liveness, Metric, Module, NamedFrame, Node, Note, Process, ReadError,
@@ -25,8 +25,9 @@ pub use vocabulary::{
     Break, Combine, Location, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity, Rank, Rate, Unit,
 };
 pub use write::{
-    CountedMetricId, ImageId, MOST_FILE_BYTES, NewFrame, NewImage, NewMetric, NewModule,
-    NewProcess, NodeRef, PRIVATE_FILE_MODE, ProfileFile, ThreadWriter, WriteError,
+    CountedMetricId, ImageId, MOST_FILE_BYTES, MOST_VALUES, NewCountedMetric, NewFrame, NewImage,
+    NewMetric, NewModule, NewProcess, NodeRef, PRIVATE_FILE_MODE, ProfileFile, ThreadWriter,
+    WriteError,
 };
 #[cfg(feature = "std")]
 pub use write::{Mirror, Outlook, Unsynced};

@@ -245,6 +245,8 @@ bitflags::bitflags! {
         const USER_ONLY = 1 << 11;
         /// The rate fell as the run went on.
         const SLOWED = 1 << 12;
+        /// A counted metric that serves one view, and is no event to choose or export.
+        const AUXILIARY = 1 << 13;
     }
 }
 

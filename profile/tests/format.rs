@@ -403,12 +403,15 @@ fn frames_links_and_any_number_of_counted_metrics_are_read_back() {
         .unwrap();
     let link = worker.add_node(0, opener.link_to(step)).unwrap();
     for number in 0..100 {
-        let metric =
-            file.add_counted_metric(image, &format!("m{number}"), Unit::Bytes, Combine::Peak);
-        worker
-            .add_value(link, metric.unwrap())
-            .unwrap()
-            .store(number, Relaxed);
+        let metric = hprun_profile::NewCountedMetric {
+            name: &format!("m{number}"),
+            unit: Unit::Bytes,
+            combine: Combine::Peak,
+            period: 1,
+            is_auxiliary: false,
+        };
+        let metric = file.add_counted_metric(image, &metric).unwrap();
+        worker.add_values(link.index(), &[metric]).unwrap()[0].set(number);
     }
     for part in ["10 2 fi", "rst\n"] {
         file.add_code_names(image, part.as_bytes()).unwrap();

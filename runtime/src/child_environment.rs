@@ -7,7 +7,9 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use hprun_sampler::{Local, confinement, sys};
-use hprun_settings::{FOLDER_VARIABLE, StableHash, is_runtime_library, preload_entries};
+use hprun_settings::{
+    FOLDER_VARIABLE, StableHash, is_preloaded_first, is_runtime_library, preload_entries,
+};
 use rustix::fs::CWD;
 
 use crate::child_program::Program;
@@ -29,15 +31,18 @@ pub fn prepare(given: Strings, program: Program) -> Strings {
     let ours = preload_entries(list.unwrap_or_default()).filter(|entry| is_runtime_library(entry));
     let is_missing = move |entry: &&[u8]| list.is_some() && given.value(name_of(entry)).is_none();
     let missing = job.variables().filter(is_missing);
-    let is_right = preload
-        .clone()
+    let of_user = preload.clone().filter(|entry| !is_runtime_library(entry));
+    let first = ours.clone().filter(|entry| is_preloaded_first(entry));
+    let is_right = (preload.clone())
         .filter(|entry| is_runtime_library(entry))
-        .eq(ours.clone());
+        .eq(ours.clone())
+        && first.clone().zip(preload).all(|(a, b)| a == b);
     if is_right && missing.clone().next().is_none() {
         return given;
     }
-    let of_user = preload.filter(|entry| !is_runtime_library(entry));
-    with_list(given.iter().chain(missing), PRELOAD, of_user.chain(ours)).unwrap_or(given)
+    let last = ours.filter(|entry| !is_preloaded_first(entry));
+    let preload = first.chain(of_user).chain(last);
+    with_list(given.iter().chain(missing), PRELOAD, preload).unwrap_or(given)
 }
 
 /// Runs one of libc's functions that start a shell, which take its environment from `environ`.

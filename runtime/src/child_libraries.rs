@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use hprun_sampler::{Text, sys};
-use hprun_settings::{PRELOAD_SEPARATORS, base_name, preload_entries};
+use hprun_settings::{LIBRARIES, PRELOAD_SEPARATORS, base_name, preload_entries};
 use rustix::fs::{Access, Mode, OFlags, StatVfsMountFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
@@ -18,12 +18,13 @@ use crate::job::Job;
 
 /// Shorter than the longest path, for a small stack.
 pub type ShortPath = Text<1024>;
+type Copies = Text<{ 1024 * LIBRARIES.len() }>;
 
 /// The contents of each of `Job::libraries`.
-static FILES: [(AtomicPtr<u8>, AtomicUsize); 2] =
-    [const { (AtomicPtr::new(ptr::null_mut()), AtomicUsize::new(0)) }; 2];
+static FILES: [(AtomicPtr<u8>, AtomicUsize); LIBRARIES.len()] =
+    [const { (AtomicPtr::new(ptr::null_mut()), AtomicUsize::new(0)) }; LIBRARIES.len()];
 /// The paths of the copies, between colons.
-static COPIES: AtomicPtr<Text<2048>> = AtomicPtr::new(ptr::null_mut());
+static COPIES: AtomicPtr<Copies> = AtomicPtr::new(ptr::null_mut());
 
 pub fn keep_mapped(job: &Job) {
     for (library, (start, length)) in job.libraries().zip(&FILES) {
@@ -68,7 +69,7 @@ fn copies(job: &Job) -> Option<&'static [u8]> {
         return None;
     }
     if COPIES.load(Acquire).is_null() {
-        let mut place = sys::map_zeroed(size_of::<Text<2048>>())?.cast::<Text<2048>>();
+        let mut place = sys::map_zeroed(size_of::<Copies>())?.cast::<Copies>();
         // SAFETY: the pages are new, and zeros are an empty text.
         let list = unsafe { place.as_mut() };
         for library in job.libraries() {

@@ -6,13 +6,14 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use hprun_profile::{Phase, Rank, WriteError};
-use hprun_sampler::confinement;
 use hprun_sampler::signal::{self, delivery, disposition};
 use hprun_sampler::sys::{self, SignalsBlocked};
 use hprun_sampler::{
     Audience, FILE, Local, Measurement, NewMeasurement, Problem, StackBounds, Start, Thread,
     Unloading, await_last_copy, cannot_write, keep_code_names, set_paused, warn,
 };
+use hprun_sampler::{confinement, door};
+use hprun_wrappers::runtime::Moment;
 use rustix::process::{Resource, getrlimit};
 
 use crate::environment::Strings;
@@ -116,8 +117,10 @@ fn measure(job: &'static Job, rank: Option<Rank>, stack: StackBounds) {
         }
         (Err(_), thread) => {
             thread.inspect(|thread| thread.release());
+            return;
         }
     }
+    door::tell(Moment::Begin);
 }
 
 #[inline(never)]
@@ -184,7 +187,10 @@ pub unsafe extern "C" fn follow_fork() {
         // the parent's file.
         unsafe {
             let stack = Thread::reset_after_fork(&blocked);
-            FILE.close();
+            match door::tell(Moment::Fork) {
+                true => FILE.detach(),
+                false => FILE.close(),
+            }
             stack
         }
     };
@@ -297,6 +303,7 @@ pub fn fail_exec() {
 
 fn complete_profile(record_end: impl Fn()) {
     let blocked = SignalsBlocked::begin();
+    door::tell(Moment::End);
     Thread::settle_all(&blocked);
     with_room(&blocked, || {
         unmeasured::tell_at_end();

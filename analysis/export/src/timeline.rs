@@ -30,8 +30,9 @@ impl Stretch {
     }
 }
 
+/// Whether the chosen measure has a trace.
 pub fn is_traced(job: &Job) -> bool {
-    job.processes.iter().any(|process| process.traced)
+    !job.is_measure_counted() && job.processes.iter().any(|process| process.traced)
 }
 
 /// What to add to the title of a timeline whose order means nothing.

@@ -5,6 +5,7 @@
 
 mod activity;
 pub mod call_paths;
+mod counted;
 mod ids;
 mod job;
 mod labels;

@@ -30,6 +30,12 @@ impl Metric {
         self.counted.map_or(Combine::Sum, |(_, combine)| combine)
     }
 
+    /// What `hprun -e` calls it. A counted metric is named `EVENT.part`.
+    pub fn event(&self) -> &str {
+        let parts = self.counted.and(self.name.split_once('.'));
+        parts.map_or(&self.name, |(event, _)| event)
+    }
+
     /// A name that no other metric of the job has.
     pub fn label(&self) -> &str {
         match self.quantity {
@@ -52,7 +58,8 @@ impl Measure {
     /// One for each event, in the order of `hprun`'s command line.
     pub fn events(metrics: &[Metric]) -> Vec<Self> {
         let mut events: Vec<Self> = Vec::new();
-        for (index, metric) in metrics.iter().enumerate() {
+        let is_shown = |(_, it): &(usize, &Metric)| !it.flags.contains(MetricFlags::AUXILIARY);
+        for (index, metric) in metrics.iter().enumerate().filter(is_shown) {
             match events.iter_mut().find(|event| event.name == metric.name) {
                 Some(event) => event.metrics.push(MetricId::new(index)),
                 None => events.push(Self {
@@ -77,6 +84,19 @@ impl Measure {
             .into_iter()
             .flat_map(with_parts)
             .collect()
+    }
+
+    /// The event that it is a part of, if wrappers counted it.
+    pub fn counted_event<'a>(&self, metrics: &'a [Metric]) -> Option<&'a str> {
+        let metric = &metrics[self.metrics.first()?.index()];
+        metric.counted.map(|_| metric.event())
+    }
+
+    /// Those that belong in one table with this: the sampled ones, or its counted event's parts.
+    pub fn with_its_kind(&self, metrics: &[Metric]) -> Vec<Self> {
+        let mut all = Self::all(metrics);
+        all.retain(|other| other.counted_event(metrics) == self.counted_event(metrics));
+        all
     }
 
     fn single(metrics: &[Metric], index: usize) -> Self {

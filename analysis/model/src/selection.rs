@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use hprun_settings::RankList;
+use hprun_settings::{COUNTED_EVENTS, CountedEvent, RankList};
 use itertools::Itertools;
 
 use super::{
@@ -109,6 +109,9 @@ impl Job {
         if selection.from.is_some() || selection.to.is_some() {
             self.keep_window(selection.from.unwrap_or_default(), selection.to)?;
         }
+        if let Some(event) = self.measure.counted_event(&self.metrics) {
+            self.require_counted(event)?;
+        }
         if sampled(self) != before || self.window.is_some() {
             self.record.totals = self.add_up()?;
         }
@@ -120,7 +123,7 @@ impl Job {
             let name = name.split('@').next().unwrap_or(name).to_lowercase();
             name.trim()
                 .trim_start_matches("perf::")
-                .replace(['-', '_', ' '], "")
+                .replace(['-', '_', ' ', '.', ':'], "")
         };
         let measures = Measure::all(&self.metrics);
         let requested = |measure: &Measure| {
@@ -132,6 +135,13 @@ impl Job {
         let by_name = measures
             .iter()
             .find(|measure| plain(&measure.name) == plain(name));
+        let is_of_event = |measure: &&Measure| {
+            let is_its = |it: &&CountedEvent| Some(it.name) == measure.counted_event(&self.metrics);
+            let event = COUNTED_EVENTS.iter().filter(is_its);
+            let mut names = event.flat_map(|it| it.synonyms.iter().chain([&it.name]));
+            names.any(|known| plain(known) == plain(name))
+        };
+        let by_name = by_name.or_else(|| measures.iter().find(is_of_event));
         let found = by_name.or_else(|| {
             measures
                 .iter()

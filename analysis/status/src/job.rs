@@ -66,7 +66,7 @@ impl JobView {
                 reason: error.to_string(),
             })?;
             let metrics = found.images.iter().flat_map(|image| &image.metrics);
-            let events = metrics.map(|metric| metric.name.clone()).collect_vec();
+            let events = metrics.map(|it| it.event().to_owned()).collect_vec();
             Ok((ProfileSnapshot::of_file(&folder, name, &found), events))
         };
         let progress = (filter.progress)("Reading profiles", names.len());

@@ -24,7 +24,7 @@ pub fn job_view(path: &Path, filter: &JobFilter) -> Result<JobView> {
         .collect::<Result<_>>()?;
     let record = job.record;
     let names = Names::known(record.symbols);
-    let events = record.metrics.into_iter().map(|metric| metric.name);
+    let events = record.metrics.iter().map(|it| it.event().to_owned());
     Ok(JobView {
         folder: path.to_owned(),
         processes: (snapshots.into_par_iter())

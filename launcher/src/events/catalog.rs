@@ -1,5 +1,6 @@
 //! The names that mean the same on every machine.
 
+use hprun_settings::{COUNTED_EVENTS, CountedEvent};
 use perf_event_open_sys::bindings as perf;
 
 use super::presets::{self, PRESETS, Preset};
@@ -7,6 +8,7 @@ use super::presets::{self, PRESETS, Preset};
 pub enum Known {
     CpuTime,
     RealTime,
+    Counted(&'static CountedEvent),
     Generic(Generic),
     Preset(&'static Preset),
     /// What to tell someone who asks for it.
@@ -207,6 +209,10 @@ pub fn find(name: &str) -> Option<Known> {
         "realtime" => return Some(Known::RealTime),
         _ => {}
     }
+    let is_it = |it: &&CountedEvent| fold(it.name) == folded || is_among(it.synonyms, &folded);
+    if let Some(event) = COUNTED_EVENTS.iter().find(is_it) {
+        return Some(Known::Counted(event));
+    }
     if let Some(preset) = presets::find(name) {
         return Some(Known::Preset(preset));
     }
@@ -306,6 +312,7 @@ pub fn suggest(name: &str, native: impl Iterator<Item = String>) -> Option<Strin
     let presets = PRESETS.iter().map(|preset| preset.name);
     let fixed = [super::CPUTIME, super::REALTIME]
         .into_iter()
+        .chain(COUNTED_EVENTS.iter().map(|event| event.name))
         .chain(aliases)
         .chain(presets);
     let names = fixed

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use hprun_settings::COUNTED_EVENTS;
+
 use super::catalog::{self, REFUSED};
 use super::choice::Choice;
 use super::counter::Machine;
@@ -22,6 +24,7 @@ pub fn table(machine: &Machine) -> String {
         (REALTIME, "elapsed time, split into on a CPU and waiting"),
     ];
     let timers = timers.map(|(name, meaning)| row(name, "yes", meaning));
+    let counted = (COUNTED_EVENTS.iter()).map(|event| row(event.name, "yes", event.meaning));
 
     let generic = catalog::generic_events()
         .map(|event| counter_row(machine, &event.name, Ok(machine.generic(&event))));
@@ -49,6 +52,7 @@ pub fn table(machine: &Machine) -> String {
     [
         row("EVENT", "WORKS", "NOTE"),
         section("Timers", timers),
+        section("Counted events, which run beside a timer", counted),
         section("The kernel's events", generic),
         section("PAPI presets", presets),
         section("Events that sysfs names", native),

@@ -21,7 +21,7 @@ mod tests;
 
 use std::fmt;
 
-use hprun_settings::{Event, EventKind, Events, MAX_EVENTS, MOST_SLOWDOWN, Rate};
+use hprun_settings::{CountedEvent, Event, EventKind, Events, MAX_EVENTS, MOST_SLOWDOWN, Rate};
 
 use catalog::Known;
 use counter::Machine;
@@ -65,7 +65,8 @@ struct Chosen {
     default_rate: Rate,
 }
 
-/// Resolves the arguments of every `-e`, and that of `-c`. With no event, it is CPUTIME.
+/// Resolves the arguments of every `-e`, and that of `-c`. With no event, it is CPUTIME, which
+/// also joins a counted event that has no timer beside it.
 pub fn resolve(texts: &[String], default_rate: Option<&str>) -> Result<Resolved, EventError> {
     resolve_on(&Machine::new(Linux), texts, default_rate).map_err(EventError)
 }
@@ -100,14 +101,11 @@ fn resolve_on(
     for text in texts {
         words.extend(request::split(text)?);
     }
-    if words.is_empty() {
-        words.push(CPUTIME.to_owned());
-    }
 
     let parse = |word| Request::parse(word).map_err(|why| refusal_of(word, &why));
-    let requests: Vec<_> = words
+    let mut requests: Vec<_> = words
         .iter()
-        .map(|word| parse(word))
+        .map(|word| Ok::<_, String>((word.as_str(), parse(word)?)))
         .collect::<Result<_, _>>()?;
     let is_timer = |request: &Request| {
         matches!(
@@ -115,15 +113,23 @@ fn resolve_on(
             Some(Known::CpuTime | Known::RealTime)
         )
     };
+    let is_counted =
+        |request: &Request| matches!(catalog::find(request.name), Some(Known::Counted(_)));
+    let has = |test: &dyn Fn(&Request) -> bool| requests.iter().any(|(_, it)| test(it));
+    let has_counter = has(&|it| !is_timer(it) && !is_counted(it));
+    if !has(&is_timer) && (has(&is_counted) || !has_counter) {
+        requests.push((CPUTIME, Request::parse(CPUTIME)?));
+    }
     // A count that is meant for a counter would be a wild time.
-    let timers_rate =
-        default_rate.filter(|rate| rate.is_in_time() || requests.iter().all(is_timer));
+    let timers_rate = default_rate.filter(|rate| rate.is_in_time() || !has_counter);
 
     let mut resolved = Resolved::default();
     let mut replaced = Vec::new();
-    for (word, request) in words.iter().zip(&requests) {
+    for (word, request) in &requests {
         let default_rate = if is_timer(request) {
             timers_rate
+        } else if is_counted(request) {
+            None
         } else {
             default_rate
         };
@@ -142,6 +148,7 @@ fn resolve_on(
         resolved.fall_back(replacement)?;
     }
     resolved.share_timers_rate();
+    resolved.chosen.sort_by_key(Chosen::is_counted);
     let kinds = (resolved.chosen.iter_mut()).flat_map(|chosen| &mut chosen.kinds);
     let counters = kinds.filter_map(|kind| match kind {
         EventKind::Counter(counter) => Some(counter),
@@ -185,6 +192,7 @@ fn choose(
     let (choice, preset) = match catalog::find(request.name) {
         Some(Known::CpuTime) => return timer(CPUTIME, EventKind::CpuTime),
         Some(Known::RealTime) => return timer(REALTIME, EventKind::RealTime),
+        Some(Known::Counted(event)) => return count(event, rate).map(Outcome::Works),
         Some(Known::Refused(why)) => return Err(why.to_owned()),
         Some(Known::Generic(generic)) => (machine.generic(&generic), None),
         Some(Known::Preset(preset)) => (machine.preset(preset)?, Some(preset.name)),
@@ -228,9 +236,40 @@ fn choose(
     }
 }
 
+fn count(event: &CountedEvent, rate: Option<WrittenRate>) -> Result<Chosen, String> {
+    /// Any greater would overflow the sums of samples.
+    const LONGEST_PERIOD: u64 = 1 << 36;
+    let name = event.name;
+    let rate = match (rate, event.period) {
+        (None, _) => None,
+        (Some(WrittenRate::Count(bytes @ ..=LONGEST_PERIOD)), Some(_)) => Some(Rate::Period(bytes)),
+        (Some(_), Some(_)) => {
+            return Err(format!(
+                "its period is the number of bytes between samples, up to 64g, as in {name}@64k"
+            ));
+        }
+        (Some(_), None) => {
+            return Err(format!(
+                "it counts every call, and so has no rate; write {name} alone"
+            ));
+        }
+    };
+    Ok(Chosen {
+        name: name.to_owned(),
+        requested: None,
+        kinds: vec![EventKind::Counted],
+        rate,
+        default_rate: Rate::Period(event.period.unwrap_or(1)),
+    })
+}
+
 impl Chosen {
     fn is_timer(&self) -> bool {
-        !matches!(self.kinds[0], EventKind::Counter(_))
+        matches!(self.kinds[0], EventKind::CpuTime | EventKind::RealTime)
+    }
+
+    fn is_counted(&self) -> bool {
+        self.kinds[0] == EventKind::Counted
     }
 
     fn event(&self, kind: EventKind) -> Event<'_> {
@@ -335,6 +374,8 @@ impl fmt::Display for Resolved {
                     )
                 }
                 (Rate::Frequency(rate), _) => write!(out, " at {rate} samples a second"),
+                (Rate::Period(1), EventKind::Counted) => write!(out, " at every call"),
+                (Rate::Period(bytes), EventKind::Counted) => write!(out, " every {bytes} bytes"),
                 (Rate::Period(1), EventKind::Counter(_)) => write!(out, " at every event"),
                 (Rate::Period(count), EventKind::Counter(_)) => {
                     write!(out, " every {count} events")

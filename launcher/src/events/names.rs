@@ -68,7 +68,11 @@ impl Machine {
             let choice = match catalog::find(name.trim()) {
                 Some(Known::Generic(event)) => self.generic(&event),
                 Some(Known::Refused(why)) => return Err(why.to_owned()),
-                Some(_) => return Err("a sum cannot hold a timer or a preset".to_owned()),
+                Some(_) => {
+                    return Err(
+                        "a sum cannot hold a timer or a preset, nor a counted event".to_owned()
+                    );
+                }
                 None if name.trim().is_empty() => return Err("a sum lacks a term".to_owned()),
                 None => self.native(name.trim())?,
             };

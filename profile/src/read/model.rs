@@ -137,6 +137,16 @@ pub struct Metric {
     pub flags: MetricFlags,
 }
 
+impl Metric {
+    /// What `hprun -e` calls it. A counted metric is named `EVENT.part`.
+    pub fn event(&self) -> &str {
+        match self.name.split_once('.') {
+            Some((event, _)) if self.quantity == Quantity::Counted => event,
+            _ => &self.name,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Module {
     pub path: PathBuf,

@@ -85,6 +85,17 @@ impl Extent {
             .wrapping_add((offset - page_floor(self.start)) as usize)
     }
 
+    /// Puts private zeros in the file's place.
+    ///
+    /// # Safety
+    /// Nothing may rely on the extent's contents afterwards.
+    pub unsafe fn detach(self) {
+        let length = (self.end - page_floor(self.start)) as usize;
+        let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
+        // SAFETY: this is the whole mapping, and the caller has finished with what it holds.
+        let _ = unsafe { mm::mmap_anonymous(self.base.cast(), length, READ_WRITE, flags) };
+    }
+
     /// # Safety
     /// Nothing may use the extent's memory afterwards.
     pub unsafe fn unmap(self) {

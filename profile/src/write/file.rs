@@ -190,6 +190,21 @@ impl ProfileFile {
         self.locked.store(false, Release);
     }
 
+    /// As `close`, but what was mapped stays writable. A signal handler may fork in the middle of a
+    /// wrapped call, whose wrapper then goes on to add to the parent's values.
+    ///
+    /// # Safety
+    /// No other thread is using `self`, and only values are used again.
+    pub unsafe fn detach(&self) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let state = &mut *self.state.get();
+            let extents = &state.extents[..core::mem::take(&mut state.extent_count)];
+            extents.iter().for_each(|extent| extent.detach());
+            self.close();
+        }
+    }
+
     /// Adds a chunk. `fill` gets its zeroed payload, aligned to 16 bytes, before readers can see it.
     pub(super) fn append(
         &self,

@@ -11,8 +11,10 @@ mod thread;
 pub use file::{MOST_FILE_BYTES, NewProcess, PRIVATE_FILE_MODE, ProfileFile};
 #[cfg(feature = "std")]
 pub use mirror::{Mirror, Outlook, Unsynced};
-pub use records::{CountedMetricId, ImageId, NewFrame, NewImage, NewMetric, NewModule};
-pub use thread::{NodeRef, ThreadWriter};
+pub use records::{
+    CountedMetricId, ImageId, NewCountedMetric, NewFrame, NewImage, NewMetric, NewModule,
+};
+pub use thread::{MOST_VALUES, NodeRef, ThreadWriter};
 
 use core::fmt;
 use rustix::io::Errno;

@@ -1,5 +1,7 @@
 //! The chunks that describe a run: images, metrics, modules and notes.
 
+use core::sync::atomic::AtomicU64;
+
 use super::file::Chunk;
 use super::{ProfileFile, WriteError};
 use crate::layout::{
@@ -12,7 +14,16 @@ use crate::{Combine, MetricFlags, ModuleFlags, NoteKind, Quantity, Rate, Unit, w
 pub struct ImageId(pub(super) u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CountedMetricId(pub(super) u32);
+pub struct CountedMetricId(pub u32);
+
+pub struct NewCountedMetric<'a> {
+    pub name: &'a str,
+    pub unit: Unit,
+    pub combine: Combine,
+    /// 1 if it is exact.
+    pub period: u64,
+    pub is_auxiliary: bool,
+}
 
 /// A function that no module's symbols will name.
 pub struct NewFrame<'a> {
@@ -109,20 +120,20 @@ impl ProfileFile {
     pub fn add_counted_metric(
         &self,
         image: ImageId,
-        name: &str,
-        unit: Unit,
-        combine: Combine,
+        metric: &NewCountedMetric,
     ) -> Result<CountedMetricId, WriteError> {
+        let mut flags = MetricFlags::WRAPPERS;
+        flags.set(MetricFlags::AUXILIARY, metric.is_auxiliary);
         let record = MetricRecord {
-            period: 1,
+            period: metric.period,
             frequency: 0,
             quantity: Quantity::Counted as u8,
-            unit: unit as u8,
-            combine: combine as u8,
+            unit: metric.unit as u8,
+            combine: metric.combine as u8,
             reserved: 0,
-            flags: MetricFlags::WRAPPERS.bits().into(),
+            flags: flags.bits().into(),
         };
-        let names = [name.as_bytes(), b""].into_iter();
+        let names = [metric.name.as_bytes(), b""].into_iter();
         let chunk = self.add_record(ChunkKind::Metric, image.0, record, names)?;
         Ok(CountedMetricId(chunk.id))
     }
@@ -170,6 +181,27 @@ impl ProfileFile {
         };
         self.add_record(ChunkKind::Note, 0, record, [text].into_iter())?;
         Ok(())
+    }
+
+    /// Adds a chunk of zeros, for its writer to fill in as the run goes on.
+    pub fn add_words(
+        &self,
+        kind: ChunkKind,
+        image: ImageId,
+        count: usize,
+    ) -> Result<&[AtomicU64], WriteError> {
+        self.append_words(kind, image.0, count)
+    }
+
+    pub(super) fn append_words(
+        &self,
+        kind: ChunkKind,
+        owner: u32,
+        count: usize,
+    ) -> Result<&[AtomicU64], WriteError> {
+        let chunk = self.append(kind, owner, count * size_of::<u64>(), |_| ())?;
+        // SAFETY: the payload is aligned and that long, and stays mapped while `self` is borrowed.
+        Ok(unsafe { core::slice::from_raw_parts(chunk.payload.cast(), count) })
     }
 
     /// Adds a chunk that holds a record and then strings, each after its length.

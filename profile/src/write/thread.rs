@@ -19,6 +19,9 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 const FIRST_CHUNK_BYTES: usize = 384;
 const LARGEST_NODE_CHUNK_BYTES: usize = 32 << 10;
 const LARGEST_TRACE_CHUNK_BYTES: usize = 128 << 10;
+/// How many values can lie side by side.
+pub const MOST_VALUES: usize =
+    (FIRST_CHUNK_BYTES - size_of::<ChunkHeader>()) / size_of::<ValueRecord>();
 
 /// A node of the tree that one `ThreadWriter` is writing.
 #[derive(Clone, Copy)]
@@ -185,15 +188,26 @@ impl<'file> ThreadWriter<'file> {
         }
     }
 
-    /// Makes room for a node's value of a counted metric. Any thread may change it from then on.
-    pub fn add_value(
+    /// As `ProfileFile::add_words`, for a chunk that this thread owns.
+    pub fn add_words(
+        &self,
+        kind: ChunkKind,
+        count: usize,
+    ) -> Result<&'file [AtomicU64], WriteError> {
+        self.file.append_words(kind, self.id, count)
+    }
+
+    /// Makes room for the values that the node with this index has of up to `MOST_VALUES` counted
+    /// metrics. Any thread may change them from then on.
+    pub fn add_values(
         &mut self,
-        node: NodeRef,
-        metric: CountedMetricId,
-    ) -> Result<&'file AtomicU64, WriteError> {
+        node: u32,
+        metrics: &[CountedMetricId],
+    ) -> Result<&'file [ValueRecord], WriteError> {
         const BYTES: usize = size_of::<ValueRecord>();
+        let metrics = &metrics[..metrics.len().min(MOST_VALUES)];
         let open = match &mut self.values {
-            Some(open) if open.used + BYTES <= open.capacity => open,
+            Some(open) if open.used + BYTES * metrics.len() <= open.capacity => open,
             full => {
                 let next = OpenChunk::after(full, LARGEST_NODE_CHUNK_BYTES, |bytes| {
                     self.file.append(ChunkKind::Values, self.id, bytes, |_| ())
@@ -201,12 +215,16 @@ impl<'file> ThreadWriter<'file> {
                 full.insert(next)
             }
         };
-        // SAFETY: there is room for a record at this aligned place, whose zero bytes are a valid
-        // one. It stays mapped while the file is borrowed.
-        let record = unsafe { &mut *open.free_space().cast::<ValueRecord>() };
-        (record.node, record.metric) = (node.index, metric.0);
-        open.count_record(BYTES);
-        Ok(&record.value)
+        let first = open.free_space().cast::<ValueRecord>();
+        for metric in metrics {
+            // SAFETY: there is room for a record at this aligned place, whose zero bytes are a
+            // valid one.
+            let record = unsafe { &mut *open.free_space().cast::<ValueRecord>() };
+            (record.node, record.metric) = (node, metric.0);
+            open.count_record(BYTES);
+        }
+        // SAFETY: those are the records, which stay mapped while the file is borrowed.
+        Ok(unsafe { core::slice::from_raw_parts(first, metrics.len()) })
     }
 
     /// Adds a child to the node with index `parent`. The root, which is not stored, has index 0.

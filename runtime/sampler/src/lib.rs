@@ -14,6 +14,7 @@
 
 mod arch;
 pub mod confinement;
+pub mod door;
 mod local;
 mod measurement;
 mod pause;

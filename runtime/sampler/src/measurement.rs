@@ -18,6 +18,8 @@ static CURRENT: Slot = Slot {
     measurement: UnsafeCell::new(None),
 };
 
+pub(crate) static IS_ACTIVE: &AtomicBool = &CURRENT.active;
+
 /// Every sample reads this, so it has its cache lines to itself.
 #[repr(C, align(64))]
 struct Slot {
@@ -44,6 +46,7 @@ pub struct Measurement {
     pub(crate) image: ImageId,
     pub(crate) executable: &'static [u8],
     pub(crate) plan: Plan,
+    pub(crate) events: Events<'static>,
 }
 
 impl Measurement {
@@ -57,9 +60,11 @@ impl Measurement {
             image: new.image,
             executable: new.executable,
             plan: Plan::record(&new.events, new.image)?,
+            events: new.events,
         };
         crate::stack::forget_recorded_modules();
         crate::stack::forget_code_names();
+        crate::door::forget_ids();
         // SAFETY: readers wait for `active`, and the caller says that no earlier one is left.
         let measurement = unsafe { (*CURRENT.measurement.get()).insert(measurement) };
         CURRENT.active.store(true, Release);

@@ -29,6 +29,7 @@ pub enum Problem {
     UnfollowedThreads,
     WrongOrder,
     Confined,
+    Uncounted,
 }
 
 /// Who may be told.
@@ -150,7 +151,7 @@ pub fn warn(problem: Problem, text: fmt::Arguments) {
     }
     let kind = match problem {
         Problem::NotMeasured | Problem::NoProfile => NoteKind::NotMeasured,
-        Problem::NoPerfEvent | Problem::NoTimer => NoteKind::Degraded,
+        Problem::NoPerfEvent | Problem::NoTimer | Problem::Uncounted => NoteKind::Degraded,
         Problem::ForeignProgram | Problem::UnfollowedThreads | Problem::WrongOrder => {
             NoteKind::Degraded
         }

@@ -22,6 +22,8 @@ pub enum EventKind {
     CpuTime,
     RealTime,
     Counter(Counter),
+    /// One of [`crate::COUNTED_EVENTS`].
+    Counted,
 }
 
 /// The fields of `perf_event_attr` that choose an event.
@@ -49,7 +51,7 @@ pub struct PmuEvent {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rate {
-    /// Microseconds for a timer, and occurrences for a counter.
+    /// Microseconds for a timer, occurrences for a counter, and bytes for a counted event.
     Period(u64),
     /// Samples a second.
     Frequency(u64),
@@ -94,6 +96,7 @@ impl<'a> Event<'a> {
         let kind = match fields.next()? {
             "cpu" => EventKind::CpuTime,
             "real" => EventKind::RealTime,
+            "counted" => EventKind::Counted,
             counter => EventKind::Counter(Counter::parse(counter)?),
         };
         Some(Self {
@@ -172,6 +175,7 @@ impl fmt::Display for Events<'_> {
             match event.kind {
                 EventKind::CpuTime => out.write_str("cpu"),
                 EventKind::RealTime => out.write_str("real"),
+                EventKind::Counted => out.write_str("counted"),
                 EventKind::Counter(counter) => counter.write(out),
             }?;
         }

@@ -6,6 +6,7 @@
 #![cfg_attr(not(test), no_std)]
 
 pub mod copier;
+mod counted;
 mod daemon;
 mod event;
 mod hash;
@@ -19,13 +20,15 @@ mod schedule;
 mod selection;
 mod settings;
 
+pub use counted::{COUNTED_EVENTS, CountedEvent};
 pub use daemon::{is_launcher_command, is_launcher_daemon};
 pub use event::{Counter, Event, EventKind, Events, MAX_EVENTS, PmuEvent, Rate};
 pub use hash::StableHash;
 pub use launch::Launch;
 pub use launchers::{LAUNCHERS, Launcher, job_variable};
 pub use libraries::{
-    LIBRARIES, PRELOAD_SEPARATORS, RUNTIME_LIBRARY, is_runtime_library, preload_entries,
+    LIBRARIES, PRELOAD_SEPARATORS, RUNTIME_LIBRARY, is_preloaded_first, is_runtime_library,
+    preload_entries,
 };
 pub use process_name::ProcessName;
 pub use program::{Inspection, Obstacle, base_name, is_loader};

@@ -7,6 +7,8 @@ pub struct Library {
     pub package: &'static str,
     /// It is preloaded only when this event is measured, or else always.
     pub event: Option<&'static str>,
+    /// It goes ahead of the user's own preloads, which may replace what it wraps.
+    pub is_first: bool,
 }
 
 pub const RUNTIME_LIBRARY: &str = "libhprun.so";
@@ -17,11 +19,13 @@ pub const LIBRARIES: &[Library] = &[
         file_name: RUNTIME_LIBRARY,
         package: "hprun-runtime",
         event: None,
+        is_first: false,
     },
     Library {
         file_name: "libhprun-waits.so",
         package: "hprun-waits",
         event: Some("REALTIME"),
+        is_first: false,
     },
 ];
 
@@ -35,6 +39,14 @@ pub fn preload_entries(list: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
 
 /// Whether a path names one of them, of any version.
 pub fn is_runtime_library(path: &[u8]) -> bool {
+    library_at(path).is_some()
+}
+
+pub fn is_preloaded_first(path: &[u8]) -> bool {
+    library_at(path).is_some_and(|library| library.is_first)
+}
+
+fn library_at(path: &[u8]) -> Option<&'static Library> {
     let name = path.rsplit(|byte| *byte == b'/').next();
-    (LIBRARIES.iter()).any(|ours| name == Some(ours.file_name.as_bytes()))
+    (LIBRARIES.iter()).find(|ours| name == Some(ours.file_name.as_bytes()))
 }

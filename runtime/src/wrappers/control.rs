@@ -1,8 +1,12 @@
-//! What programs and `libhprun-waits.so` call on purpose.
+//! What programs and our libraries of wrappers call on purpose.
 
-use hprun_sampler::{Local, Measurement, Thread, confinement, is_paused, set_paused};
+use hprun_sampler::{Local, Measurement, Thread, confinement, door, is_paused, set_paused};
 use hprun_unwind::Registers;
+use hprun_wrappers::runtime::Door;
 use libc::c_int;
+
+#[unsafe(export_name = "hprun_door")]
+static DOOR: Door = door::new();
 
 /// Fortran compilers add underscores to a name.
 macro_rules! export {

@@ -2,7 +2,6 @@
 
 use std::ffi::CString;
 use std::fs;
-use std::sync::atomic::Ordering::Relaxed;
 
 use hprun_profile::{
     Combine, Identity, Location, NewFrame, NewImage, NewProcess, ProfileFile, Unit,
@@ -96,11 +95,15 @@ fn frames_links_and_counted_metrics_reach_reports_and_merged_files() {
         let link = worker.add_node(0, first.link_to(opener)).unwrap();
         let leaf = worker.add_node(link.index(), at("step", 21)).unwrap();
         for (name, combine) in [("moved", Combine::Sum), ("held", Combine::Peak)] {
-            let metric = file.add_counted_metric(image, name, Unit::Bytes, combine);
-            worker
-                .add_value(leaf, metric.unwrap())
-                .unwrap()
-                .store(bytes, Relaxed);
+            let metric = hprun_profile::NewCountedMetric {
+                name,
+                unit: Unit::Bytes,
+                combine,
+                period: 1,
+                is_auxiliary: false,
+            };
+            let metric = file.add_counted_metric(image, &metric).unwrap();
+            worker.add_values(leaf.index(), &[metric]).unwrap()[0].set(bytes);
         }
         file.header()
             .unwrap()

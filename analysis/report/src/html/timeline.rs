@@ -139,7 +139,10 @@ fn choose_threads(job: &Job) -> (usize, Vec<(&Process, &Thread)>) {
         .metrics
         .iter()
         .any(|metric| job.metrics[metric.index()].quantity == Quantity::OffCpuTime);
-    let traced = job.processes.iter().filter(|process| process.traced);
+    let traced = job
+        .processes
+        .iter()
+        .filter(|process| process.traced && !job.is_measure_counted());
     let threads =
         traced.flat_map(|process| process.threads.iter().map(move |thread| (process, thread)));
     let mut threads = threads

@@ -135,12 +135,16 @@ impl Summary {
             .iter()
             .zip(activities(job))
             .map(|(activity, value)| (activity.key(), Cell::Percent(percent(value as f64, whole))));
-        let events = Measure::all(&job.metrics).into_iter().map(|measure| {
-            (
-                measure.name.clone(),
-                Cell::Amount(total_of(job, &measure) as f64, measure.unit),
-            )
-        });
+        let events = job
+            .measure
+            .with_its_kind(&job.metrics)
+            .into_iter()
+            .map(|measure| {
+                (
+                    measure.name.clone(),
+                    Cell::Amount(total_of(job, &measure) as f64, measure.unit),
+                )
+            });
         Self {
             command: command(job),
             ranks: rank_count(job),
@@ -278,6 +282,12 @@ impl Summary {
 /// The value that one sample stands for: the mean, or where the rate fell the most, since any
 /// function may have run at the end. Waits are timed and not sampled, and do not count.
 pub fn sample_weight(job: &Job) -> f64 {
+    if job.is_measure_counted() {
+        return match job.metrics[job.measure.metrics[0].index()].rate {
+            Rate::Period(period @ 2..) => period as f64,
+            _ => 0.0,
+        };
+    }
     let sampled = job
         .measure
         .metrics

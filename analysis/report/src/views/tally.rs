@@ -48,7 +48,7 @@ impl Amounts {
 impl<'a> Tally<'a> {
     pub fn new(job: &'a Job, options: &'a ViewOptions, shape: &Shape) -> Self {
         let tree = ScopeTree::new(job, shape);
-        let others = Measure::all(&job.metrics)
+        let others = (job.measure.with_its_kind(&job.metrics))
             .into_iter()
             .filter(|measure| *measure != job.measure);
         let measures = [job.measure.clone()]

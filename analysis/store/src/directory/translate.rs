@@ -66,7 +66,8 @@ impl<'a, N: Numbers> Translator<'a, N> {
         for (position, metric) in image.metrics.iter().enumerate() {
             // Two events that fell back to one timer must not count its time twice.
             let id = numbers.metric(facts::metric(metric, position));
-            metrics.push(id.filter(|_| !metrics.contains(&id)));
+            let is_counted = metric.quantity == profile::Quantity::Counted;
+            metrics.push(id.filter(|_| is_counted || !metrics.contains(&id)));
         }
         Self {
             numbers,
@@ -234,9 +235,12 @@ impl<'a, N: Numbers> Translator<'a, N> {
                     .push((mapped[index].for_values, node.samples.into()));
             }
         }
-        let counted = thread.counted.iter();
-        (profile.costs)
-            .extend(counted.filter_map(|it| cost(it.node as usize, it.metric, it.value)));
+        // What a wrapper counts belongs to its caller.
+        profile.costs.extend(thread.counted.iter().filter_map(|it| {
+            let cost = cost(it.node as usize, it.metric, it.value)?;
+            let node = mapped[it.node as usize].for_children;
+            Some(Cost { node, ..cost })
+        }));
         if detail == Detail::WithTraces {
             profile.trace.extend(thread.trace().filter_map(|record| {
                 Some(TraceEntry {

@@ -64,6 +64,7 @@ impl Plan {
                     time.on_cpu[1] = Some(add(Quantity::OnCpuTime)?);
                     time.off_cpu = Some(add(Quantity::OffCpuTime)?);
                 }
+                EventKind::Counted => {}
                 EventKind::Counter(counter) => {
                     let mut earlier = plan.counters.iter().flatten();
                     let column = match earlier.find(|term| term.name == event.name) {

@@ -6,6 +6,7 @@ mod maps;
 mod memory;
 mod modules;
 mod registry;
+mod return_slots;
 mod skid;
 
 use hprun_profile::{Break, Location};

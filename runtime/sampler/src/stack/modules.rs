@@ -24,6 +24,12 @@ impl Unloading {
         Self(())
     }
 
+    /// Changes whenever an address may have come to mean other code.
+    #[inline(always)]
+    pub(crate) fn count() -> u64 {
+        UNLOADINGS.load(Relaxed)
+    }
+
     /// Other threads' calls will never finish here, and module ids belong to the parent's profile.
     pub fn reset_after_fork() {
         let done = UNLOADINGS.load(Relaxed) & !(ONE_DONE - 1);

@@ -5,10 +5,12 @@ mod brief;
 mod budget;
 mod callers;
 mod calls;
+mod counting;
 mod giving_way;
 mod guard;
 mod handler_time;
 mod hooks;
+mod known_paths;
 mod node_table;
 mod pool;
 mod recorder;
@@ -77,6 +79,7 @@ pub struct Thread {
     /// Most of `workspace` has been unmapped.
     has_given_way: AtomicBool,
     links: pool::Links,
+    counting: counting::LazyCounting,
     calls: Calls,
     workspace: UnsafeCell<Workspace>,
 }
@@ -162,6 +165,8 @@ impl Thread {
             // SAFETY: `is_busy` is held, and the last `Sampling` to borrow the workspace is gone.
             let (workspace, place) =
                 unsafe { (&mut *self.workspace.get(), &mut *self.sampling.get()) };
+            // SAFETY: `is_busy` is held.
+            unsafe { self.counting.clear() };
             let recorder = Recorder::new(measurement, workspace, bounds, tid, &self.start_function);
             let sampling = place.write(Sampling::new(recorder, start, &self.calls));
             if !is_storm() {

@@ -152,6 +152,18 @@ impl Recorder {
         Some(node)
     }
 
+    pub fn writer(&mut self) -> Option<&mut ThreadWriter<'static>> {
+        self.list_thread();
+        self.writer.as_mut()
+    }
+
+    /// Where the return addresses of the stack that was just visited lie, innermost first, and
+    /// whether they alone decide its call path.
+    pub fn return_slots<'a>(&mut self, at: &Registers, room: &'a mut [u64]) -> (&'a [u64], bool) {
+        let (slots, are_all) = self.workspace.walker.return_slots(at, self.bounds, room);
+        (slots, are_all && self.workspace.tree.is_latest_native())
+    }
+
     /// The innermost callers in the latest walk.
     pub fn callers(&self, most: usize) -> &[u64] {
         let frames = self.workspace.walker.innermost(self.depth.min(most + 1));

@@ -85,6 +85,15 @@ impl Tree {
         node.ok_or(WriteError::Closed)
     }
 
+    /// Whether the latest path has nothing but addresses: no interpreter's frame, and no link.
+    pub fn is_latest_native(&self) -> bool {
+        self.steps[..self.depth].iter().all(|step| {
+            // SAFETY: the first `depth` steps are whole.
+            let location = unsafe { step.location.assume_init() };
+            !matches!(location, Location::Named { .. } | Location::Link { .. })
+        })
+    }
+
     /// The node for time that has no stack, under `outer` if that is all that is known of one.
     pub fn marker(
         &mut self,

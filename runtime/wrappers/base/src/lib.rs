@@ -1,8 +1,8 @@
-//! What every library of wrappers is built on. Such a library is preloaded after the runtime, and
+//! What every library of wrappers is built on. Such a library is preloaded
 //! only for its own event: see `LIBRARIES` in `hprun_settings`.
 //!
 //! A wrapper may run in a signal handler, inside an allocator, or before any constructor, so it
-//! never allocates, locks or calls `dlsym`. Cancellation and C++ exceptions unwind through it, so it
+//! never calls `malloc` or `dlsym`, nor waits long for a lock. Cancellation and C++ exceptions unwind through it, so it
 //! holds nothing that needs dropping and calls only through `extern "C"` pointers: those get no
 //! landing pad, where `extern "C-unwind"` would get one that aborts.
 
@@ -13,13 +13,21 @@
 extern crate std;
 
 mod imports;
+mod lock;
 mod module;
+mod per_thread;
+pub mod runtime;
 mod slots;
+mod stopwatch;
+mod table;
 mod wrap;
 
 pub use imports::{Definition, Import, Importer};
+pub use lock::Lock;
 pub use module::Module;
 pub use slots::{Segments, modules_ever_loaded};
+pub use stopwatch::Stopwatch;
+pub use table::{Pages, Table, mix};
 pub use wrap::{Arguments, Function, Symbol};
 
 #[cfg(panic = "abort")]

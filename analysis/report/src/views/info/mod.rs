@@ -72,12 +72,13 @@ fn describe_job(job: &Job, answer: &mut Answer) {
             hex::encode(job.experiment)
         ),
     );
-    for metric in job.metrics.iter().unique_by(|metric| &metric.name) {
-        let traced = if job.processes.iter().any(|process| process.traced) {
-            ", traced"
-        } else {
-            ""
-        };
+    for metric in job.metrics.iter().unique_by(|metric| metric.event()) {
+        let traced =
+            if metric.counted.is_none() && job.processes.iter().any(|process| process.traced) {
+                ", traced"
+            } else {
+                ""
+            };
         let sources = sources(metric).join(" and ");
         let from = if sources.is_empty() { "" } else { ", from " };
         let scope = if metric.flags.contains(MetricFlags::USER_ONLY) {
@@ -89,7 +90,7 @@ fn describe_job(job: &Job, answer: &mut Answer) {
             Tone::Plain,
             format!(
                 "{}: {}{from}{sources}{scope}{traced}",
-                metric.name,
+                metric.event(),
                 rate(metric)
             ),
         );
@@ -127,7 +128,7 @@ fn rate(metric: &Metric) -> String {
                 counted(frequency, "sample")
             )
         }
-        _ if metric.counted.is_some() => "counted exactly".to_owned(),
+        (Rate::Period(1), _) if metric.counted.is_some() => "counted exactly".to_owned(),
         (Rate::Frequency(frequency), _) => format!("{} a second", counted(frequency, "sample")),
         (Rate::Period(period), Unit::Events) => {
             format!("a sample every {}", counted(period, "event"))

@@ -1,0 +1,12 @@
+//! Events that wrappers count, where the others are sampled. Each has a library in `LIBRARIES`.
+
+pub struct CountedEvent {
+    pub name: &'static str,
+    pub synonyms: &'static [&'static str],
+    /// For `hprun -L`.
+    pub meaning: &'static str,
+    /// The default number of bytes between samples, if it does not count everything.
+    pub period: Option<u64>,
+}
+
+pub const COUNTED_EVENTS: &[CountedEvent] = &[];
