@@ -18,7 +18,7 @@ pub struct ViewArguments {
     #[arg(long, alias = "modules", value_name = "PATTERN")]
     module: Option<Pattern>,
 
-    /// At most so many levels of a tree
+    /// At most so many levels of a tree; with --view mpi, 3 or more shows the callers of wrappers
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     depth: Option<u32>,
 

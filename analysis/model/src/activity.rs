@@ -1,14 +1,15 @@
 //! What a stack was doing, in the broadest terms.
 
-use super::{Job, Marker, MetricId, Place, Quantity, Role};
+use super::{Job, Marker, MetricId, NodeId, Place, Quantity, Role, spin_waits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Activity {
     Computing,
     Mpi,
     OpenMpWaiting,
+    /// With MPI-IO, and the MPI calls that an I/O library makes.
     Io,
-    /// Off the CPU, and in none of the above.
+    /// Off the CPU or in a known spin-wait, and in none of the above.
     OtherWaiting,
     /// On the CPU at a place that is not known.
     Unplaced,
@@ -65,8 +66,10 @@ impl Activity {
                 outer,
                 job.function_at(node).role,
             ) {
-                (Self::Mpi, _) | (_, Role::MpiCall | Role::MpiInternal) => (Self::Mpi, false),
+                (Self::Mpi, _) => (Self::Mpi, false),
                 (Self::Io, _) | (Self::Computing, Role::Io) => (Self::Io, false),
+                (_, role) if role.is_mpi() && is_mpi_io(job, node) => (Self::Io, false),
+                (_, Role::MpiCall | Role::MpiInternal) => (Self::Mpi, false),
                 (_, Role::OpenMpScheduling) => (Self::Computing, true),
                 (_, Role::OpenMpRuntime) if !schedules => (Self::OpenMpWaiting, false),
                 (_, Role::Program) => (Self::Computing, false),
@@ -80,6 +83,18 @@ impl Activity {
                     _ => (outer, schedules),
                 },
             });
-        states.into_iter().map(|(activity, _)| activity).collect()
+        let states = states.into_iter().zip(spin_waits::of_nodes(job));
+        let activities = states.map(|((activity, _), waits)| match activity {
+            Self::Computing if waits => Self::OtherWaiting,
+            activity => activity,
+        });
+        activities.collect()
     }
+}
+
+/// An MPI function may have left the stack by jumping to an internal one, but its call names it.
+fn is_mpi_io(job: &Job, node: NodeId) -> bool {
+    let called = job.site(job.tree[node].parent).mpi_call;
+    let function = called.map_or(job.function_at(node), |called| &job.symbols[called]);
+    function.name.starts_with("MPI_File_")
 }

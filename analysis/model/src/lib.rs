@@ -21,6 +21,7 @@ pub mod scopes;
 mod search;
 mod selection;
 mod source;
+mod spin_waits;
 mod stack_filter;
 mod symbols;
 mod text;

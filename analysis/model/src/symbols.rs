@@ -242,6 +242,8 @@ pub struct Site {
     pub passed: Vec<Frame>,
     /// The MPI function that `import` is.
     pub mpi_call: Option<FunctionId>,
+    /// It is, or follows, the instruction that tells the CPU of a spin-wait.
+    pub is_pausing: bool,
 }
 
 impl Site {
@@ -253,6 +255,7 @@ impl Site {
             import: None,
             passed: Vec::new(),
             mpi_call: None,
+            is_pausing: false,
         }
     }
 

@@ -38,6 +38,7 @@ pub struct DescribedSite {
     pub frames: Vec<DescribedFrame>,
     pub import: Option<String>,
     pub passed: Vec<DescribedFrame>,
+    pub is_pausing: bool,
 }
 
 /// Neighbouring addresses of one function.

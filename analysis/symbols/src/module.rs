@@ -155,6 +155,7 @@ impl ModuleReader<'_, '_> {
             let found = self.frames(address);
             let mut site = DescribedSite {
                 frames: self.describe_frames(&outermost, address, &found, &mut inlined),
+                is_pausing: loops.as_ref().is_some_and(|it| it.is_pausing(address)),
                 ..DescribedSite::default()
             };
             for (depth, described) in loops

@@ -92,6 +92,7 @@ impl Numbering {
                     import: site.import,
                     passed,
                     mpi_call,
+                    is_pausing: site.is_pausing,
                 });
             }
         }

@@ -98,6 +98,14 @@ impl<'a, 'data> FunctionLoops<'a, 'data> {
         }
     }
 
+    /// A sample that is due during a pause is mostly taken at the next instruction.
+    pub fn is_pausing(&self, address: u64) -> bool {
+        let index = self.index_of(address);
+        let flow = |index: usize| self.instructions[index].flow;
+        let is_call = matches!(flow(index), Flow::Call(_));
+        flow(index) == Flow::Pause || !is_call && flow(index.saturating_sub(1)) == Flow::Pause
+    }
+
     /// The loops around `address`, outermost first, each with the index of the frame that owns it.
     pub fn around(&mut self, address: u64, frames: &[DwarfFrame]) -> Vec<(usize, DescribedLoop)> {
         let instruction = self.index_of(address);

@@ -15,12 +15,15 @@ use crate::output::{Answer, Cell, Columns, Table, Tone};
 /// Text leaves out callers below this share of the time in MPI.
 const TEXT_PERCENT: f64 = 0.5;
 const TEXT_INTERNALS: usize = 3;
+/// A call and its callers.
+const USUAL_LEVELS: u32 = 2;
 
 type Caller = (Option<FunctionId>, Option<SourceLine>);
 
 enum Subject {
     Function,
-    CallSite(Caller),
+    /// With its depth: 1 made the call, 2 called that, and so on.
+    CallSite(Caller, usize),
     Internal(FunctionId),
 }
 
@@ -55,7 +58,7 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
     let in_mpi = sum(&entries) as f64;
 
     let is_wanted = |&id: &ScopeId| {
-        [tally.tree.function(id), caller(&tally, id).0]
+        [tally.tree.function(id), caller(&tally, id).0.0]
             .into_iter()
             .flatten()
             .any(|function| tally.wants(function))
@@ -90,19 +93,7 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
             subject: Subject::Function,
             value,
         });
-        let sites = ranked(
-            scopes
-                .iter()
-                .map(|&id| (caller(&tally, id), tally.total(id))),
-        );
-        let sites = sites.enumerate().filter(|&(place, (_, value))| {
-            options.reaches_depth(1) && (place == 0 || is_shown(value))
-        });
-        rows.extend(sites.map(|(_, (site, value))| MpiRow {
-            call,
-            subject: Subject::CallSite(site),
-            value,
-        }));
+        rows.extend(call_sites(&tally, call, &scopes, is_shown));
         if options.internals {
             let most = if options.is_text {
                 TEXT_INTERNALS
@@ -138,8 +129,46 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
     }
 }
 
-/// The nearest function above that is not the system's or OpenMP's, and its line.
-fn caller(tally: &Tally, entry: ScopeId) -> Caller {
+/// The tree of a call's callers, depth first, for as many levels as `--depth` asks.
+fn call_sites(
+    tally: &Tally,
+    call: FunctionId,
+    entries: &[ScopeId],
+    is_shown: impl Fn(u64) -> bool,
+) -> Vec<MpiRow> {
+    let levels = tally.options.depth.unwrap_or(USUAL_LEVELS) as usize;
+    // Each entry into MPI comes with the scope up to which its path has been followed.
+    let callers_of = |paths: Vec<(ScopeId, ScopeId)>, depth: usize| {
+        let steps = paths.into_iter().filter(|_| depth < levels);
+        let steps = steps.map(|(entry, reached)| {
+            let (site, scope) = caller(tally, reached);
+            (site, (entry, scope))
+        });
+        let groups = steps.filter(|(site, _)| depth == 1 || site.0.is_some());
+        let groups = groups.into_group_map().into_iter().map(|(site, paths)| {
+            let value: u64 = paths.iter().map(|&(entry, _)| tally.total(entry)).sum();
+            (value, site, depth, paths)
+        });
+        let groups = groups.sorted_by_key(|&(value, site, ..)| (Reverse(value), site));
+        let shown = (groups.enumerate())
+            .filter(|&(place, (value, ..))| value > 0 && (place == 0 || is_shown(value)));
+        shown.map(|(_, group)| group).rev().collect_vec()
+    };
+    let mut pending = callers_of(entries.iter().map(|&id| (id, id)).collect(), 1);
+    let mut rows = Vec::new();
+    while let Some((value, site, depth, paths)) = pending.pop() {
+        rows.push(MpiRow {
+            call,
+            subject: Subject::CallSite(site, depth),
+            value,
+        });
+        pending.extend(callers_of(paths, depth + 1));
+    }
+    rows
+}
+
+/// The nearest function above that is not the system's or OpenMP's, with its line and its scope.
+fn caller(tally: &Tally, entry: ScopeId) -> (Caller, ScopeId) {
     let tree = &tally.tree;
     let call = tree.path_to_root(entry).find(|&id| {
         tree.function(tree.parent(id)).is_some_and(|function| {
@@ -147,8 +176,10 @@ fn caller(tally: &Tally, entry: ScopeId) -> Caller {
         })
     });
     match call.map(|id| (tree.parent(id), tree[id])) {
-        Some((parent, Scope::Function { called_at, .. })) => (tree.function(parent), called_at),
-        _ => (None, None),
+        Some((parent, Scope::Function { called_at, .. })) => {
+            ((tree.function(parent), called_at), parent)
+        }
+        _ => ((None, None), ScopeId::ROOT),
     }
 }
 
@@ -171,7 +202,7 @@ fn ranked<K: Ord + Copy>(values: impl Iterator<Item = (K, u64)>) -> impl Iterato
 fn table(tally: &Tally, rows: &[MpiRow], in_mpi: f64) -> Table {
     let symbols = &tally.job.symbols;
     let site = |row: &MpiRow| {
-        if let Subject::CallSite(site) = row.subject {
+        if let Subject::CallSite(site, _) = row.subject {
             site
         } else {
             (None, None)
@@ -179,15 +210,15 @@ fn table(tally: &Tally, rows: &[MpiRow], in_mpi: f64) -> Table {
     };
     let kind = |row: &MpiRow| match row.subject {
         Subject::Function => "function",
-        Subject::CallSite(_) => "call_site",
+        Subject::CallSite(..) => "call_site",
         Subject::Internal(_) => "internal",
     };
     let label = |row: &MpiRow| match row.subject {
         Subject::Function => Cell::Nested(0, tally.label(row.call)),
-        Subject::CallSite((Some(caller), _)) => {
-            Cell::Nested(1, format!("from {}", tally.label(caller)))
+        Subject::CallSite((Some(caller), _), depth) => {
+            Cell::Nested(depth, format!("from {}", tally.label(caller)))
         }
-        Subject::CallSite((None, _)) => Cell::Nested(
+        Subject::CallSite((None, _), _) => Cell::Nested(
             1,
             "with no known caller, as on MPI's own threads".to_owned(),
         ),
@@ -222,6 +253,11 @@ fn table(tally: &Tally, rows: &[MpiRow], in_mpi: f64) -> Table {
         })
         .both("mpi_percent", "Of MPI", |row| {
             Cell::Percent(percent(row.value as f64, in_mpi))
+        })
+        .data("depth", |row| match row.subject {
+            Subject::Function => Cell::Id(0),
+            Subject::CallSite(_, depth) => Cell::Id(depth as u64),
+            Subject::Internal(_) => Cell::Id(1),
         })
         .text("Call", label)
         .text("Calling line", |row| {

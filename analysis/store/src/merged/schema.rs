@@ -33,7 +33,7 @@ record! {
     SourceFile { path, text, is_newer }
     SourceLine { file, line }
     Function { name, signature, module, source, role, region_of, hint }
-    Site { place, frames, code, import, passed, mpi_call }
+    Site { place, frames, code, import, passed, mpi_call, is_pausing }
     Frame { function, inlined, line, loops }
     Loop { address, lines }
     LineRange { file, first, last }

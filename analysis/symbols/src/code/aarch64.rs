@@ -5,6 +5,8 @@ use super::{Flow, Instruction};
 
 const LENGTH: u8 = 4;
 const NOP: [u8; 4] = 0xd503_201f_u32.to_le_bytes();
+const YIELD: [u8; 4] = 0xd503_203f_u32.to_le_bytes();
+const WFE: [u8; 4] = 0xd503_205f_u32.to_le_bytes();
 
 fn read(bytes: &[u8]) -> Option<a64::Instruction> {
     InstDecoder::default()
@@ -25,6 +27,8 @@ fn pc_offset(instruction: &a64::Instruction) -> Option<i64> {
 pub fn decode(address: u64, bytes: &[u8]) -> Instruction {
     let flow = if bytes.starts_with(&NOP) {
         Flow::Padding
+    } else if bytes.starts_with(&YIELD) || bytes.starts_with(&WFE) {
+        Flow::Pause
     } else {
         read(bytes).map_or(Flow::Next, |found| flow(&found, address))
     };

@@ -20,7 +20,7 @@ pub fn blocks(instructions: &[Instruction]) -> Vec<Block> {
     let mut starts = vec![0, instructions.len()];
     for (index, instruction) in instructions.iter().enumerate() {
         match instruction.flow {
-            Flow::Next | Flow::Padding | Flow::Call(_) => {}
+            Flow::Next | Flow::Padding | Flow::Pause | Flow::Call(_) => {}
             Flow::Jump(target) | Flow::Branch(target) => {
                 starts.push(index + 1);
                 starts.extend(index_of(target));
@@ -37,7 +37,7 @@ pub fn blocks(instructions: &[Instruction]) -> Vec<Block> {
         .map(|block| {
             let next = Some(block + 1).filter(|&next| next < count);
             let successors = match instructions[starts[block + 1] - 1].flow {
-                Flow::Next | Flow::Padding | Flow::Call(_) => [next, None],
+                Flow::Next | Flow::Padding | Flow::Pause | Flow::Call(_) => [next, None],
                 Flow::Branch(target) => [next, block_at(target)],
                 Flow::Jump(target) => [block_at(target), None],
                 Flow::IndirectJump | Flow::Stop => [None, None],

@@ -15,6 +15,8 @@ pub enum Flow {
     Next,
     /// Does nothing; compilers put it between blocks.
     Padding,
+    /// Tells the CPU that the thread spins, and goes on.
+    Pause,
     Call(u64),
     Jump(u64),
     /// To the address, or on to the next instruction.

@@ -3,6 +3,9 @@ use yaxpeax_x86::long_mode::{self, InstDecoder, Opcode, Operand, RegSpec};
 
 use super::{Flow, Instruction};
 
+/// The decoder takes it for a `nop` with a prefix.
+const PAUSE: [u8; 2] = [0xf3, 0x90];
+
 fn read(bytes: &[u8]) -> Option<(long_mode::Instruction, u8)> {
     let instruction = InstDecoder::default().decode_slice(bytes).ok()?;
     Some((instruction, instruction.len().to_const() as u8))
@@ -10,6 +13,7 @@ fn read(bytes: &[u8]) -> Option<(long_mode::Instruction, u8)> {
 
 pub fn decode(address: u64, bytes: &[u8]) -> Instruction {
     let (length, flow) = match read(bytes) {
+        _ if bytes.starts_with(&PAUSE) => (PAUSE.len() as u8, Flow::Pause),
         Some((found, length)) => (length, flow(&found, address.wrapping_add(length.into()))),
         None => (1, Flow::Next),
     };
@@ -28,6 +32,7 @@ fn flow(instruction: &long_mode::Instruction, next: u64) -> Flow {
     };
     match instruction.opcode() {
         Opcode::NOP | Opcode::INT => Flow::Padding,
+        Opcode::TPAUSE | Opcode::UMWAIT | Opcode::MWAITX => Flow::Pause,
         Opcode::RETURN | Opcode::UD2 | Opcode::HLT => Flow::Stop,
         Opcode::CALL => target().map_or(Flow::Next, Flow::Call),
         Opcode::JMP => target().map_or(Flow::IndirectJump, Flow::Jump),
