@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use hpprof_model::Selection;
+use hpprof_model::{Job, Selection};
 use hpprof_report::output::Format;
 use hpprof_report::views::diff::{self, By, Scaling};
+use rayon::prelude::*;
 
 use crate::Build;
 use crate::destination::{Destination, FORMATS};
@@ -52,6 +53,10 @@ pub struct Arguments {
     #[arg(value_name = "B")]
     after: PathBuf,
 
+    /// Further runs, for a table of speed-up and efficiency
+    #[arg(value_name = "C")]
+    others: Vec<PathBuf>,
+
     /// What to compare by
     #[arg(short, long, ignore_case = true, default_value = "summary")]
     view: View,
@@ -60,7 +65,7 @@ pub struct Arguments {
     #[arg(short, long, ignore_case = true, value_parser = one_of(FORMATS))]
     format: Option<Format>,
 
-    /// What to expect of more ranks [default: judged by the work done, if their numbers differ]
+    /// What to expect of more ranks or threads [default: judged by the work done, if their numbers differ]
     #[arg(long, value_name = "KIND", ignore_case = true, value_parser = one_of(SCALINGS))]
     scaling: Option<Scaling>,
 
@@ -76,23 +81,34 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
     let format = arguments.output.answer_format(arguments.format);
-    let open = |path| arguments.reading.open_for(path, format, build);
-    let (before, after) = rayon::join(|| open(&arguments.before), || open(&arguments.after));
-    let (before, mut after) = (before?, after?);
-    if after.measure.name != before.measure.name {
+    ensure!(
+        arguments.others.is_empty() || arguments.view == View::Summary,
+        "--view compares the functions of two runs; name only two, or leave it out"
+    );
+    let mut paths = vec![&arguments.before, &arguments.after];
+    paths.extend(&arguments.others);
+    let open = |path: &&PathBuf| arguments.reading.open_for(path, format, build);
+    let opened: Vec<Result<Job>> = paths.par_iter().map(open).collect();
+    let mut jobs = opened.into_iter().collect::<Result<Vec<_>>>()?;
+    let event = jobs[0].measure.name.clone();
+    for job in jobs.iter_mut().filter(|job| job.measure.name != event) {
         let same_event = Selection {
-            event: Some(before.measure.name.clone()),
+            event: Some(event.clone()),
             daemons: true,
             ..Selection::default()
         };
         ensure!(
-            after.select(&same_event).is_ok(),
-            "A measured {} and B measured {}; name an event that both have with --event, or measure both alike",
-            before.measure.name,
-            after.measure.name
+            job.select(&same_event).is_ok(),
+            "A measured {event} and {} measured {}; name an event that both have with --event, or measure both alike",
+            job.path.display(),
+            job.measure.name
         );
     }
-    let jobs = [&before, &after];
+    let [before, after] = &jobs[..] else {
+        let answer = diff::series::answer(&jobs, arguments.scaling)?;
+        return arguments.output.answer(&answer, format);
+    };
+    let jobs = [before, after];
     let options = &arguments.options.get(format == Format::Text);
     options.check(&jobs)?;
     let by = match arguments.view {
@@ -102,5 +118,5 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
     };
     arguments
         .output
-        .answer(&diff::answer(jobs, by, arguments.scaling, options), format)
+        .answer(&diff::answer(jobs, by, arguments.scaling, options)?, format)
 }

@@ -43,6 +43,10 @@ pub struct SelectionArguments {
     #[arg(long, alias = "rank", value_name = "LIST", value_parser = number_list)]
     ranks: Option<String>,
 
+    /// Of several programs or launches that a script ran, only the one of this number or name
+    #[arg(long, aliases = ["launch", "step"], value_name = "N")]
+    program: Option<String>,
+
     /// Only the ranks of this world: 0 was launched, and 1, 2, … were spawned
     #[arg(long, value_name = "N")]
     world: Option<u32>,
@@ -81,6 +85,7 @@ impl SelectionArguments {
         Selection {
             ranks: self.ranks.clone(),
             world: self.world,
+            program: self.program.clone(),
             threads: self.threads.clone(),
             event: self.event.clone(),
             from: self.from,

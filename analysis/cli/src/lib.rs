@@ -38,7 +38,7 @@ pub enum Command {
     Report(report::Arguments),
     /// Show a function's source or instructions, with time beside each line
     Annotate(annotate::Arguments),
-    /// Compare two runs, or show where scaling was lost
+    /// Compare two runs, or show the speed-up and efficiency of a series
     Diff(diff::Arguments),
     /// List the processes and threads, and how well they were measured
     Info(info::Arguments),

@@ -10,12 +10,14 @@ use hpprof_report::output::{self, Answer, Tone};
 use hpprof_report::views::balance::{self, Compared};
 use hpprof_report::views::options::ViewOptions;
 use hpprof_report::views::summary::{Summary, why_empty};
-use hpprof_report::views::{bottom_up, flat, lines, mpi, overview, top_down};
+use hpprof_report::views::{
+    bottom_up, causes, flat, lines, modules, mpi, overview, programs, top_down,
+};
 
-use crate::Build;
 use crate::destination::Destination;
 use crate::input::Input;
 use crate::view_options::ViewArguments;
+use crate::{Build, terminal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -32,8 +34,14 @@ enum View {
     BottomUp,
     /// Source lines
     Lines,
+    /// Time by library
+    #[value(aliases = ["module", "libraries"])]
+    Modules,
     /// MPI functions, and the lines that call them
     Mpi,
+    /// The code that keeps others waiting; for MPI it needs hprun -t
+    #[value(alias = "cause")]
+    Causes,
     /// Which ranks lag, and in which functions
     Ranks,
     /// Which threads lag, and in which functions
@@ -92,7 +100,17 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
         Format::Json => output::Format::Json,
         Format::Html => return write_page(arguments, build),
     };
-    let job = arguments.input.open_for(format, build)?;
+    let mut job = arguments.input.open_for(format, build)?;
+    // Only those who run together can be compared, or wait for each other.
+    if matches!(arguments.view, View::Ranks | View::Threads | View::Causes)
+        && let Some(largest) = job.programs.iter().max_by_key(|program| program.cpu_ns)
+    {
+        terminal::say(&format!(
+            "this is the largest of {} programs or launches; --program N chooses another",
+            job.programs.len()
+        ));
+        job = job.only_program(largest)?;
+    }
     let options = arguments.options.get(format == output::Format::Text);
     options.check(&[&job])?;
     arguments
@@ -109,7 +127,7 @@ fn write_page(arguments: &Arguments, build: Build) -> Result<()> {
     let options = arguments.options.get(false);
     options.check(&[&job])?;
     let opening = match arguments.view {
-        View::Summary | View::Mpi => Tab::Flame,
+        View::Summary | View::Modules | View::Mpi | View::Causes => Tab::Flame,
         View::Flat => Tab::Flat,
         View::TopDown => Tab::TopDown,
         View::BottomUp => Tab::BottomUp,
@@ -133,11 +151,14 @@ fn answer(job: &Job, arguments: &Arguments, options: &ViewOptions) -> Result<Ans
         return Ok(answer);
     }
     match arguments.view {
+        View::Summary if !job.programs.is_empty() => programs::answer(job, options, &mut answer)?,
         View::Summary => overview::answer(job, options, &arguments.output.screen(), &mut answer)?,
         View::Flat => flat::answer(job, options, &mut answer),
         View::TopDown => top_down::answer(job, options, &mut answer),
         View::BottomUp => bottom_up::answer(job, options, &mut answer),
         View::Lines => lines::answer(job, options, &mut answer),
+        View::Modules => modules::answer(job, options, &mut answer),
+        View::Causes => causes::answer(job, options, &mut answer)?,
         View::Mpi => mpi::answer(job, options, &mut answer),
         View::Ranks => balance::answer(job, options, Compared::Ranks, arguments.each, &mut answer)?,
         View::Threads => {

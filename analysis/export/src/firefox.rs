@@ -103,8 +103,7 @@ impl<'a> Writer<'a> {
     fn run(&mut self, thread: ThreadHandle, run: &[Stretch]) {
         let mut used = CpuDelta::ZERO;
         for stretch in run {
-            let frames = stretch
-                .stack(self.job, &self.stacks)
+            let frames = timeline::stack(stretch, self.job, &self.stacks)
                 .into_iter()
                 .map(|label| self.frames[label].clone());
             let stack = self.profile.intern_stack_frames(thread, frames);

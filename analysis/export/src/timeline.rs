@@ -1,33 +1,16 @@
 //! Laying a thread's samples along the time axis.
-//!
-//! A sample of a timer says that so much time was spent before an instant. Taken as they are, such
-//! stretches overlap a little or leave slivers between them. So they are moved, and never resized:
-//! their lengths add up to the report's total, and what is left between them is idle time.
 
 use anyhow::Result;
-use hpprof_model::{Cost, Job, Quantity, Rate, Thread, ThreadProfile, TraceEntry, Unit};
+pub use hpprof_model::Stretch;
+use hpprof_model::{Cost, Job, Rate, Thread, ThreadProfile, TraceEntry, Unit};
 use itertools::Itertools;
 
 use super::stacks::Stacks;
 
-/// A thread's stretches are in order, and do not overlap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stretch {
-    pub start_ns: u64,
-    pub end_ns: u64,
-    pub cost: Cost,
-}
-
-impl Stretch {
-    pub fn is_off_cpu(&self, job: &Job) -> bool {
-        job.metrics[self.cost.metric.index()].quantity == Quantity::OffCpuTime
-    }
-
-    pub fn stack(&self, job: &Job, stacks: &Stacks) -> Vec<usize> {
-        let mut stack = stacks.at(self.cost.node);
-        stack.extend(self.is_off_cpu(job).then_some(stacks.off_cpu()));
-        stack
-    }
+pub fn stack(stretch: &Stretch, job: &Job, stacks: &Stacks) -> Vec<usize> {
+    let mut stack = stacks.at(stretch.cost.node);
+    stack.extend(stretch.is_off_cpu(job).then_some(stacks.off_cpu()));
+    stack
 }
 
 /// Whether the chosen measure has a trace.
@@ -58,7 +41,7 @@ pub fn stretches(job: &Job, thread: &Thread, profile: &ThreadProfile) -> Vec<Str
         .filter(|entry| is_chosen(&entry.cost))
         .collect_vec();
     match job.measure.unit {
-        Unit::Nanoseconds => of_timer(&entries, interval_ns(job)),
+        Unit::Nanoseconds => Stretch::of_timer(&entries, interval_ns(job)),
         Unit::Events | Unit::Bytes => of_counter(&entries),
     }
 }
@@ -88,28 +71,6 @@ pub fn of_threads<'a>(
     threads
         .filter(|(_, stretches)| !stretches.is_empty())
         .collect()
-}
-
-/// Works from the last sample back, since time is always spent before it is charged.
-fn of_timer(entries: &[TraceEntry], period_ns: u64) -> Vec<Stretch> {
-    let mut next_start_ns = u64::MAX;
-    let backwards = entries.iter().rev().map(|&TraceEntry { time_ns, cost }| {
-        let is_followed_by_gap = time_ns.saturating_add(period_ns) < next_start_ns;
-        let end_ns = if is_followed_by_gap {
-            time_ns
-        } else {
-            next_start_ns
-        };
-        next_start_ns = end_ns.saturating_sub(cost.value);
-        Stretch {
-            start_ns: next_start_ns,
-            end_ns,
-            cost,
-        }
-    });
-    let mut stretches = backwards.collect_vec();
-    stretches.reverse();
-    stretches
 }
 
 /// A counter's sample has no length. It reaches back to the one before, unless that is more than
@@ -190,7 +151,7 @@ pub fn for_each_edge(
     };
     for run in unbroken_runs(stretches) {
         for stretch in run {
-            change_to(stretch.stack(job, stacks), stretch.start_ns)?;
+            change_to(stack(stretch, job, stacks), stretch.start_ns)?;
         }
         change_to(Vec::new(), run[run.len() - 1].end_ns)?;
     }
@@ -233,7 +194,7 @@ mod tests {
     fn jitter_is_closed_and_idle_time_is_kept() {
         let samples = entries(&[(110, 10), (123, 10), (131, 10), (500, 10)]);
         assert_eq!(
-            spans(of_timer(&samples, 10)),
+            spans(Stretch::of_timer(&samples, 10)),
             [(101, 111), (111, 121), (121, 131), (490, 500)]
         );
     }
@@ -242,7 +203,7 @@ mod tests {
     fn time_charged_late_pushes_earlier_samples_back() {
         let samples = entries(&[(190, 10), (200, 10), (200, 50)]);
         assert_eq!(
-            spans(of_timer(&samples, 10)),
+            spans(Stretch::of_timer(&samples, 10)),
             [(130, 140), (140, 150), (150, 200)]
         );
     }

@@ -1,6 +1,7 @@
 //! A job's record, and the way to each thread's values.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -12,7 +13,7 @@ use super::{
     Detail, FileId, Measure, Metric, NodeId, Process, Site, Symbols, Thread, ThreadProfile, Totals,
     Tree, Window, World,
 };
-use crate::{Progress, SearchPaths};
+use crate::{Program, Progress, Quantity, SearchPaths};
 
 /// All that is known of a job but each thread's values.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +57,7 @@ pub trait Store: Send + Sync {
     fn read(&self, process: &Process, detail: Detail) -> Result<Vec<ThreadProfile>>;
 }
 
+#[derive(Clone)]
 pub struct Job {
     /// The folder or file, as the user named it.
     pub path: PathBuf,
@@ -67,9 +69,11 @@ pub struct Job {
     pub window: Option<Window>,
     /// The options that narrowed the job, as they would be typed.
     pub narrowed_by: Vec<String>,
+    /// The programs and launches that are selected, if there are several.
+    pub programs: Vec<Program>,
     /// For each node, what the selection keeps of it.
     pub(super) kept: Option<Vec<Kept>>,
-    store: Box<dyn Store>,
+    store: Arc<dyn Store>,
     corrections: Corrections,
 }
 
@@ -96,6 +100,7 @@ impl Job {
             .unwrap_or_else(Measure::nothing);
         let corrections = Corrections::take_from(&mut record);
         let mut job = Self {
+            programs: super::programs::find(&record.processes),
             path,
             record,
             search,
@@ -104,7 +109,7 @@ impl Job {
             window: None,
             narrowed_by: Vec::new(),
             kept: None,
-            store,
+            store: store.into(),
             corrections,
         };
         job.correct_totals();
@@ -146,6 +151,21 @@ impl Job {
     /// The chosen measure's value at each node itself.
     pub fn values(&self) -> Vec<u64> {
         self.totals.values(&self.measure)
+    }
+
+    /// Whether the chosen measure is a timer's.
+    pub fn is_timed(&self) -> bool {
+        let quantity = |id: &super::MetricId| self.metrics[id.index()].quantity;
+        matches!(
+            self.measure.metrics.first().map(quantity),
+            Some(Quantity::CpuTime | Quantity::OnCpuTime | Quantity::OffCpuTime)
+        )
+    }
+
+    /// Whether no `--under` or `--exclude` has taken a part out of the threads' time.
+    pub fn has_every_stack(&self) -> bool {
+        let is_filter = |it: &String| it.starts_with("--under") || it.starts_with("--exclude");
+        !self.narrowed_by.iter().any(is_filter)
     }
 
     /// The selected threads of one process, cut to the window if there is one.

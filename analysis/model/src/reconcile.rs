@@ -27,7 +27,7 @@ struct Correction {
     unmeasured_ns: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Corrections {
     by_slot: FxHashMap<usize, Correction>,
     start_and_exit: Option<NodeId>,

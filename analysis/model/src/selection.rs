@@ -15,6 +15,8 @@ pub struct Selection {
     /// A list such as `0,5,8-11`.
     pub ranks: Option<String>,
     pub world: Option<u32>,
+    /// The number or name of one of [`Job::programs`].
+    pub program: Option<String>,
     /// A list of numbers or tids.
     pub threads: Option<String>,
     pub event: Option<String>,
@@ -34,6 +36,7 @@ impl Selection {
             Self {
                 ranks: None,
                 world: None,
+                program: None,
                 threads: None,
                 event: None,
                 from: None,
@@ -97,6 +100,9 @@ impl Job {
         if !selection.daemons && self.processes.iter().any(|process| !process.is_daemon) {
             self.record.processes.retain(|process| !process.is_daemon);
         }
+        if let Some(text) = &selection.program {
+            self.keep_program(&self.find_program(text)?);
+        }
         if let Some(world) = selection.world {
             self.keep_world(world)?;
         }
@@ -115,6 +121,7 @@ impl Job {
         if sampled(self) != before || self.window.is_some() {
             self.record.totals = self.add_up()?;
         }
+        self.drop_empty_programs();
         self.filter_stacks(selection)
     }
 
@@ -250,7 +257,7 @@ impl Job {
         Ok(())
     }
 
-    fn add_up(&self) -> Result<Totals> {
+    pub(crate) fn add_up(&self) -> Result<Totals> {
         let zeros = || {
             let mut totals = Totals::default();
             totals.grow(self.tree.nodes.len(), self.metrics.len());

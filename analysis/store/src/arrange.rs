@@ -1,8 +1,6 @@
 //! What can be said of processes only when all of a job's are at hand.
 
-use std::cmp::Reverse;
-
-use hpprof_model::{Process, World};
+use hpprof_model::{Process, World, mark_helpers};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -62,24 +60,6 @@ pub fn arrange(processes: &mut [Process]) -> Vec<usize> {
     let former_slots = slots
         .map(|(slot, process)| std::mem::replace(&mut process.slot, slot))
         .collect();
-    for members in processes.chunk_by_mut(|a, b| a.rank.is_some() && a.rank == b.rank) {
-        let work = |process: &Process| {
-            (
-                !process.is_daemon,
-                process.samples(),
-                process
-                    .threads
-                    .iter()
-                    .map(|thread| thread.cpu_ns)
-                    .sum::<u64>(),
-            )
-        };
-        let main = members
-            .iter()
-            .position_min_by_key(|process| Reverse(work(process)));
-        for (index, process) in members.iter_mut().enumerate() {
-            process.is_helper = Some(index) != main;
-        }
-    }
+    mark_helpers(processes);
     former_slots
 }

@@ -389,7 +389,7 @@ fn lost_scaling_is_placed() {
     for (folder, ranks, sweep) in [("two", 2, 1000), ("strong", 4, 500), ("weak", 4, 1000)] {
         for rank in 0..ranks {
             let gather = 50 * u64::from(ranks);
-            MadeUp::new(folder).rank(rank, ranks).write(
+            MadeUp::new(folder).rank(rank, ranks).starting_at(0).write(
                 &scratch,
                 &[&[("main;sweep", &[sweep]), ("main;gather", &[gather])]],
             );

@@ -13,17 +13,19 @@ tests![
     a_closed_pipe_ends_quietly
 ];
 
-const COMMANDS: [&str; 12] = [
+const COMMANDS: [&str; 14] = [
     "report run",
     "report -v flat run",
     "report -v top-down run",
     "report -v bottom-up run",
     "report -v lines run",
+    "report -v modules run",
     "report -v mpi run",
     "report -v ranks run",
     "report -v threads run",
     "report -v ranks --each run",
     "diff run run",
+    "diff run run run",
     "diff -v flat run run",
     "diff -v top-down run run",
 ];

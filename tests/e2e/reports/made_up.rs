@@ -3,7 +3,10 @@
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use hprun_profile::{
     Break, Identity, Location, MetricFlags, NewImage, NewMetric, NewProcess, Process, ProfileFile,
@@ -15,9 +18,16 @@ use crate::support::*;
 const MILLISECOND: u64 = 1_000_000;
 /// Above every real pid.
 const FIRST_PID: u32 = 5_000_000;
+/// Of the header's `start` in `profile/FORMAT.md`.
+const START_OFFSET: u64 = 80;
+/// Later than any instant that the writer takes from the clock.
+static EPOCH_NS: LazyLock<u64> = LazyLock::new(|| {
+    let tomorrow = SystemTime::now() + Duration::from_secs(86_400);
+    tomorrow.duration_since(UNIX_EPOCH).unwrap().as_secs() * 1000 * MILLISECOND
+});
 
 /// Frames between semicolons, and milliseconds or events for each metric. A stack has one sample
-/// for each unit of its first value.
+/// for each unit of its first value. With no frames, it is time that no sample saw.
 pub type Stack<'a> = (&'a str, &'a [u64]);
 
 #[derive(Clone)]
@@ -28,6 +38,7 @@ pub struct MadeUp {
     pub rank: Option<Rank>,
     pub metrics: Vec<(&'static str, Quantity, MetricFlags)>,
     pub requested: Option<&'static str>,
+    pub start_ms: Option<u64>,
 }
 
 impl MadeUp {
@@ -40,6 +51,7 @@ impl MadeUp {
             rank: None,
             metrics,
             requested: None,
+            start_ms: None,
         }
     }
 
@@ -51,6 +63,14 @@ impl MadeUp {
                 size: Some(size),
                 local_rank: None,
             }),
+            ..self
+        }
+    }
+
+    /// Puts it on a clock that all share, and gives its threads their CPU time.
+    pub fn starting_at(self, start_ms: u64) -> Self {
+        Self {
+            start_ms: Some(start_ms),
             ..self
         }
     }
@@ -78,6 +98,11 @@ impl MadeUp {
             &process,
         )
         .unwrap();
+        if let Some(start_ms) = self.start_ms {
+            let start = (*EPOCH_NS + start_ms * MILLISECOND).to_le_bytes();
+            let same_file = File::options().write(true).open(&path).unwrap();
+            same_file.write_all_at(&start, START_OFFSET).unwrap();
+        }
         let started_ns = Process::read(&path).unwrap().started_ns;
         let image = NewImage {
             executable: self.command.as_bytes(),
@@ -113,6 +138,14 @@ impl MadeUp {
                 .unwrap();
             let mut time_ns = started_ns;
             for (frames, values) in *stacks {
+                let first_ns = values[0] * MILLISECOND;
+                if frames.is_empty() {
+                    time_ns += first_ns;
+                    continue;
+                }
+                if self.start_ms.is_some() {
+                    thread.record().cpu_ns.fetch_add(first_ns, Relaxed);
+                }
                 let mut leaf = None;
                 for name in frames.split(';') {
                     address += 1;

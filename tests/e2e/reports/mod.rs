@@ -1,12 +1,16 @@
 //! `hpprof report`, `annotate`, `diff` and `info`: on real programs, and on made-up profiles whose
 //! every figure is known.
 
+mod causes;
 mod figures;
 mod formats;
 pub mod made_up;
 mod named_frames;
 mod programs;
+mod scaling;
+mod scripts;
 mod symbols;
+mod waiting;
 
 use std::fs;
 

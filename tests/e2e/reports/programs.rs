@@ -224,7 +224,7 @@ fn mpich_calls_have_their_lines() {
     check_lagging(Mpi::Mpich);
 }
 
-fn measure_two_ranks(mpi: Mpi, fixture: Fixture) -> Scratch {
+pub fn measure_two_ranks(mpi: Mpi, fixture: Fixture) -> Scratch {
     let scratch = Scratch::new();
     let mut job = mpi.mpiexec(&scratch);
     job.args(["-n", "2"])

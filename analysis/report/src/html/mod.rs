@@ -44,7 +44,7 @@ pub fn report(job: &Job, options: &ViewOptions, opening: Tab, with_source: bool)
         if let Some(map) = HeatMap::of(job, options, compared, &shown)? {
             parts.push(Payload::fit(tab.id(), heat_map::SIZE, |most| map.cut(most))?.0);
             tabs.push(tab);
-            lag = lag.or(map.notable_lag);
+            lag = lag.or(map.notable_lag).filter(|_| job.programs.is_empty());
         }
     }
     if let Some(timeline) = Timeline::of(job, |node| shown.node(&calls, node))? {
@@ -60,9 +60,10 @@ pub fn report(job: &Job, options: &ViewOptions, opening: Tab, with_source: bool)
         tabs,
         opening,
         lag,
+        answers: page::answers(job, options)?,
         parts,
     };
-    Ok(page::markup(job, options, &contents).into_string())
+    Ok(page::markup(job, &contents).into_string())
 }
 
 /// A name or a line from the user's program, at a length that a page can show.

@@ -1,5 +1,6 @@
 //! The document: the job's summary, the tabs, and the scripts and data that fill them.
 
+use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hpprof_model::{Activity, Job, harmless};
 use itertools::Itertools;
@@ -11,7 +12,7 @@ use crate::output::numbers::{amount, count, duration};
 use crate::output::{Answer, Cell};
 use crate::views::options::ViewOptions;
 use crate::views::summary::{self, Summary};
-use crate::views::{mpi, overview};
+use crate::views::{causes, modules, mpi, overview, programs};
 
 /// The page may load nothing, and no text may become markup or code.
 const POLICY: &str = "default-src 'none'; script-src data: 'unsafe-inline'; script-src-attr 'none'; \
@@ -92,10 +93,11 @@ pub struct Contents {
     pub tabs: Vec<Tab>,
     pub opening: Tab,
     pub lag: Option<String>,
+    pub answers: Markup,
     pub parts: Vec<Payload>,
 }
 
-pub fn markup(job: &Job, options: &ViewOptions, contents: &Contents) -> Markup {
+pub fn markup(job: &Job, contents: &Contents) -> Markup {
     let summary = Summary::of(job);
     html! {
         (DOCTYPE)
@@ -113,7 +115,7 @@ pub fn markup(job: &Job, options: &ViewOptions, contents: &Contents) -> Markup {
                 @if summary.is_empty() {
                     p.message { (summary::why_empty(job)) }
                 } @else {
-                    (views(job, options, contents))
+                    (views(job, contents))
                 }
             }
         }
@@ -200,7 +202,7 @@ fn shares(job: &Job) -> Markup {
     }
 }
 
-fn views(job: &Job, options: &ViewOptions, contents: &Contents) -> Markup {
+fn views(job: &Job, contents: &Contents) -> Markup {
     let modules = SCRIPTS.iter().map(|(name, code)| {
         let address = format!(
             "data:text/javascript;base64,{}",
@@ -227,7 +229,7 @@ fn views(job: &Job, options: &ViewOptions, contents: &Contents) -> Markup {
             }
             @for &tab in &contents.tabs {
                 section id={ "panel-" (tab.id()) } hidden[tab != Tab::Flame] {
-                    @if tab == Tab::Flame { div.answers { (answers(job, options)) } }
+                    @if tab == Tab::Flame { div.answers { (contents.answers) } }
                 }
             }
         }
@@ -241,15 +243,20 @@ fn views(job: &Job, options: &ViewOptions, contents: &Contents) -> Markup {
 }
 
 /// The short answers of the text report.
-fn answers(job: &Job, options: &ViewOptions) -> Markup {
+pub fn answers(job: &Job, options: &ViewOptions) -> Result<Markup> {
     let options = ViewOptions {
         is_text: true,
         ..options.clone()
     };
     let mut answer = Answer::default();
+    programs::list(job, &mut answer);
     overview::tables(job, &options, OVERVIEW_ROWS, &mut answer);
     if summary::activities(job)[Activity::Mpi as usize] > 0 {
         mpi::answer(job, &options, &mut answer);
     }
-    answer.markup(clipped)
+    if job.programs.is_empty() {
+        causes::answer(job, &options, &mut answer)?;
+    }
+    modules::answer(job, &options, &mut answer);
+    Ok(answer.markup(clipped))
 }

@@ -31,6 +31,8 @@ enum Block {
     /// In JSON alone.
     Fact(&'static str, serde_json::Value),
     Table(&'static str, Table),
+    /// In text and JSON.
+    Parts(&'static str, Vec<Answer>),
 }
 
 #[derive(Default)]
@@ -73,6 +75,11 @@ impl Answer {
     /// A table that CSV leaves out.
     pub fn side_table(&mut self, key: &'static str, table: Table) {
         self.blocks.push(Block::Table(key, table));
+    }
+
+    /// Whole answers about parts of the job, which CSV leaves out.
+    pub fn parts(&mut self, key: &'static str, parts: Vec<Answer>) {
+        self.blocks.push(Block::Parts(key, parts));
     }
 
     pub fn write(&self, format: Format, screen: &Screen, out: &mut dyn Write) -> Result<()> {
@@ -119,6 +126,7 @@ impl Answer {
             Block::Paragraph(tone, text) => screen.paragraph(*tone, text),
             Block::Table(_, table) => super::layout::lines(table, screen),
             Block::Beside(tone, label, text) => screen.paragraph_beside(*tone, label, text),
+            Block::Parts(_, parts) => parts.iter().flat_map(|it| it.lines(screen)).collect(),
             Block::Fact(..) => Vec::new(),
         })
     }
@@ -131,6 +139,7 @@ impl Serialize for Answer {
             match block {
                 Block::Fact(key, value) => map.serialize_entry(key, value)?,
                 Block::Table(key, table) => map.serialize_entry(key, table)?,
+                Block::Parts(key, parts) => map.serialize_entry(key, parts)?,
                 Block::Paragraph(..) | Block::Beside(..) => {}
             }
         }

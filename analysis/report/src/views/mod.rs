@@ -4,13 +4,16 @@
 pub mod annotate;
 pub mod balance;
 pub mod bottom_up;
+pub mod causes;
 pub mod diff;
 pub mod flat;
 pub mod info;
 pub mod lines;
+pub mod modules;
 pub mod mpi;
 pub mod options;
 pub mod overview;
+pub mod programs;
 pub mod rows;
 pub mod summary;
 pub mod tally;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use hpprof_model::scopes::{Scope, ScopeId, Shape};
-use hpprof_model::{FunctionId, Job, Role, SourceLine};
+use hpprof_model::{Activity, FunctionId, Job, Role, SourceLine};
 use itertools::Itertools;
 
 use super::options::ViewOptions;
@@ -124,8 +124,18 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
     if in_mpi > 0.0 {
         answer.say(
             Tone::Hint,
-            "A call's time includes waiting for other ranks: see --view ranks.",
+            "A call's time includes waiting for other ranks: see --view ranks and --view causes.",
         );
+    }
+    let activities = Activity::of_nodes(job);
+    let values = job.values().into_iter().zip(activities);
+    let io = values.map(|(value, activity)| value * u64::from(activity == Activity::Io));
+    let io = tally.tree.inclusive(&tally.tree.own(&io.collect_vec()));
+    if let io @ 1.. = entries.iter().map(|id| io[id.index()]).sum::<u64>() {
+        let io = amount(io as f64, job.measure.unit);
+        let text =
+            format!("Of all this, {io} is MPI-IO or serves an I/O library, and counts as I/O.");
+        answer.say(Tone::Hint, text);
     }
 }
 

@@ -49,14 +49,21 @@ pub fn activities(job: &Job) -> [u64; Activity::ALL.len()] {
     sums
 }
 
-/// What the first rank ran; outside MPI, what the first process did.
+/// What the first rank ran; outside MPI, what the first process did; of several programs, their script.
 pub fn command(job: &Job) -> String {
-    let first = job.processes.iter().find(|process| !process.is_helper);
+    let first = match job.programs[..] {
+        [] => job.processes.iter().find(|process| !process.is_helper),
+        _ => job.processes.iter().min_by_key(|it| it.started_ns),
+    };
     first.map(command_line).unwrap_or_default()
 }
 
 /// The arguments as they could be typed.
 pub fn command_line(process: &Process) -> String {
+    typed(&process.command)
+}
+
+pub fn typed(command: &[String]) -> String {
     let is_plain = |word: &str| {
         !word.is_empty()
             && word
@@ -70,7 +77,7 @@ pub fn command_line(process: &Process) -> String {
             format!("'{}'", word.replace('\'', r"'\''"))
         }
     };
-    process.command.iter().map(quote).join(" ")
+    command.iter().map(quote).join(" ")
 }
 
 pub fn wall_ns(job: &Job) -> u64 {

@@ -97,6 +97,15 @@ impl Warnings<'_> {
                 ),
             );
         }
+        if !job.programs.is_empty() {
+            let count = job.programs.len();
+            self.add(
+                "several_programs",
+                format!(
+                    "These figures add up {count} programs or launches; --program N chooses one."
+                ),
+            );
+        }
         if let Some(first) = job.unread.first() {
             self.add(
                 "unread_files",

@@ -2,20 +2,25 @@
 
 mod pairs;
 mod scaling;
+pub mod series;
+mod workers;
 
+use anyhow::Result;
 use hpprof_model::{Activity, Job};
 use itertools::Itertools;
 
 use super::options::{Sort, ViewOptions};
-use super::summary::{self, Summary};
-use crate::output::numbers::{amount, percent};
+use super::summary::Summary;
+use crate::output::numbers::{amount, duration, percent};
 use crate::output::{Answer, Cell, Columns, Table, Tone};
 use pairs::{Pair, Paths};
 pub use scaling::Scaling;
-use scaling::Terms;
+use scaling::{Run, Terms};
 
 const SUMMARY_FUNCTIONS: usize = 10;
 const SUMMARY_PATH_PERCENT: f64 = 2.0;
+/// Less of a run than this off the CPU is its start and its end.
+const OFF_CPU_PERCENT: f64 = 5.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum By {
@@ -26,11 +31,18 @@ pub enum By {
 }
 
 /// Both jobs have the same measure.
-pub fn answer(jobs: [&Job; 2], by: By, scaling: Option<Scaling>, options: &ViewOptions) -> Answer {
+pub fn answer(
+    jobs: [&Job; 2],
+    by: By,
+    scaling: Option<Scaling>,
+    options: &ViewOptions,
+) -> Result<Answer> {
+    let runs = [Run::of(jobs[0])?, Run::of(jobs[1])?];
     let comparison = Comparison {
         jobs,
         options,
-        terms: Terms::new(jobs, scaling),
+        terms: Terms::new(runs.each_ref(), scaling),
+        runs,
     };
 
     let mut answer = Answer::default();
@@ -56,13 +68,14 @@ pub fn answer(jobs: [&Job; 2], by: By, scaling: Option<Scaling>, options: &ViewO
         Tone::Hint,
         "~ marks a difference that is within sampling noise.",
     );
-    answer
+    Ok(answer)
 }
 
 struct Comparison<'a> {
     jobs: [&'a Job; 2],
     options: &'a ViewOptions,
     terms: Terms,
+    runs: [Run<'a>; 2],
 }
 
 impl Comparison<'_> {
@@ -87,64 +100,91 @@ impl Comparison<'_> {
                 .for_each(|warning| answer.say(Tone::Warning, &warning.text));
             answer.fact(key, summary);
         }
-        let verdict = self.verdict();
-        answer.fact("verdict", &verdict);
+        let sentences = [self.wall_time(), self.scaling(), Some(self.measure())];
+        let sentences = sentences.into_iter().flatten().collect_vec();
+        answer.fact("verdict", sentences.join(" "));
+        answer.fact("speedup", self.terms.speedup().map(Cell::Ratio));
         answer.fact("scaling", self.terms.scaling);
         answer.fact(
             "efficiency_percent",
             self.terms.efficiency().map(Cell::Percent),
         );
-        answer.section(verdict);
+        answer.section(&sentences[0]);
+        for sentence in &sentences[1..] {
+            answer.say(Tone::Plain, sentence);
+        }
         if let Some(hint) = self.terms.hint() {
             answer.say(Tone::Hint, hint);
         }
-        let [before, after] = self.jobs.map(summary::activities);
+        let [before, after] = self.runs.each_ref().map(|run| run.activities);
         let activities = Activity::ALL.iter().map(|&activity| {
             Pair::named(
                 activity.name(),
                 [before[activity as usize], after[activity as usize]],
             )
         });
+        let off_cpu = self.runs.each_ref().map(Run::off_cpu);
+        let is_notable = (self.runs.iter())
+            .any(|run| percent(run.off_cpu() as f64, run.capacity() as f64) >= OFF_CPU_PERCENT);
         let activities = activities
+            .chain(is_notable.then(|| Pair::named("off the CPU", off_cpu)))
             .filter(|pair| pair.values != [0, 0])
             .collect_vec();
         if activities.len() > 1 {
             answer.gap();
             answer.side_table("activities", self.table(&activities, "Activity"));
         }
+        if is_notable
+            && self.terms.change(off_cpu).abs() > self.terms.change(self.terms.wholes).abs()
+        {
+            answer.say(
+                Tone::Hint,
+                "Most of the change is off the CPU; to see in which functions, measure both with hprun -e REALTIME.",
+            );
+        }
     }
 
-    fn verdict(&self) -> String {
+    fn wall_time(&self) -> Option<String> {
+        let (before, after) = (self.runs[0].wall_ns?, self.runs[1].wall_ns?);
+        let judgement = match self.terms.speedup()? {
+            speedup @ 1.5.. => format!("is {speedup:.2} times faster than A"),
+            speedup @ 1.005.. => format!("takes {:.1}% less time than A", 100.0 - 100.0 / speedup),
+            0.995.. => "takes as long as A".to_owned(),
+            speedup @ 0.667.. => format!("takes {:.1}% more time than A", 100.0 / speedup - 100.0),
+            speedup => format!("is {:.2} times slower than A", 1.0 / speedup),
+        };
+        Some(format!(
+            "B {judgement}: wall time went from {} to {}.",
+            duration(before),
+            duration(after)
+        ))
+    }
+
+    fn scaling(&self) -> Option<String> {
+        let (description, efficiency) = (self.terms.description()?, self.terms.efficiency()?);
+        Some(format!("{description} is {efficiency:.0}% efficient."))
+    }
+
+    /// How the sampled event changed.
+    fn measure(&self) -> String {
         let (terms, measure) = (&self.terms, &self.jobs[0].measure);
-        let change = terms.change(terms.wholes);
+        let (change, name) = (terms.change(terms.wholes), &measure.name);
         let size = amount(change.abs(), measure.unit);
+        if terms.wholes[0] == 0 {
+            return format!("A has no samples, and B has {size} of {name}.");
+        }
         let noise = if terms.is_noise(terms.wholes) {
             ", which is within sampling noise"
         } else {
             ""
         };
         let more = if change < 0.0 { "less" } else { "more" };
-        match (terms.description(), terms.efficiency()) {
-            (Some(description), Some(efficiency)) => {
-                let each = if terms.scaling == Scaling::Weak {
-                    "on each"
-                } else {
-                    "in all"
-                };
-                format!(
-                    "{description} is {efficiency:.0}% efficient: B takes {size} {more} {} {each}{noise}.",
-                    measure.name
-                )
-            }
-            _ if terms.wholes[0] == 0 => {
-                format!("A has no samples, and B takes {size} of {}.", measure.name)
-            }
-            _ => format!(
-                "B takes {size} {more} {} than A ({:+.1}%){noise}.",
-                measure.name,
-                percent(change, terms.wholes[0] as f64)
-            ),
-        }
+        let each = match terms.scaling {
+            Scaling::Weak => "on each",
+            Scaling::Strong | Scaling::None => "in all",
+        };
+        let relative = percent(change, terms.scaled(terms.wholes)[0]);
+        format!("B uses {size} {more} {name} {each} ({relative:+.1}%){noise}.")
     }
 
     fn by_function(&self, most: Option<usize>, answer: &mut Answer) {
@@ -200,7 +240,7 @@ impl Comparison<'_> {
             terms.efficiency().map(|_| {
                 Cell::Percent(percent(
                     terms.change(pair.values),
-                    terms.scaled(terms.wholes)[1],
+                    terms.scaled(terms.capacities)[1],
                 ))
             })
         };

@@ -1,6 +1,7 @@
 //! On what terms two runs are compared: what is expected of B, and what is only noise.
 
-use hpprof_model::{Activity, Job};
+use anyhow::Result;
+use hpprof_model::{Activity, Job, Quantity};
 
 use crate::views::summary;
 
@@ -18,28 +19,75 @@ pub enum Scaling {
     None,
 }
 
+/// What is compared of one run.
+pub struct Run<'j> {
+    pub job: &'j Job,
+    pub ranks: usize,
+    /// The threads that computed, over all ranks.
+    pub workers: usize,
+    /// `None` if only some of the stacks are selected, of whose wall time nothing is known.
+    pub wall_ns: Option<u64>,
+    pub activities: [u64; Activity::ALL.len()],
+}
+
+impl<'j> Run<'j> {
+    pub fn of(job: &'j Job) -> Result<Self> {
+        Ok(Self {
+            job,
+            ranks: summary::rank_count(job),
+            workers: super::workers::count(job)?,
+            wall_ns: job.has_every_stack().then(|| summary::wall_ns(job)),
+            activities: summary::activities(job),
+        })
+    }
+
+    fn whole(&self) -> u64 {
+        self.activities.iter().sum()
+    }
+
+    /// Its wall time, or else a worker's mean share of the measure.
+    pub fn time(&self) -> u64 {
+        self.wall_ns.unwrap_or(self.whole() / self.workers as u64)
+    }
+
+    /// The workers' time that a timer of CPU time did not see.
+    pub fn off_cpu(&self) -> u64 {
+        let metrics = self.job.measure.metrics.iter();
+        let quantities = metrics.map(|id| self.job.metrics[id.index()].quantity);
+        let wall_ns = self.wall_ns.filter(|_| quantities.eq([Quantity::CpuTime]));
+        (wall_ns.unwrap_or(0).saturating_mul(self.workers as u64)).saturating_sub(self.whole())
+    }
+
+    pub fn capacity(&self) -> u64 {
+        self.whole() + self.off_cpu()
+    }
+}
+
 pub struct Terms {
     pub scaling: Scaling,
     pub wholes: [u64; 2],
+    /// With the time off the CPU.
+    pub capacities: [u64; 2],
+    times: [u64; 2],
     is_judged: bool,
-    /// How many ranks each run has; or threads, if they have equally many ranks.
+    /// How many ranks each run has; or threads, unless a rank has equally many in both.
     counts: [usize; 2],
     noun: &'static str,
     sample_weights: [f64; 2],
 }
 
 impl Terms {
-    pub fn new(jobs: [&Job; 2], asked: Option<Scaling>) -> Self {
-        let ranks = jobs.map(|job| summary::rank_count(job).max(1));
-        let by_threads =
-            ranks[0] == ranks[1] && matches!(asked, Some(Scaling::Strong | Scaling::Weak));
-        let counts = if by_threads {
-            jobs.map(busy_threads)
+    pub fn new(runs: [&Run; 2], asked: Option<Scaling>) -> Self {
+        let (ranks, workers) = (
+            runs.map(|run| run.ranks.max(1)),
+            runs.map(|run| run.workers),
+        );
+        let (counts, noun) = if ranks[0] * workers[1] == ranks[1] * workers[0] {
+            (ranks, "ranks")
         } else {
-            ranks
+            (workers, "threads")
         };
-        let activities = jobs.map(summary::activities);
-        let work = activities.map(|values| values[Activity::Computing as usize].max(1) as f64);
+        let work = runs.map(|run| run.activities[Activity::Computing as usize].max(1) as f64);
         // The work stays the same in strong scaling and grows with the ranks in weak scaling.
         let (growth, ratio) = (
             (work[1] / work[0]).ln(),
@@ -52,15 +100,13 @@ impl Terms {
         };
         Self {
             scaling: asked.unwrap_or(judged),
-            wholes: activities.map(|values| values.iter().sum()),
+            wholes: runs.map(Run::whole),
+            capacities: runs.map(Run::capacity),
+            times: runs.map(Run::time),
             is_judged: asked.is_none(),
             counts,
-            noun: if by_threads && counts[0] != counts[1] {
-                "threads"
-            } else {
-                "ranks"
-            },
-            sample_weights: jobs.map(summary::sample_weight),
+            noun,
+            sample_weights: runs.map(|run| summary::sample_weight(run.job)),
         }
     }
 
@@ -99,10 +145,19 @@ impl Terms {
         self.change(values).abs() <= DEVIATIONS * (variance(0) + variance(1)).sqrt()
     }
 
+    /// How many times faster B is.
+    pub fn speedup(&self) -> Option<f64> {
+        let [before, after] = self.times;
+        (before > 0 && after > 0).then(|| before as f64 / after as f64)
+    }
+
     pub fn efficiency(&self) -> Option<f64> {
-        let [before, after] = self.scaled(self.wholes);
-        (self.scaling != Scaling::None && before > 0.0 && after > 0.0)
-            .then(|| 100.0 * before / after)
+        let ideal = match self.scaling {
+            Scaling::Strong => self.counts[1] as f64 / self.counts[0] as f64,
+            Scaling::Weak => 1.0,
+            Scaling::None => return None,
+        };
+        Some(100.0 * self.speedup()? / ideal)
     }
 
     pub fn description(&self) -> Option<String> {
@@ -118,37 +173,26 @@ impl Terms {
     }
 
     pub fn hint(&self) -> Option<String> {
-        let (figures, other) = match self.scaling {
-            Scaling::Strong => ("sums", "If the problem grew too, give --scaling weak."),
-            Scaling::Weak => (
-                "means",
-                "If the problem stayed the same, give --scaling strong.",
-            ),
+        let figures = match self.scaling {
+            Scaling::Strong => "sums",
+            Scaling::Weak => "means",
             Scaling::None => return None,
         };
         let hint = format!(
             "Figures are {figures} over {}, and loss is the part of B that perfect scaling would not spend.",
             self.noun
         );
-        Some(if self.is_judged {
-            format!("{hint} {other}")
-        } else {
-            hint
-        })
+        let sentences = [hint.as_str()].into_iter().chain(self.other_kind());
+        Some(itertools::join(sentences, " "))
     }
-}
 
-/// The threads with at least a hundredth of the busiest one's samples.
-fn busy_threads(job: &Job) -> usize {
-    let samples = || {
-        job.processes
-            .iter()
-            .flat_map(|process| &process.threads)
-            .map(|thread| thread.samples)
-    };
-    let most = samples().max().unwrap_or(0);
-    samples()
-        .filter(|&count| count >= most.div_ceil(100))
-        .count()
-        .max(1)
+    /// How to overrule the kind of scaling, if it was judged.
+    pub fn other_kind(&self) -> Option<&'static str> {
+        match self.scaling {
+            _ if !self.is_judged => None,
+            Scaling::Strong => Some("If the problem grew too, give --scaling weak."),
+            Scaling::Weak => Some("If the problem stayed the same, give --scaling strong."),
+            Scaling::None => None,
+        }
+    }
 }
