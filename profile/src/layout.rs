@@ -84,7 +84,11 @@ pub struct Header {
     /// The kernel's CPU time of the children that it waited for: at its end, and before its start.
     pub children_cpu_ns: AtomicU64,
     pub earlier_children_cpu_ns: AtomicU64,
-    pub(crate) spare: [u64; 3],
+    /// The most resident memory that it has had.
+    pub peak_rss_bytes: AtomicU64,
+    /// The cores that a batch system gave the job on this host, or zero.
+    pub allocated_cores: AtomicU32,
+    pub(crate) spare: [u32; 3],
 }
 
 impl Header {
@@ -153,6 +157,7 @@ stored_enum! {
         Frame = 8,
         Values = 9,
         CodeNames = 256,
+        Cpus = 270,
     }
 }
 
@@ -258,10 +263,25 @@ pub struct ThreadRecord {
     pub(crate) name: [AtomicU64; 2],
     pub surplus_ns: AtomicU64,
     pub shortfall_ns: AtomicU64,
-    pub(crate) spare: [u64; 3],
+    pub run_queue_ns: AtomicU64,
+    pub(crate) run_queue_source: AtomicU32,
+    pub(crate) spare: [u32; 3],
+}
+
+stored_enum! {
+    /// How a thread's time in the run queue is known.
+    RunQueueSource {
+        Schedstat = 1,
+        /// From the stretches in which it never blocked, so there may have been more.
+        Switches = 2,
+    }
 }
 
 impl ThreadRecord {
+    pub fn set_run_queue_source(&self, source: RunQueueSource) {
+        self.run_queue_source.store(source as u32, Relaxed);
+    }
+
     /// Takes the kernel's form of a name: at most 15 bytes, padded with zeros.
     pub fn set_name(&self, name: [u8; 16]) {
         let name = u128::from_le_bytes(name);

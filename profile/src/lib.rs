@@ -14,7 +14,7 @@ mod vocabulary;
 mod write;
 
 pub use identity::{Identity, Stat};
-pub use layout::{ChunkKind, Header, MetricRecord, ThreadRecord, ValueRecord};
+pub use layout::{ChunkKind, Header, MetricRecord, RunQueueSource, ThreadRecord, ValueRecord};
 #[cfg(feature = "std")]
 pub use read::{
     CountedValue, Image, Liveness, Metric, Module, NamedFrame, Node, Note, Process, ReadError,

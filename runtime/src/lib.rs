@@ -20,6 +20,7 @@ mod log;
 mod next;
 
 mod address_sanitizer;
+mod allocation;
 mod child_environment;
 mod child_libraries;
 mod child_program;

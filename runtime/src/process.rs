@@ -61,6 +61,7 @@ pub extern "C" fn load() {
     let rank = job.rank_in(environment);
     if is_wanted(job, rank) {
         measure(job, rank, first_stack());
+        crate::allocation::record(environment);
     } else {
         log!(job, "this process is not one to measure");
         profile_file::delete_from_before_exec(job);

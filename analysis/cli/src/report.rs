@@ -5,6 +5,7 @@ use std::io::IsTerminal;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use hpprof_model::Job;
+use hpprof_report::diagnosis::Diagnosis;
 use hpprof_report::html::{self, Tab};
 use hpprof_report::output::{self, Answer, Tone};
 use hpprof_report::views::balance::{self, Compared};
@@ -22,7 +23,7 @@ use crate::{Build, terminal};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 enum View {
-    /// Where does the time go? The hot path and the top functions
+    /// Efficiency, findings, the hot path and the top functions
     Summary,
     /// Each function once
     Flat,
@@ -115,7 +116,7 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
     options.check(&[&job])?;
     arguments
         .output
-        .answer(&answer(&job, arguments, &options)?, format)
+        .answer(&answer(&job, arguments, &options, format)?, format)
 }
 
 fn write_page(arguments: &Arguments, build: Build) -> Result<()> {
@@ -141,10 +142,18 @@ fn write_page(arguments: &Arguments, build: Build) -> Result<()> {
         .write(|out| Ok(out.write_all(page.as_bytes())?))
 }
 
-fn answer(job: &Job, arguments: &Arguments, options: &ViewOptions) -> Result<Answer> {
+fn answer(
+    job: &Job,
+    arguments: &Arguments,
+    options: &ViewOptions,
+    format: output::Format,
+) -> Result<Answer> {
     let mut answer = Answer::default();
     answer.fact("view", arguments.view);
-    let summary = Summary::of(job);
+    let mut summary = Summary::of(job);
+    if arguments.view == View::Summary || format == output::Format::Json {
+        summary.diagnosis = Some(Diagnosis::quick(job)?);
+    }
     summary.write(&mut answer);
     if summary.is_empty() && options.is_text {
         answer.say(Tone::Plain, why_empty(job));
@@ -152,7 +161,13 @@ fn answer(job: &Job, arguments: &Arguments, options: &ViewOptions) -> Result<Ans
     }
     match arguments.view {
         View::Summary if !job.programs.is_empty() => programs::answer(job, options, &mut answer)?,
-        View::Summary => overview::answer(job, options, &arguments.output.screen(), &mut answer)?,
+        View::Summary => overview::answer(
+            job,
+            &summary,
+            options,
+            &arguments.output.screen(),
+            &mut answer,
+        ),
         View::Flat => flat::answer(job, options, &mut answer),
         View::TopDown => top_down::answer(job, options, &mut answer),
         View::BottomUp => bottom_up::answer(job, options, &mut answer),

@@ -1,6 +1,6 @@
 //! What a stack was doing, in the broadest terms.
 
-use super::{Job, Marker, MetricId, NodeId, Place, Quantity, Role, spin_waits};
+use super::{Job, Marker, MetricId, ModuleKind, NodeId, Place, Quantity, Role, spin_waits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Activity {
@@ -11,17 +11,20 @@ pub enum Activity {
     Io,
     /// Off the CPU or in a known spin-wait, and in none of the above.
     OtherWaiting,
+    /// Ready to run, but kept off the CPU.
+    CpuWaiting,
     /// On the CPU at a place that is not known.
     Unplaced,
 }
 
 impl Activity {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Computing,
         Self::Mpi,
         Self::OpenMpWaiting,
         Self::Io,
         Self::OtherWaiting,
+        Self::CpuWaiting,
         Self::Unplaced,
     ];
 
@@ -32,6 +35,7 @@ impl Activity {
             Self::OpenMpWaiting => "OpenMP waiting",
             Self::Io => "I/O",
             Self::OtherWaiting => "other waiting",
+            Self::CpuWaiting => "waiting for a CPU",
             Self::Unplaced => "unplaced",
         }
     }
@@ -50,8 +54,11 @@ impl Activity {
     }
 
     /// The activity of one metric's value at a node that has this one.
-    pub fn of_metric(self, job: &Job, metric: MetricId) -> Self {
+    pub fn of_cost(self, job: &Job, node: NodeId, metric: MetricId) -> Self {
         match (self, job.metrics[metric.index()].quantity) {
+            (Self::Computing, Quantity::OffCpuTime) if is_sampled_code(job, node) => {
+                Self::CpuWaiting
+            }
             (Self::Computing | Self::Unplaced, Quantity::OffCpuTime) => Self::OtherWaiting,
             _ => self,
         }
@@ -97,4 +104,13 @@ fn is_mpi_io(job: &Job, node: NodeId) -> bool {
     let called = job.site(job.tree[node].parent).mpi_call;
     let function = called.map_or(job.function_at(node), |called| &job.symbols[called]);
     function.name.starts_with("MPI_File_")
+}
+
+/// Time off the CPU goes to a wrapped call or a marker if the thread blocked, and otherwise to its
+/// latest sample.
+fn is_sampled_code(job: &Job, node: NodeId) -> bool {
+    let Place::Code { module, .. } = job.site(node).place else {
+        return false;
+    };
+    job.symbols[module].key.kind != ModuleKind::Runtime && job.totals.samples[node.index()] > 0
 }

@@ -1,8 +1,9 @@
 //! Facts about a process and its threads. Times are nanoseconds, and instants count from 1970.
 
 use std::fmt;
+use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Process {
@@ -49,6 +50,10 @@ pub struct Process {
     /// Those of its first thread in its last program, as [`hprun_profile::Thread`] has them.
     pub surplus_ns: u64,
     pub shortfall_ns: u64,
+    /// Its greatest resident memory. Zero, like the next, if that is not known.
+    pub peak_rss_bytes: u64,
+    /// The cores that a batch system gave the job on its host.
+    pub allocated_cores: u32,
 }
 
 impl Process {
@@ -143,4 +148,42 @@ pub struct Thread {
     pub longest_handler_ns: u64,
     pub in_handler_since_ns: Option<u64>,
     pub waiting_since_ns: Option<u64>,
+    /// How long it was ready to run but had no CPU.
+    pub run_queue_ns: Option<u64>,
+    /// The kernel did not count that, and only part of it could be inferred.
+    pub is_run_queue_partial: bool,
+    /// The CPUs that it was last allowed, one bit for each. Empty if they are not known.
+    #[serde(rename = "cpus", serialize_with = "as_ranges", skip_deserializing)]
+    pub cpu_mask: Vec<u8>,
+}
+
+impl Thread {
+    /// The numbers of the CPUs that it was last allowed.
+    pub fn cpus(&self) -> impl Iterator<Item = u32> {
+        cpus_in(&self.cpu_mask)
+    }
+
+    /// From its start until it ended, or its process was last seen.
+    pub fn life(&self, process: &Process) -> Range<u64> {
+        self.started_ns..(self.ended_ns.unwrap_or(process.last_seen_ns)).max(self.started_ns)
+    }
+
+    pub fn lifetime_ns(&self, process: &Process) -> u64 {
+        self.life(process).end - self.started_ns
+    }
+
+    /// Its time in the run queue. The kernel's count may go back to before it was followed.
+    pub fn queued_ns(&self, process: &Process) -> Option<u64> {
+        let off_cpu_ns = self.lifetime_ns(process).saturating_sub(self.cpu_ns);
+        Some(self.run_queue_ns?.min(off_cpu_ns))
+    }
+}
+
+fn cpus_in(mask: &[u8]) -> impl Iterator<Item = u32> {
+    (0..8 * mask.len() as u32).filter(|cpu| mask[*cpu as usize / 8] & (1 << (cpu % 8)) != 0)
+}
+
+fn as_ranges<S: Serializer>(mask: &[u8], out: S) -> Result<S::Ok, S::Error> {
+    let ranges = (!mask.is_empty()).then(|| crate::rank_ranges(cpus_in(mask), usize::MAX));
+    ranges.serialize(out)
 }

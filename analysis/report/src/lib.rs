@@ -1,5 +1,7 @@
-//! Answers about a job: the [`views`], their [`output`] as text, CSV or JSON, and the [`html`] page.
+//! Answers about a job: its [`diagnosis`], the [`views`], their [`output`] as text, CSV or JSON, and
+//! the [`html`] page.
 
+pub mod diagnosis;
 pub mod html;
 pub mod output;
 pub mod views;

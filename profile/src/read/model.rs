@@ -4,7 +4,7 @@ use crate::identity::Stat;
 use crate::trace::Codec;
 use crate::{
     Combine, Identity, Location, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity, Rank, Rate,
-    TraceRecord, Unit,
+    RunQueueSource, TraceRecord, Unit,
 };
 use std::ops::Range;
 use std::path::PathBuf;
@@ -36,6 +36,10 @@ pub struct Process {
     pub lost_samples: u64,
     /// The kernel's CPU time of the descendants that it waited for, if it has ended or called exec.
     pub children_cpu_ns: u64,
+    /// Its greatest resident memory. Zero, like the next, if that is not known.
+    pub peak_rss_bytes: u64,
+    /// The cores that a batch system gave the job on its host.
+    pub allocated_cores: u32,
     /// One for each program that the process ran, in order.
     pub images: Vec<Image>,
     pub notes: Vec<Note>,
@@ -180,6 +184,10 @@ pub struct Thread {
     pub surplus_ns: u64,
     /// In a brief process: how much more its samples stand for than the CPU time that it had.
     pub shortfall_ns: u64,
+    /// How long it has been ready to run but not on a CPU, and how that is known.
+    pub run_queue: Option<(u64, RunQueueSource)>,
+    /// The CPUs that it was last allowed, one bit for each. Empty if they are not known.
+    pub cpus: Vec<u8>,
     /// Stacks that were recorded.
     pub samples: u64,
     /// Of those, how many did not reach the thread's first frame.

@@ -11,7 +11,7 @@ use crate::layout::{
 };
 use crate::{
     Combine, FORMAT_VERSION, Location, MAX_METRICS, MetricFlags, ModuleFlags, NoteKind, Phase,
-    Quantity, Rate, TraceRecord, Unit,
+    Quantity, Rate, RunQueueSource, TraceRecord, Unit,
 };
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -79,6 +79,8 @@ pub fn process(bytes: &[u8]) -> Result<Process, ReadError> {
         children_cpu_ns: (header.children_cpu_ns.into_inner())
             .saturating_sub(header.earlier_children_cpu_ns.into_inner())
             .min(IMPLAUSIBLE),
+        peak_rss_bytes: header.peak_rss_bytes.into_inner(),
+        allocated_cores: header.allocated_cores.into_inner(),
         images: contents.images,
         notes: contents.notes,
         damage: contents.damage,
@@ -185,6 +187,11 @@ impl Contents {
             ChunkKind::CodeNames => {
                 let text = next_string(&mut { chunk.payload })?;
                 self.images[image?].code_names.extend(text);
+            }
+            ChunkKind::Cpus => {
+                let &(image, thread) = self.thread_places.get(&chunk.owner)?;
+                let mask = next_string(&mut { chunk.payload })?;
+                self.images[image].threads[thread].cpus = mask.to_vec();
             }
             ChunkKind::Values => self.add_values(chunk)?,
             ChunkKind::Module => {
@@ -425,6 +432,10 @@ fn parse_thread(payload: &[u8], metric_count: usize) -> Option<Thread> {
         cpu_ns: count(record.cpu_ns)?,
         surplus_ns: count(record.surplus_ns)?,
         shortfall_ns: count(record.shortfall_ns)?,
+        run_queue: count(record.run_queue_ns).zip(RunQueueSource::from_code(
+            record.run_queue_source.into_inner(),
+        )),
+        cpus: Vec::new(),
         samples: count(record.samples)?,
         partial: count(record.partial)?,
         guessed: count(record.guessed)?,

@@ -180,6 +180,12 @@ impl<'file> ThreadWriter<'file> {
         self.record
     }
 
+    /// Records the CPUs that it may run on from now, one bit for each.
+    pub fn add_cpus(&self, mask: &[u8]) -> Result<(), WriteError> {
+        (self.file).add_record(ChunkKind::Cpus, self.id, (), [mask].into_iter())?;
+        Ok(())
+    }
+
     /// Where another thread's path can continue from `node`.
     pub fn link_to(&self, node: NodeRef) -> Location {
         Location::Link {

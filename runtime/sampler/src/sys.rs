@@ -267,6 +267,18 @@ pub(crate) fn voluntary_switches() -> u64 {
     usage(libc::RUSAGE_THREAD).ru_nvcsw as u64
 }
 
+pub(crate) fn max_rss_bytes() -> u64 {
+    usage(libc::RUSAGE_THREAD).ru_maxrss as u64 * 1024
+}
+
+/// A thread's affinity mask, which is empty if it cannot be had.
+pub(crate) fn allowed_cpus(tid: u32, buffer: &mut [u8]) -> &[u8] {
+    let arguments = [tid as usize, buffer.len(), address(buffer.as_mut_ptr())];
+    // SAFETY: the kernel writes no more than the buffer holds.
+    let length = unsafe { call(libc::SYS_sched_getaffinity, arguments) };
+    buffer.get(..length.unwrap_or(0)).unwrap_or_default()
+}
+
 /// The CPU time of the descendants that have ended and been waited for.
 pub(crate) fn children_cpu_ns() -> u64 {
     let usage = usage(libc::RUSAGE_CHILDREN);

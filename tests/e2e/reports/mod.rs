@@ -2,6 +2,7 @@
 //! every figure is known.
 
 mod causes;
+mod diagnosis;
 mod figures;
 mod formats;
 pub mod made_up;

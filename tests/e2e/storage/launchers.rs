@@ -89,6 +89,10 @@ fn no_verdict_rests_on_a_rank_that_is_cut_short() {
         assert!(report.stdout.contains("cut short"), "{report}");
         assert!(!report.stdout.contains("lags"), "{report}");
     }
+    let report = profile.hpprof(&["report", "--format", "json"]).stdout;
+    let summary = &serde_json::from_str::<serde_json::Value>(&report).unwrap()["summary"];
+    assert_eq!(summary["findings"], serde_json::json!([]));
+    assert!(summary["efficiency"]["parallel"].is_null(), "{summary}");
 }
 
 fn lammps_killed_in_mid_run() {

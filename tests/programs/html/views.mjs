@@ -11,6 +11,7 @@ async function summary(reader) {
   await reader.finds(".facts div", "ranks 2");
   await reader.sees(".shares li", ["computing 100.0%"]);
   await reader.finds(".remark", "Rank 1 lags");
+  await reader.finds(".efficiency div", "communication efficiency 100%");
   await reader.finds(".answers tr", "0.80 s 50.0% 0.80 s 50.0% kernel");
 }
 

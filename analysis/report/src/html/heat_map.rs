@@ -26,8 +26,6 @@ const FEW_SAMPLES: u64 = 3;
 const BUSY_PART: u64 = 2000;
 
 pub struct HeatMap {
-    /// The verdict, if it belongs in the job's summary.
-    pub notable_lag: Option<String>,
     verdict: String,
     noun: &'static str,
     columns: Vec<Column>,
@@ -133,8 +131,7 @@ impl HeatMap {
                 tick: distribution.short_name(index),
             });
         Ok(Some(Self {
-            notable_lag: balance.notable_lag().map(|lag| clipped(&lag)),
-            verdict: clipped(&balance.verdict()),
+            verdict: clipped(&balance.verdict()?),
             noun: balance.noun,
             columns: columns.collect(),
             rows: rows.collect(),
@@ -177,10 +174,10 @@ fn choose(distribution: &Distribution, wanted: &[bool]) -> Vec<FunctionId> {
         .iter()
         .filter(|((function, _), _)| wanted[function.index()]);
     let mut candidates = candidates
-        .sorted_by_key(|(_, spread)| Reverse(spread.sum))
+        .sorted_by_key(|(_, spread)| Reverse(spread.total.sum))
         .collect_vec();
     let largest = FUNCTIONS.min(candidates.len());
-    candidates[largest..].sort_by(|(_, a), (_, b)| b.excess().total_cmp(&a.excess()));
+    candidates[largest..].sort_by(|(_, a), (_, b)| b.wall.excess().total_cmp(&a.wall.excess()));
     let chosen = candidates
         .into_iter()
         .take(2 * FUNCTIONS)

@@ -14,6 +14,7 @@ mod timeline;
 use anyhow::Result;
 use hpprof_model::{Job, harmless};
 
+use crate::diagnosis::Diagnosis;
 use crate::views::balance::Compared;
 use crate::views::options::ViewOptions;
 use calls::Calls;
@@ -36,7 +37,6 @@ pub fn report(job: &Job, options: &ViewOptions, opening: Tab, with_source: bool)
     parts.push(Payload::fit(Tab::Source.id(), sources::SIZE, |most| sources.cut(most))?.0);
     tabs.push(Tab::Source);
 
-    let mut lag = None;
     for (tab, compared) in [
         (Tab::Ranks, Compared::Ranks),
         (Tab::Threads, Compared::Threads),
@@ -44,7 +44,6 @@ pub fn report(job: &Job, options: &ViewOptions, opening: Tab, with_source: bool)
         if let Some(map) = HeatMap::of(job, options, compared, &shown)? {
             parts.push(Payload::fit(tab.id(), heat_map::SIZE, |most| map.cut(most))?.0);
             tabs.push(tab);
-            lag = lag.or(map.notable_lag).filter(|_| job.programs.is_empty());
         }
     }
     if let Some(timeline) = Timeline::of(job, |node| shown.node(&calls, node))? {
@@ -59,7 +58,7 @@ pub fn report(job: &Job, options: &ViewOptions, opening: Tab, with_source: bool)
     let contents = page::Contents {
         tabs,
         opening,
-        lag,
+        diagnosis: Diagnosis::of(job)?,
         answers: page::answers(job, options)?,
         parts,
     };

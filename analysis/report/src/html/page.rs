@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hpprof_model::{Activity, Job, harmless};
+use hpprof_model::{Activity, Job, Unit, harmless};
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::clipped;
 use super::payload::Payload;
+use crate::diagnosis::Diagnosis;
 use crate::output::numbers::{amount, count, duration};
 use crate::output::{Answer, Cell};
 use crate::views::options::ViewOptions;
@@ -92,7 +93,7 @@ impl Tab {
 pub struct Contents {
     pub tabs: Vec<Tab>,
     pub opening: Tab,
-    pub lag: Option<String>,
+    pub diagnosis: Diagnosis,
     pub answers: Markup,
     pub parts: Vec<Payload>,
 }
@@ -111,7 +112,7 @@ pub fn markup(job: &Job, contents: &Contents) -> Markup {
                 style { (PreEscaped(STYLE)) }
             }
             body {
-                (header(job, &summary, contents.lag.as_deref()))
+                (header(job, &summary, &contents.diagnosis))
                 @if summary.is_empty() {
                     p.message { (summary::why_empty(job)) }
                 } @else {
@@ -122,7 +123,7 @@ pub fn markup(job: &Job, contents: &Contents) -> Markup {
     }
 }
 
-fn header(job: &Job, summary: &Summary, lag: Option<&str>) -> Markup {
+fn header(job: &Job, summary: &Summary, diagnosis: &Diagnosis) -> Markup {
     let time = |seconds: f64| duration((seconds * 1e9) as u64);
     let size = |number: usize, one: &str, many: &str| {
         (
@@ -167,10 +168,49 @@ fn header(job: &Job, summary: &Summary, lag: Option<&str>) -> Markup {
                 dl.facts { @for (value, name) in facts { div { dt { (clipped(&name)) } dd { (value) } } } }
                 @if !summary.is_empty() { (shares(job)) }
             }
+            (efficiency(diagnosis))
             ul.remarks {
+                @for finding in &diagnosis.findings {
+                    li.remark.finding { b { "Save up to " (finding.saving()) "." } " " (harmless(&finding.text)) }
+                }
+                @if let Some(text) = diagnosis.all_clear() { li.remark { (text) } }
                 @if !summary.selection.is_empty() { li.remark { "Only " (clipped(&summary.selection.join(" "))) } }
-                @if let Some(lag) = lag { li.remark { (lag) } }
                 @for warning in summary.warnings.iter().take(MOST_WARNINGS) { li.remark.doubt { (harmless(&warning.text)) } }
+            }
+        }
+    }
+}
+
+fn efficiency(diagnosis: &Diagnosis) -> Markup {
+    let Diagnosis {
+        efficiency,
+        placement,
+        peak_rss_bytes,
+        ..
+    } = diagnosis;
+    let percent = |value: Option<f64>| value.map(|value| format!("{value:.0}%"));
+    let levels = efficiency.mpi.zip(efficiency.openmp);
+    let used = |given: usize| format!("{:.1} of {}", placement.cores_used, count(given as u64));
+    let facts = [
+        ("parallel efficiency", percent(efficiency.parallel)),
+        ("load balance", percent(efficiency.load_balance)),
+        (
+            "communication efficiency",
+            percent(efficiency.communication),
+        ),
+        ("MPI efficiency", percent(levels.map(|it| it.0.parallel))),
+        ("thread efficiency", percent(levels.map(|it| it.1.parallel))),
+        ("cores used", placement.cores_given.map(used)),
+        ("waiting for a CPU", placement.queued_share()),
+        (
+            "peak memory of a process",
+            peak_rss_bytes.map(|bytes| amount(bytes as f64, Unit::Bytes)),
+        ),
+    ];
+    html! {
+        dl.facts.efficiency {
+            @for (name, value) in facts {
+                @if let Some(value) = value { div { dt { (name) } dd { (value) } } }
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use hpprof_model::scopes::ScopeId;
-use hpprof_model::{Activity, FunctionId, Job, ModuleId, Role};
+use hpprof_model::{Activity, FunctionId, Job, ModuleId, NodeId, Role};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -117,7 +117,8 @@ fn waiting_by_node(job: &Job) -> Vec<u64> {
     let activities = Activity::of_nodes(job).into_iter().enumerate();
     let waiting = activities.map(|(node, activity)| {
         let metrics = job.measure.metrics.iter();
-        let waits = metrics.filter(|&&metric| !activity.of_metric(job, metric).is_work());
+        let waits =
+            metrics.filter(|&&metric| !activity.of_cost(job, NodeId::new(node), metric).is_work());
         waits.map(|id| job.totals.columns[id.index()][node]).sum()
     });
     waiting.collect()

@@ -1,13 +1,13 @@
-//! The default report: the hot path and the top functions, on one screen with the summary.
+//! The default report: the diagnosis, the hot path and the top functions, on one screen with the summary.
 
-use anyhow::Result;
 use hpprof_model::Job;
 use hpprof_model::scopes::{Scope, ScopeId, Shape};
 
 use super::options::{Sort, ViewOptions};
 use super::rows::Row;
+use super::summary::Summary;
 use super::tally::Tally;
-use super::{balance, flat, top_down};
+use super::{flat, top_down};
 use crate::output::{Answer, Screen, Tone};
 
 /// The lines to fill where the screen's height is not known, and the most and least on any.
@@ -15,6 +15,9 @@ const USUAL_HEIGHT: usize = 30;
 const HEIGHTS: (usize, usize) = (24, 44);
 /// Headings, gaps, the closing hint and the shell's prompt.
 const FIXED_LINES: usize = 8;
+/// Those of them that belong to the hot path, which gives way to the findings on a small screen.
+const HOT_PATH_LINES: usize = 3;
+const LEAST_PATH_ROWS: usize = 2;
 const LEAST_ROWS: usize = 4;
 /// The path ends where no callee has these parts of its caller's time and of the whole.
 const HOT_PART: f64 = 0.2;
@@ -22,21 +25,28 @@ const LEAST_PART: f64 = 0.1;
 
 pub fn answer(
     job: &Job,
+    summary: &Summary,
     options: &ViewOptions,
     screen: &Screen,
     answer: &mut Answer,
-) -> Result<()> {
-    if let Some(lag) = balance::notable_lag(job, options)? {
-        answer.say(Tone::Plain, lag);
-    }
+) {
     let height = screen
         .height
         .unwrap_or(USUAL_HEIGHT)
         .clamp(HEIGHTS.0, HEIGHTS.1);
-    let room = height
-        .saturating_sub(answer.lines(screen).count() + FIXED_LINES)
-        .max(2 * LEAST_ROWS);
-    tables(job, options, room, answer);
+    let free = height - (FIXED_LINES - HOT_PATH_LINES);
+    if let Some(diagnosis) = &summary.diagnosis {
+        diagnosis.write(answer, screen, free - LEAST_ROWS);
+    }
+    let free = free.saturating_sub(answer.lines(screen).count());
+    let room = free.saturating_sub(HOT_PATH_LINES);
+    if room >= LEAST_ROWS + LEAST_PATH_ROWS {
+        tables(job, options, room, answer);
+    } else if screen.width.is_none() || !options.is_text {
+        tables(job, options, 2 * LEAST_ROWS, answer);
+    } else {
+        top_functions(job, options, free.max(LEAST_ROWS), answer);
+    }
     let views = if job.worlds.is_empty() {
         "threads"
     } else {
@@ -46,7 +56,6 @@ pub fn answer(
         Tone::Hint,
         format!("More: --view top-down|bottom-up|flat|lines|{views}, hpprof annotate"),
     );
-    Ok(())
 }
 
 /// In text, the two have `room` rows between them.
@@ -78,12 +87,15 @@ pub fn tables(job: &Job, options: &ViewOptions, room: usize, answer: &mut Answer
         skipped => format!("Hot path, without {skipped} calls after the first"),
     });
     answer.side_table("hot_path", tree.table(&path, Sort::Total));
+    top_functions(job, options, room.saturating_sub(path.len()), answer);
+}
 
+fn top_functions(job: &Job, options: &ViewOptions, room: usize, answer: &mut Answer) {
     let tally = Tally::new(job, options, &options.shape());
     let mut functions = flat::functions(&tally);
     if options.is_text && options.limit.is_none() {
         functions.retain(|row| options.is_filtered() || row.amounts.by(options.sort)[0] > 0);
-        functions.truncate(room - path.len());
+        functions.truncate(room);
     }
     options.cut(&mut functions, tally.whole(), |row| {
         row.amounts.by(options.sort)[0] as f64

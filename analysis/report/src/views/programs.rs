@@ -6,10 +6,11 @@ use anyhow::Result;
 use hpprof_model::{Job, Program, Unit};
 use itertools::Itertools;
 
+use super::flat;
 use super::options::ViewOptions;
 use super::summary::{self, Summary};
 use super::tally::Tally;
-use super::{balance, flat};
+use crate::diagnosis::Diagnosis;
 use crate::output::numbers::counted;
 use crate::output::{Answer, Cell, Columns, Tone};
 
@@ -69,9 +70,14 @@ fn part(job: &Job, program: &Program, options: &ViewOptions) -> Result<Answer> {
     let mut answer = Answer::default();
     answer.gap();
     answer.fact("number", program.number);
-    Summary::of(job).write(&mut answer);
-    if let Some(lag) = balance::notable_lag(job, options)? {
-        answer.say(Tone::Plain, lag);
+    let diagnosis = Diagnosis::quick(job)?;
+    let top =
+        (diagnosis.findings.first()).map(|it| format!("Save up to {}. {}", it.saving(), it.text));
+    let mut summary = Summary::of(job);
+    summary.diagnosis = Some(diagnosis);
+    summary.write(&mut answer);
+    if let Some(top) = top {
+        answer.say(Tone::Plain, top);
     }
     let options = ViewOptions {
         limit: options.limit.or(options.is_text.then_some(TEXT_FUNCTIONS)),

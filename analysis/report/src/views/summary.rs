@@ -6,9 +6,12 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::warnings::{self, Warning};
+use crate::diagnosis::Diagnosis;
 use crate::output::numbers::{amount, counted, duration, percent};
 use crate::output::{Answer, Cell, Tone};
-use hpprof_model::{Activity, Job, Measure, Metric, Process, Quantity, Rate, Unit};
+use hpprof_model::{
+    Activity, Job, Measure, Metric, MetricId, NodeId, Process, Quantity, Rate, Unit,
+};
 
 const LONGEST_COMMAND: usize = 150;
 
@@ -36,14 +39,17 @@ pub struct Summary {
     pub selection: Vec<String>,
     #[serde(rename = "doubts")]
     pub warnings: Vec<Warning>,
+    /// It takes a reading of each rank, so only a caller that shows it asks for it.
+    #[serde(flatten)]
+    pub diagnosis: Option<Diagnosis>,
 }
 
 /// The chosen measure's total in each of [`Activity::ALL`].
 pub fn activities(job: &Job) -> [u64; Activity::ALL.len()] {
     let (nodes, mut sums) = (Activity::of_nodes(job), [0; Activity::ALL.len()]);
     for &metric in &job.measure.metrics {
-        for (activity, value) in nodes.iter().zip(&job.totals.columns[metric.index()]) {
-            sums[activity.of_metric(job, metric) as usize] += value;
+        for (node, value) in job.totals.columns[metric.index()].iter().enumerate() {
+            sums[nodes[node].of_cost(job, NodeId::new(node), metric) as usize] += value;
         }
     }
     sums
@@ -185,6 +191,7 @@ impl Summary {
             shares: shares.collect(),
             selection: job.narrowed_by.clone(),
             warnings: warnings::of(job),
+            diagnosis: None,
         }
     }
 
@@ -252,7 +259,9 @@ impl Summary {
                             if share > 0.0
                                 || !matches!(
                                     activity,
-                                    Activity::OtherWaiting | Activity::Unplaced
+                                    Activity::OtherWaiting
+                                        | Activity::CpuWaiting
+                                        | Activity::Unplaced
                                 ) =>
                         {
                             Some(format!("{} {share:.1}%", activity.name()))
@@ -270,7 +279,10 @@ impl Summary {
         if !self.selection.is_empty() {
             answer.say(Tone::Plain, format!("Only {}", self.selection.join(" ")));
         }
-        for warning in &self.warnings {
+        // A finding says more of the time off the CPU than the warning does.
+        let mut findings = self.diagnosis.iter().flat_map(|it| &it.findings);
+        let is_explained = findings.any(|it| ["blocked", "oversubscribed"].contains(&it.kind));
+        for warning in (self.warnings.iter()).filter(|it| !is_explained || it.kind != "off_cpu") {
             answer.say(Tone::Warning, &warning.text);
         }
     }
@@ -295,9 +307,11 @@ pub fn sample_weight(job: &Job) -> f64 {
             _ => 0.0,
         };
     }
-    let sampled = job
-        .measure
-        .metrics
+    sample_weight_of(job, &job.measure.metrics)
+}
+
+pub fn sample_weight_of(job: &Job, metrics: &[MetricId]) -> f64 {
+    let sampled = metrics
         .iter()
         .filter(|metric| job.metrics[metric.index()].quantity != Quantity::OffCpuTime);
     let weights = sampled.map(|metric| {

@@ -2,7 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use hprun_profile::{self as profile, Liveness, ModuleFlags, NoteKind, Phase};
+use hprun_profile::{self as profile, Liveness, ModuleFlags, NoteKind, Phase, RunQueueSource};
 use itertools::Itertools;
 
 use super::translate::LARGEST_VALUE;
@@ -58,6 +58,8 @@ pub fn process(file: String, found: &profile::Process) -> Process {
         children_cpu_ns: is_launched.then(|| plausible(found.children_cpu_ns)),
         surplus_ns: first_thread.map_or(0, |thread| plausible(thread.surplus_ns)),
         shortfall_ns: first_thread.map_or(0, |thread| plausible(thread.shortfall_ns)),
+        peak_rss_bytes: plausible(found.peak_rss_bytes),
+        allocated_cores: found.allocated_cores,
     }
 }
 
@@ -123,6 +125,13 @@ fn threads(found: &profile::Process) -> Vec<Thread> {
             longest_handler_ns: earlier.longest_handler_ns.max(part.longest_handler_ns),
             in_handler_since_ns: part.in_handler_since_ns,
             waiting_since_ns: part.waiting_since_ns,
+            // The kernel's count goes on through an exec.
+            run_queue_ns: (earlier.run_queue_ns).max(part.run_queue.map(|(ns, _)| plausible(ns))),
+            is_run_queue_partial: matches!(part.run_queue, Some((_, RunQueueSource::Switches))),
+            cpu_mask: match part.cpus.is_empty() {
+                true => earlier.cpu_mask,
+                false => part.cpus.clone(),
+            },
         });
     }
     threads.shrink_to_fit();

@@ -12,6 +12,7 @@ mod handler_time;
 mod hooks;
 mod known_paths;
 mod node_table;
+mod placement;
 mod pool;
 mod recorder;
 mod sampling;

@@ -4,18 +4,18 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use hprun_profile::{Location, ThreadRecord};
 use hprun_unwind::Registers;
-use rustix::fs::{Mode, OFlags};
 
 use super::budget::Budget;
 use super::calls::Calls;
 use super::handler_time::HandlerTime;
+use super::placement::{Placement, read_task_file};
 use super::recorder::{Recorder, Visit, increase};
 use super::tree::Node;
 use super::waiting::Waiting;
 use super::{Start, brief, unfollowed};
 use crate::sources::{Account, Counters, CpuTime, Pending, Source, Tail, Tick, TimePlan};
 use crate::sys::{self, THIS_THREAD};
-use crate::{Text, is_paused, pause};
+use crate::{is_paused, pause};
 
 /// The fields that every sample touches come first.
 #[repr(C)]
@@ -27,6 +27,7 @@ pub(super) struct Sampling {
     unfollowed_ns: u64,
     /// A sample has been taken since the thread was last settled.
     has_new_sample: bool,
+    placement: Placement,
     cpu_time: CpuTime,
     pub recorder: Recorder,
     pending: Pending,
@@ -62,6 +63,7 @@ impl Sampling {
             handler_time: HandlerTime::new(),
             unfollowed_ns: 0,
             has_new_sample: false,
+            placement: Placement::new(now_ns, is_first_thread),
             start_ns: 0,
             is_first_thread,
             previous_signal_ns: now_ns,
@@ -173,6 +175,7 @@ impl Sampling {
         if let Some(time) = &measurement.plan.time {
             self.cpu_time.adjust(time, self.recorder.tid);
         }
+        self.placement.refresh(&mut self.recorder, end_ns);
     }
 
     #[inline]
@@ -313,6 +316,7 @@ impl Sampling {
         if let Some(record) = self.recorder.record().filter(|_| !was_listed) {
             record.cpu_ns.fetch_add(cpu_ns, Relaxed);
         }
+        self.placement.settle(&mut self.recorder, tid, now_ns);
         self.start_ns + cpu_ns
     }
 
@@ -366,11 +370,8 @@ fn name_of(tid: u32) -> Option<[u8; 16]> {
     if tid == THIS_THREAD {
         return Some(sys::thread_name());
     }
-    let path = Text::<48>::of(b"", format_args!("/proc/self/task/{tid}/comm"));
-    let flags = OFlags::RDONLY | OFlags::CLOEXEC;
-    let file = rustix::fs::open(path.as_c_str(), flags, Mode::empty()).ok()?;
     let mut name = [0; 16];
-    let length = rustix::io::read(file, &mut name).ok()?;
+    let length = read_task_file(tid, "comm", &mut name)?.len();
     *name.get_mut(length.checked_sub(1)?)? = 0;
     Some(name)
 }

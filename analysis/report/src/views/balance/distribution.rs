@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use hpprof_model::scopes::ScopeTree;
-use hpprof_model::{Activity, Detail, FunctionId, Job, Process, Role, Thread, ThreadProfile};
+use hpprof_model::{Activity, Detail, FunctionId, Job, Process, Role, Thread, ThreadProfile, Unit};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Compared;
-use super::spread::Spread;
+use super::spread::{Spread, Uneven};
+use crate::diagnosis::most_at_once;
 use crate::views::options::ViewOptions;
 
 /// A rank with its helpers, a process outside MPI, or a thread.
@@ -17,11 +18,38 @@ pub struct Member<'j> {
     pub process: &'j Process,
     pub thread: Option<&'j Thread>,
     pub activities: [u64; Activity::ALL.len()],
+    /// The wall time that its work takes, and all of it.
+    pub wall_work: u64,
+    pub wall_total: u64,
     /// Its own value in each function that the distribution was asked to watch.
     pub watched: Vec<u64>,
 }
 
+/// A value of each of a member's threads.
+#[derive(Clone, Copy, Default)]
+struct OverThreads {
+    sum: u64,
+    greatest: u64,
+}
+
+impl OverThreads {
+    fn add(&mut self, value: u64) {
+        self.sum += value;
+        self.greatest = self.greatest.max(value);
+    }
+
+    /// How long it takes if so many threads run at once.
+    fn wall(self, width: usize) -> u64 {
+        self.greatest.max(self.sum / width as u64)
+    }
+}
+
 impl Member<'_> {
+    pub fn threads(&self) -> impl Iterator<Item = &Thread> {
+        let threads = self.thread.map(std::slice::from_ref);
+        threads.unwrap_or(&self.process.threads).iter()
+    }
+
     pub fn work(&self) -> u64 {
         Activity::ALL
             .iter()
@@ -41,9 +69,9 @@ pub struct Distribution<'j> {
     pub members: Vec<Member<'j>>,
     /// Each function's own value, apart for work (true) and for waiting. Work includes its calls
     /// to libraries.
-    pub functions: BTreeMap<(FunctionId, bool), Spread>,
+    pub functions: BTreeMap<(FunctionId, bool), Uneven>,
     /// For threads of an OpenMP program, their work in each region, and under `None` outside all.
-    pub regions: BTreeMap<Option<FunctionId>, Spread>,
+    pub regions: BTreeMap<Option<FunctionId>, Uneven>,
     /// Threads that did no work and are not OpenMP's, such as MPI's own.
     pub idle: usize,
 }
@@ -64,31 +92,54 @@ impl<'j> Distribution<'j> {
         let add = |distribution: &mut Self,
                    process,
                    thread: Option<&'j Thread>,
-                   profiles: &[(&Thread, ThreadProfile)]| {
+                   profiles: &[(&Process, &Thread, ThreadProfile)]| {
             let mut member = Member {
                 process,
                 thread,
                 activities: Default::default(),
+                wall_work: 0,
+                wall_total: 0,
                 watched: Vec::new(),
             };
-            let mut functions: FxHashMap<_, u64> = FxHashMap::default();
-            let mut in_regions: FxHashMap<_, u64> = FxHashMap::default();
-            for cost in profiles
-                .iter()
-                .flat_map(|(_, profile)| &profile.costs)
-                .filter(|cost| job.measure.metrics.contains(&cost.metric))
-            {
-                let activity = activities[cost.node.index()].of_metric(job, cost.metric);
-                member.activities[activity as usize] += cost.value;
-                if let Some(regions) = regions.as_ref().filter(|_| activity.is_work()) {
-                    *in_regions.entry(regions[cost.node.index()]).or_default() += cost.value;
+            let mut functions: FxHashMap<_, OverThreads> = FxHashMap::default();
+            let mut in_regions: FxHashMap<_, OverThreads> = FxHashMap::default();
+            let [mut work, mut total] = [OverThreads::default(); 2];
+            let mut lives = Vec::new();
+            for (owner, thread, profile) in profiles {
+                let mut own: FxHashMap<_, u64> = FxHashMap::default();
+                let before = (member.work(), member.total());
+                let costs = profile.costs.iter();
+                for cost in costs.filter(|cost| job.measure.metrics.contains(&cost.metric)) {
+                    let activity =
+                        activities[cost.node.index()].of_cost(job, cost.node, cost.metric);
+                    member.activities[activity as usize] += cost.value;
+                    if let Some(regions) = regions.as_ref().filter(|_| activity.is_work()) {
+                        // Regions are compared only among threads, so there is one.
+                        in_regions
+                            .entry(regions[cost.node.index()])
+                            .or_default()
+                            .sum += cost.value;
+                    }
+                    let scope = tree.ends.main(cost.node);
+                    let author = authors[scope.index()].filter(|_| activity.is_work());
+                    // A function does not wait when its thread is kept off the CPU.
+                    let function = author.or(tree.function(scope));
+                    if let Some(function) = function.filter(|_| activity != Activity::CpuWaiting) {
+                        *own.entry((function, activity.is_work())).or_default() += cost.value;
+                    }
                 }
-                let scope = tree.ends.main(cost.node);
-                let author = authors[scope.index()].filter(|_| activity.is_work());
-                if let Some(function) = author.or(tree.function(scope)) {
-                    *functions.entry((function, activity.is_work())).or_default() += cost.value;
+                for (key, value) in own {
+                    functions.entry(key).or_default().add(value);
                 }
+                work.add(member.work() - before.0);
+                total.add(member.total() - before.1);
+                lives.extend((member.work() > before.0).then(|| thread.life(owner)));
             }
+            let width = match job.measure.unit {
+                Unit::Nanoseconds => most_at_once(lives.into_iter()).max(1),
+                Unit::Events | Unit::Bytes => 1,
+            };
+            (member.wall_work, member.wall_total) = (work.wall(width), total.wall(width));
             let is_active = [Activity::Computing, Activity::Io, Activity::OpenMpWaiting]
                 .iter()
                 .any(|&activity| member.activities[activity as usize] > 0);
@@ -98,18 +149,20 @@ impl<'j> Distribution<'j> {
             }
             let value = |function| {
                 let parts = [true, false].map(|is_work| functions.get(&(function, is_work)));
-                parts.into_iter().flatten().sum::<u64>()
+                parts.into_iter().flatten().map(|it| it.sum).sum::<u64>()
             };
             member.watched = watched.iter().copied().map(value).collect();
             add_member(
                 &mut distribution.functions,
                 distribution.members.len(),
                 functions,
+                width,
             );
             add_member(
                 &mut distribution.regions,
                 distribution.members.len(),
                 in_regions,
+                width,
             );
             distribution.members.push(member);
         };
@@ -128,15 +181,15 @@ impl<'j> Distribution<'j> {
                 .find(|process| !process.is_helper)
                 .unwrap_or(&group[0]);
             if compared == Compared::Ranks {
-                let threads: Vec<_> = group
-                    .iter()
-                    .map(|process| job.read(process, Detail::Values))
-                    .flatten_ok()
-                    .try_collect()?;
+                let mut threads = Vec::new();
+                for process in group {
+                    let read = job.read(process, Detail::Values)?.into_iter();
+                    threads.extend(read.map(|(thread, profile)| (process, thread, profile)));
+                }
                 add(distribution, main, None, &threads);
             } else {
-                for thread in job.read(main, Detail::Values)? {
-                    add(distribution, main, Some(thread.0), &[thread]);
+                for (thread, profile) in job.read(main, Detail::Values)? {
+                    add(distribution, main, Some(thread), &[(main, thread, profile)]);
                 }
             }
             Ok(())
@@ -153,6 +206,7 @@ impl<'j> Distribution<'j> {
             .functions
             .values_mut()
             .chain(whole.regions.values_mut())
+            .flat_map(|uneven| [&mut uneven.total, &mut uneven.wall])
             .for_each(|spread| spread.extend_to(whole.members.len()));
         Ok(whole)
     }
@@ -202,7 +256,7 @@ impl<'j> Distribution<'j> {
 
 /// For each scope, the nearest function on its path that is the program's or that a filter names.
 /// An imbalance in `sin` or `memcpy` is mended there.
-fn authors(job: &Job, tree: &ScopeTree, options: &ViewOptions) -> Vec<Option<FunctionId>> {
+pub fn authors(job: &Job, tree: &ScopeTree, options: &ViewOptions) -> Vec<Option<FunctionId>> {
     let (is_library, wanted) = (job.symbols.libraries(), options.wanted(job));
     let stands_alone = |function: &FunctionId| {
         options.internals
@@ -217,25 +271,34 @@ fn authors(job: &Job, tree: &ScopeTree, options: &ViewOptions) -> Vec<Option<Fun
     authors
 }
 
-fn add_member<K: Ord>(spreads: &mut BTreeMap<K, Spread>, member: usize, values: FxHashMap<K, u64>) {
+fn add_member<K: Ord>(
+    spreads: &mut BTreeMap<K, Uneven>,
+    member: usize,
+    values: FxHashMap<K, OverThreads>,
+    width: usize,
+) {
     for (key, value) in values {
-        spreads.entry(key).or_default().add(member, value);
+        let uneven = spreads.entry(key).or_default();
+        uneven.total.add(member, value.sum);
+        uneven.wall.add(member, value.wall(width));
     }
 }
 
 fn append_members<K: Ord>(
-    spreads: &mut BTreeMap<K, Spread>,
+    spreads: &mut BTreeMap<K, Uneven>,
     offset: usize,
-    later: BTreeMap<K, Spread>,
+    later: BTreeMap<K, Uneven>,
 ) {
-    for (key, spread) in later {
-        spreads.entry(key).or_default().append(offset, &spread);
+    for (key, Uneven { total, wall }) in later {
+        let uneven = spreads.entry(key).or_default();
+        uneven.total.append(offset, &total);
+        uneven.wall.append(offset, &wall);
     }
 }
 
 /// For each node, the first function of the program's that an OpenMP runtime called on the way to
 /// it. `None` if the job has no such node.
-fn outermost_regions(job: &Job) -> Option<Vec<Option<FunctionId>>> {
+pub fn outermost_regions(job: &Job) -> Option<Vec<Option<FunctionId>>> {
     let regions = job.tree.descend(None, |outer: Option<FunctionId>, node| {
         let is_region = job.function_at(node).role == Role::Program
             && job.function_at(job.tree[node].parent).role.is_openmp();

@@ -8,19 +8,18 @@ mod spread;
 mod verdict;
 
 use anyhow::Result;
-use hpprof_model::{Activity, FunctionId, Job};
+use hpprof_model::{Activity, FunctionId, Job, Unit};
 use itertools::Itertools;
 
 use super::options::ViewOptions;
+use crate::diagnosis::cpu_list;
 use crate::output::numbers::{counted, percent};
 use crate::output::{Answer, Cell, Columns, Table, Tone};
-pub use distribution::{Distribution, Member};
-use spread::Spread;
+pub use distribution::{Distribution, Member, authors, outermost_regions};
+use spread::{Spread, Uneven};
 
 const TEXT_FUNCTIONS: usize = 8;
 const TEXT_WAITS: usize = 4;
-/// The default report looks for a lag only in a job small enough to read twice at once.
-const MOST_RANKS_UNASKED: usize = 2048;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compared {
@@ -65,7 +64,7 @@ pub fn answer(
         answer.gap();
         answer.rows(balance.members());
     } else {
-        balance.write(answer);
+        balance.write(answer)?;
     }
     if balance.distribution.idle > 0 {
         answer.say(
@@ -77,24 +76,6 @@ pub fn answer(
         );
     }
     Ok(())
-}
-
-/// The verdict for the default report, if ranks or OpenMP threads lag enough to matter.
-pub fn notable_lag(job: &Job, options: &ViewOptions) -> Result<Option<String>> {
-    let compared = match super::summary::rank_count(job) {
-        2..=MOST_RANKS_UNASKED => Compared::Ranks,
-        0 | 1
-            if job
-                .symbols
-                .functions
-                .iter()
-                .any(|function| function.role.is_openmp()) =>
-        {
-            Compared::Threads
-        }
-        _ => return Ok(None),
-    };
-    Ok(Balance::of(job, options, compared)?.notable_lag())
 }
 
 impl<'a> Balance<'a> {
@@ -112,7 +93,7 @@ impl<'a> Balance<'a> {
             }
             Compared::Ranks => "process",
         };
-        let span = distribution.spread(|member| member.total()).greatest.0 as f64;
+        let span = distribution.spread(|member| member.wall_total).greatest.0 as f64;
         Ok(Self {
             job,
             options,
@@ -123,25 +104,29 @@ impl<'a> Balance<'a> {
         })
     }
 
-    fn write(&self, answer: &mut Answer) {
+    fn write(&self, answer: &mut Answer) -> Result<()> {
         let Self {
             options,
             distribution,
             noun,
             ..
         } = self;
-        let work = distribution.spread(|member| member.work());
+        let uneven = |value: &dyn Fn(&Member) -> u64, wall: &dyn Fn(&Member) -> u64| Uneven {
+            total: distribution.spread(value),
+            wall: distribution.spread(wall),
+        };
         let mut totals = vec![
-            (Subject::Total, distribution.spread(|member| member.total())),
-            (Subject::Work, work.clone()),
+            (
+                Subject::Total,
+                uneven(&|it| it.total(), &|it| it.wall_total),
+            ),
+            (Subject::Work, uneven(&|it| it.work(), &|it| it.wall_work)),
         ];
         totals.extend(Activity::ALL.map(|activity| {
-            (
-                Subject::Activity(activity),
-                distribution.spread(|member| member.activities[activity as usize]),
-            )
+            let value = |member: &Member| member.activities[activity as usize];
+            (Subject::Activity(activity), uneven(&value, &value))
         }));
-        totals.retain(|(_, spread)| spread.sum > 0);
+        totals.retain(|(_, spread)| spread.total.sum > 0);
 
         let wanted = options.wanted(self.job);
         let ranked = |is_work: bool, subject: fn(FunctionId) -> Subject| {
@@ -150,12 +135,14 @@ impl<'a> Balance<'a> {
                 .iter()
                 .filter(|((function, works), _)| *works == is_work && wanted[function.index()]);
             let sorted = chosen.sorted_by(|(_, a), (_, b)| {
-                b.excess().total_cmp(&a.excess()).then(b.sum.cmp(&a.sum))
+                (b.wall.excess().total_cmp(&a.wall.excess())).then(b.total.sum.cmp(&a.total.sum))
             });
             let mut rows = sorted
                 .map(|((function, _), spread)| (subject(*function), spread.clone()))
                 .collect_vec();
-            options.cut(&mut rows, self.span, |(_, spread)| spread.greatest.0 as f64);
+            options.cut(&mut rows, self.span, |(_, spread)| {
+                spread.wall.greatest.0 as f64
+            });
             if options.is_text && options.limit.is_none() {
                 rows.truncate(if is_work { TEXT_FUNCTIONS } else { TEXT_WAITS });
             }
@@ -170,7 +157,7 @@ impl<'a> Balance<'a> {
             region.map_or(!options.is_filtered(), |region| wanted[region.index()])
         });
         let regions = regions
-            .sorted_by(|(_, a), (_, b)| b.excess().total_cmp(&a.excess()))
+            .sorted_by(|(_, a), (_, b)| b.wall.excess().total_cmp(&a.wall.excess()))
             .take(if options.is_text {
                 TEXT_FUNCTIONS
             } else {
@@ -180,7 +167,7 @@ impl<'a> Balance<'a> {
             .map(|(region, spread)| (Subject::Region(*region), spread.clone()))
             .collect_vec();
 
-        let verdict = self.verdict();
+        let verdict = self.verdict()?;
         answer.fact("verdict", &verdict);
         answer.section(verdict);
         if !options.is_text {
@@ -195,7 +182,7 @@ impl<'a> Balance<'a> {
                     "",
                 ),
             );
-            return;
+            return Ok(());
         }
         totals.retain(|(subject, _)| !matches!(subject, Subject::Work));
         answer.gap();
@@ -214,8 +201,9 @@ impl<'a> Balance<'a> {
             }
         }
         if distribution.members.len() > 1 {
-            answer.say(Tone::Hint, format!("Saving is max less mean; ~ is within sampling noise. --each lists every {noun}."));
+            answer.say(Tone::Hint, format!("Saving is max less mean, in wall time; ~ is within sampling noise. --each lists every {noun}."));
         }
+        Ok(())
     }
 
     fn label(&self, subject: &Subject) -> String {
@@ -233,7 +221,7 @@ impl<'a> Balance<'a> {
         }
     }
 
-    fn table(&self, rows: &[(Subject, Spread)], heading: &str) -> Table {
+    fn table(&self, rows: &[(Subject, Uneven)], heading: &str) -> Table {
         let amount = |value: f64| Cell::Amount(value, self.job.measure.unit);
         let kind = |subject: &Subject| match subject {
             Subject::Total | Subject::Work => "total",
@@ -242,11 +230,15 @@ impl<'a> Balance<'a> {
             Subject::Region(_) => "region",
             Subject::Wait(_) => "wait",
         };
-        let saves = |(subject, _): &&(Subject, Spread)| {
+        let saves = |(subject, _): &&(Subject, Uneven)| {
             matches!(
                 subject,
                 Subject::Work | Subject::Function(_) | Subject::Region(_)
             )
+        };
+        let is_noise = |(subject, spread): &(Subject, Uneven)| match subject {
+            Subject::Work => !self.work_excess().is_real(),
+            _ => spread.wall.is_noise(self.sample),
         };
         let mut columns = Columns::of(rows)
             .data("name", |(subject, _)| self.label(subject))
@@ -256,11 +248,14 @@ impl<'a> Balance<'a> {
             ("max", "Max", |spread| spread.greatest),
         ];
         for (key, heading, extreme) in extremes {
-            let member = |row: &(Subject, Spread)| &self.distribution.members[extreme(&row.1).1];
+            let member =
+                |row: &(Subject, Uneven)| &self.distribution.members[extreme(&row.1.total).1];
             columns = columns
-                .both(key, heading, |(_, spread)| amount(extreme(spread).0 as f64))
+                .both(key, heading, |(_, spread)| {
+                    amount(extreme(&spread.total).0 as f64)
+                })
                 .text(self.noun, |(_, spread)| {
-                    self.distribution.short_name(extreme(spread).1)
+                    self.distribution.short_name(extreme(&spread.total).1)
                 })
                 .data(&format!("{key}_rank"), |row| {
                     member(row)
@@ -277,31 +272,24 @@ impl<'a> Balance<'a> {
                         .map(|thread| Cell::Id(thread.number.into()))
                 });
             if key == "min" {
-                columns = columns.both("mean", "Mean", |(_, spread)| amount(spread.mean()));
+                columns = columns.both("mean", "Mean", |(_, spread)| amount(spread.total.mean()));
             }
         }
         columns
             .both("saving", "Saving", |row| {
                 Some(row)
                     .filter(saves)
-                    .map(|(_, spread)| amount(spread.excess()))
+                    .map(|(_, spread)| amount(spread.wall.excess()))
             })
             .data("saving_percent", |row| {
                 Some(row)
                     .filter(saves)
-                    .map(|(_, spread)| Cell::Percent(percent(spread.excess(), self.span)))
+                    .map(|(_, spread)| Cell::Percent(percent(spread.wall.excess(), self.span)))
             })
-            .data("within_noise", |(_, spread)| {
-                Cell::Flag(spread.is_noise(self.sample))
-            })
+            .data("within_noise", |row| Cell::Flag(is_noise(row)))
             .text("", |row| {
-                Some(row).filter(saves).map(|(_, spread)| {
-                    if spread.is_noise(self.sample) {
-                        "~"
-                    } else {
-                        ""
-                    }
-                })
+                let mark = |row| if is_noise(row) { "~" } else { "" };
+                Some(row).filter(saves).map(mark)
             })
             .text(heading, |(subject, _)| self.label(subject))
             .finish()
@@ -330,6 +318,19 @@ impl<'a> Balance<'a> {
             }
         }
         columns
+            .both("run_queue", "Run queue", |member| {
+                let queues = member
+                    .threads()
+                    .filter_map(|it| it.queued_ns(member.process));
+                let sum = queues.reduce(|a, b| a + b);
+                sum.map(|ns| Cell::Amount(ns as f64, Unit::Nanoseconds))
+            })
+            .both("peak_rss_bytes", "Peak memory", |member| {
+                let bytes = Some(member.process.peak_rss_bytes);
+                let bytes = bytes.filter(|bytes| *bytes > 0 && member.thread.is_none());
+                bytes.map(|bytes| Cell::Amount(bytes as f64, Unit::Bytes))
+            })
+            .both("cpus", "CPUs", |member| cpu_list(member.threads()))
             .both("host", "Host", |member| member.process.host.as_str())
             .minor()
             .finish()

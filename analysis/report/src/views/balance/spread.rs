@@ -10,6 +10,13 @@ pub struct Spread {
     pub sum: u64,
 }
 
+/// A value's spread as sums over each member's threads, and as the wall time that those take.
+#[derive(Clone, Debug, Default)]
+pub struct Uneven {
+    pub total: Spread,
+    pub wall: Spread,
+}
+
 impl Default for Spread {
     fn default() -> Self {
         Self {

@@ -1,33 +1,21 @@
-//! The view's finding, in a sentence or two.
+//! The view's conclusion, in a sentence or two.
 
-use super::spread::Spread;
-use super::{Balance, Member, Subject};
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::{Balance, Subject, Uneven};
+use crate::diagnosis::{Diagnosis, Estimate, Excess, LEAST_PART};
 use crate::output::numbers::{amount, percent};
 
-/// A saving of this share is worth a line of the default report.
-const NOTABLE_PERCENT: f64 = 5.0;
-
 impl Balance<'_> {
-    /// The verdict, if somebody lags enough to matter.
-    pub fn notable_lag(&self) -> Option<String> {
-        if self.cut_short().is_some() {
-            return None;
-        }
-        let in_a_part = self
-            .worst_part(None)
-            .is_some_and(|(_, part)| self.is_notable(part));
-        (in_a_part || self.is_notable(&self.distribution.spread(Member::work)))
-            .then(|| self.verdict())
-    }
-
-    pub fn verdict(&self) -> String {
+    pub fn verdict(&self) -> Result<String> {
         let Self {
             distribution, noun, ..
         } = self;
         if let Some(who) = self.cut_short() {
-            return format!(
+            return Ok(format!(
                 "No verdict on load imbalance, since the profile of {who} is cut short. Compare the others with --ranks."
-            );
+            ));
         }
         if distribution.members.len() < 2 {
             let other = if *noun == "thread" {
@@ -35,48 +23,68 @@ impl Balance<'_> {
             } else {
                 "; --view threads compares its threads"
             };
-            return format!("There is only one {noun}{other}.");
+            return Ok(format!("There is only one {noun}{other}."));
         }
-        let work = distribution.spread(Member::work);
-        // Lags in different parts may cancel in the sum, and still each cost time.
-        let hidden = self
-            .worst_part(None)
-            .filter(|(_, part)| self.is_notable(part) && part.excess() > 2.0 * work.excess());
-        let lagging = hidden.as_ref().map_or(&work, |(_, part)| part);
-        let (slowest, more) = (
-            distribution.name(lagging.greatest.1),
-            percent(lagging.excess(), lagging.mean()),
-        );
-        let saving = format!(
-            "{}, or {:.0}% of its time",
-            amount(lagging.excess(), self.job.measure.unit),
-            percent(
-                lagging.excess(),
-                distribution.members[lagging.greatest.1].total() as f64
+        let work = self.work_excess();
+        let saving = |value: f64| {
+            let share = percent(value, self.span);
+            format!(
+                "{}, or {share:.0}% of the time",
+                amount(value, self.job.measure.unit)
             )
-        );
-        if let Some((part, _)) = &hidden {
-            return format!(
-                "In {}, {slowest} does {more:.0}% more work than the mean. If the others wait for it there, balancing would save {saving}.",
-                self.label(part)
-            );
+        };
+        // Lags in different parts may cancel in the sum, and still each cost time.
+        let hidden = self.worst_part(None).filter(|(_, part)| {
+            !part.wall.is_noise(self.sample)
+                && part.wall.excess() >= (LEAST_PART * self.span).max(2.0 * work.value)
+        });
+        if let Some((subject, Uneven { wall, .. })) = &hidden {
+            return Ok(format!(
+                "In {}, {} does {:.0}% more work than the mean. If the others wait for it there, balancing would save {}.",
+                self.label(subject),
+                distribution.name(wall.greatest.1),
+                percent(wall.excess(), wall.mean()),
+                saving(wall.excess())
+            ));
         }
-        if work.is_noise(self.sample) {
-            return format!(
-                "Work is balanced: {slowest} does most, {more:.1}% over the mean, which is within sampling noise."
+        let (slowest, more) = (distribution.name(work.holder), work.percent());
+        let is_small = work.value + work.margin < LEAST_PART * self.span;
+        if work.is_real() && !is_small {
+            let cause = self.worst_part(Some(work.holder));
+            let cause = cause.filter(|(_, part)| 2.0 * part.wall.excess() > work.value);
+            let cause = cause.map(|(subject, _)| format!(", mostly in {}", self.label(&subject)));
+            let mut verdict = format!(
+                "{slowest} lags: it does {more:.0}% more work than the mean{}. Balancing would save {}.",
+                cause.unwrap_or_default(),
+                saving(work.value)
             );
+            verdict[..1].make_ascii_uppercase();
+            return Ok(verdict);
         }
-        let cause = self
-            .worst_part(Some(work.greatest.1))
-            .filter(|(_, part)| 2.0 * part.excess() > work.excess());
-        let cause = cause
-            .map(|(part, _)| format!(", mostly in {}", self.label(&part)))
-            .unwrap_or_default();
-        let mut verdict = format!(
-            "{slowest} lags: it does {more:.0}% more work than the mean{cause}. Balancing would save {saving}."
-        );
-        verdict[..1].make_ascii_uppercase();
-        verdict
+        let margin = percent(work.margin, work.mean);
+        let most =
+            format!("{slowest} does most, {more:.1}% over the mean (±{margin:.1} by sampling)");
+        // Equal totals say nothing of a load that moves.
+        let mut findings = Diagnosis::quick(self.job)?.findings.into_iter();
+        let waiting = findings.find(|it| ["unexplained_waiting", "blocked"].contains(&it.kind));
+        Ok(match waiting {
+            Some(waiting) => format!(
+                "The totals do not show why {} is lost: {most}. {}",
+                waiting.saving(),
+                waiting.text
+            ),
+            None if is_small => format!("Work is balanced: {most}."),
+            None => format!(
+                "Cannot tell whether the work is even: {most}. Run longer, or raise the rate."
+            ),
+        })
+    }
+
+    pub(super) fn work_excess(&self) -> Excess {
+        let members = self.distribution.members.iter();
+        let work = members
+            .map(|it| Estimate::of_part(it.wall_work as f64, it.wall_total as f64, self.sample));
+        Excess::of(&work.collect_vec(), self.distribution.members.len())
     }
 
     /// A rank whose last samples are missing would seem to have done less.
@@ -86,12 +94,8 @@ impl Balance<'_> {
         (!processes.is_empty()).then(|| crate::views::warnings::who(&processes))
     }
 
-    fn is_notable(&self, spread: &Spread) -> bool {
-        !spread.is_noise(self.sample) && percent(spread.excess(), self.span) >= NOTABLE_PERCENT
-    }
-
     /// The function or region with the largest saving; if a member is given, of those where it is slowest.
-    fn worst_part(&self, member: Option<usize>) -> Option<(Subject, &Spread)> {
+    fn worst_part(&self, member: Option<usize>) -> Option<(Subject, &Uneven)> {
         let regions = self
             .distribution
             .regions
@@ -105,7 +109,7 @@ impl Balance<'_> {
         let parts = regions
             .chain(functions.map(|((function, _), spread)| (Subject::Function(*function), spread)));
         let parts =
-            parts.filter(|(_, spread)| member.is_none_or(|member| spread.greatest.1 == member));
-        parts.max_by(|(_, a), (_, b)| a.excess().total_cmp(&b.excess()))
+            parts.filter(|(_, part)| member.is_none_or(|member| part.wall.greatest.1 == member));
+        parts.max_by(|(_, a), (_, b)| a.wall.excess().total_cmp(&b.wall.excess()))
     }
 }

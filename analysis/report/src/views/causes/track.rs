@@ -78,7 +78,7 @@ impl<'j> Tracks<'j> {
             track.push(Interval {
                 start_ns: stretch.start_ns,
                 end_ns: stretch.end_ns,
-                state: match self.activities[node.index()].of_metric(job, metric) {
+                state: match self.activities[node.index()].of_cost(job, node, metric) {
                     Activity::Mpi => State::InMpi { is_long: false },
                     activity => State::At(node, activity),
                 },

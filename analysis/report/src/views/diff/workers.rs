@@ -23,7 +23,7 @@ pub fn count(job: &Job) -> Result<usize> {
                 for (thread, profile) in job.read(process, Detail::Values)? {
                     let (mut work, mut is_openmp) = (0, false);
                     for cost in &profile.costs {
-                        match activities[cost.node.index()].of_metric(job, cost.metric) {
+                        match activities[cost.node.index()].of_cost(job, cost.node, cost.metric) {
                             Activity::OpenMpWaiting => is_openmp = true,
                             Activity::Computing | Activity::Io
                                 if job.measure.metrics.contains(&cost.metric) =>

@@ -74,6 +74,7 @@ fn one_at_a_time<S: Serializer>(processes: &&[Process], out: S) -> Result<S::Ok,
             "notes": process.notes.iter().map(|note| &note.text).collect_vec(),
             "threads_started": process.threads_started,
             "lost_samples": process.lost_samples,
+            "peak_rss_bytes": Some(process.peak_rss_bytes).filter(|bytes| *bytes > 0),
             "threads": process.threads,
         })
     }))

@@ -1,0 +1,100 @@
+//! The time that is left when even the busiest rank's work is done.
+//!
+//! Totals cannot say why it passed: a load that moves from rank to rank, a late sender and a slow
+//! network all look the same. So a finding claims no cause, and names the run that would show one.
+
+use anyhow::Result;
+use hpprof_model::Activity;
+
+use super::Finding;
+use super::culprit::Suspects;
+use super::evidence::Evidence;
+use super::rank_times::RankTimes;
+use crate::output::numbers::duration;
+
+pub(super) fn find(evidence: &Evidence) -> Result<Vec<Finding>> {
+    let rest_ns = evidence.elapsed_ns - evidence.longest_work_ns();
+    let is_real = evidence.matters(rest_ns) && rest_ns > evidence.rank_excess().margin;
+    let Some(pacer) = evidence.pacer().filter(|_| is_real) else {
+        return Ok(Vec::new());
+    };
+    let span_ns = evidence.elapsed_ns + evidence.queued_ns;
+    let blocked_ns =
+        (pacer.lifetime_ns).map_or(0.0, |life_ns| life_ns.min(span_ns) - pacer.active_sum_ns);
+    let blocked_ns = Some(blocked_ns.min(rest_ns)).filter(|ns| 2.0 * ns >= rest_ns);
+    let in_mpi = 2.0 * evidence.greatest(|rank| rank.mpi_wall_ns) >= rest_ns
+        && (!pacer.is_team || blocked_ns.is_some() || 2.0 * pacer.mpi_wall_ns >= rest_ns);
+    let finding = match blocked_ns {
+        Some(blocked_ns) if evidence.clock.off_cpu.is_some() || !in_mpi => {
+            Some(blocked(evidence, pacer, blocked_ns)?)
+        }
+        _ if in_mpi => Some(in_mpi_calls(
+            evidence,
+            rest_ns,
+            blocked_ns.map(|ns| (pacer, ns)),
+        )),
+        _ if pacer.is_team => Some(in_teams(evidence, rest_ns)),
+        _ => None,
+    };
+    Ok(finding.into_iter().collect())
+}
+
+fn next_step(evidence: &Evidence) -> &'static str {
+    match evidence.job.processes.iter().any(|process| process.traced) {
+        true => "See --view causes.",
+        false => "For the cause, run hprun -t -e REALTIME, then --view causes.",
+    }
+}
+
+fn in_mpi_calls(evidence: &Evidence, rest_ns: f64, blocked: Option<(&RankTimes, f64)>) -> Finding {
+    let mut suspects = Suspects::default();
+    evidence.add_totals(&mut suspects, |activity| (activity == Activity::Mpi).into());
+    let clue = match blocked {
+        Some((rank, ns)) => format!(
+            "{} is blocked outside it for {}",
+            rank.process.label(),
+            duration(ns as u64)
+        ),
+        None if evidence.part_of.is_some() => {
+            "they may be waiting for ranks that are not counted here".to_owned()
+        }
+        None => "it may be transfers, a load that moves or a late sender".to_owned(),
+    };
+    let text = format!(
+        "Ranks spend unexplained time in MPI{}: {clue}. {}",
+        evidence.culprit(&suspects, "from"),
+        next_step(evidence)
+    );
+    Finding::new("unexplained_waiting", rest_ns, text)
+}
+
+fn in_teams(evidence: &Evidence, rest_ns: f64) -> Finding {
+    let text = format!(
+        "Threads wait for an unexplained time: it may be locks, barriers, a load that moves or a blocked thread. {}",
+        next_step(evidence)
+    );
+    Finding::new("unexplained_waiting", rest_ns, text)
+}
+
+fn blocked(evidence: &Evidence, rank: &RankTimes, blocked_ns: f64) -> Result<Finding> {
+    let who = match rank.process.rank {
+        Some(_) => rank.process.label(),
+        None => "the program".to_owned(),
+    };
+    let time = duration(blocked_ns as u64);
+    let text = if evidence.clock.off_cpu.is_some() {
+        let suspects = evidence.suspects(rank.process, |thread, _, activity| {
+            let is_worker = rank.workers.iter().any(|it| it.number == thread.number);
+            (is_worker && activity == Activity::OtherWaiting).into()
+        })?;
+        let culprit = evidence.culprit(&suspects, "in");
+        format!(
+            "{who} is blocked for {time}{culprit}. --event off-CPU --view bottom-up shows the calls."
+        )
+    } else {
+        format!(
+            "{who} is blocked for {time}, as in I/O or a sleep, which CPUTIME does not see. hprun -e REALTIME shows where."
+        )
+    };
+    Ok(Finding::new("blocked", blocked_ns, text))
+}
