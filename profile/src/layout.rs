@@ -311,8 +311,10 @@ pub struct TraceStart {
 #[repr(C)]
 pub struct FrameRecord {
     pub first_line: u32,
-    pub reserved: u32,
+    pub flags: u32,
 }
+
+pub const FRAME_OF_PYTHON: u32 = 1;
 
 /// What one node has of one counted metric.
 #[repr(C)]

@@ -26,6 +26,7 @@ mod merge;
 mod modules;
 mod mpi;
 mod nfs;
+mod python;
 mod ranks;
 mod realtime;
 mod released;

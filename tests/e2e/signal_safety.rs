@@ -17,11 +17,12 @@ tests![
 const RUNTIME: &str = concat!(env!("HPRUN_LIBRARY_DIR"), "/libhprun.so");
 
 /// Each takes no lock, allocates nothing and leaves `errno` alone, as we call it.
-const ALLOWED: [&str; 4] = [
+const ALLOWED: [&str; 5] = [
     "_dl_find_object",
     // Only from a panic, which is a bug of ours.
     "abort",
     "getauxval",
+    "pthread_self",
     // For the size of a page.
     "sysconf",
 ];

@@ -7,7 +7,7 @@
 
 use crate::arch::{self, FRAME_POINTER, STACK_POINTER};
 use crate::rule::Frame;
-use crate::{Memory, Outcome, Registers, Unwinder, analyze, instruction::Flow};
+use crate::{Memory, NativeFrame, Outcome, Registers, Unwinder, analyze, instruction::Flow};
 
 /// How far above a frame's stack pointer its record is looked for.
 const SEARCHED_BYTES: u64 = 1 << 20;
@@ -27,7 +27,7 @@ impl Unwinder {
         pc: u64,
         sp: u64,
         memory: &mut impl Memory,
-        mut sink: impl FnMut(u64),
+        mut sink: impl FnMut(NativeFrame),
     ) -> Outcome {
         let mut known = Registers::unknown_at(pc, true);
         known.set(STACK_POINTER, sp);
@@ -38,9 +38,9 @@ impl Unwinder {
             .flatten();
         let (registers, is_guess) = found.unwrap_or((known, false));
         if !registers.is_interrupted() {
-            sink(pc);
+            sink(NativeFrame { address: pc, sp });
         }
-        let mut outcome = self.try_walk(&registers, memory, &mut |frame| sink(frame.address));
+        let mut outcome = self.walk_with_stack_pointers(&registers, memory, &mut sink);
         outcome.guessed |= is_guess;
         outcome
     }

@@ -49,6 +49,19 @@ pub(crate) fn search_index(module: &Module, address: u64) -> Option<Entry> {
     )
 }
 
+/// The run-time addresses of the function that holds `address`.
+pub(crate) fn function_around(module: &Module, address: u64) -> Option<Range<u64>> {
+    let index = module.index()?;
+    let bases = BaseAddresses::default().set_eh_frame(index.eh_frame.as_ptr() as u64);
+    let local = module.local_address(address);
+    let offset = EhFrameOffset(index.search(local)?);
+    let function =
+        eh_frame(index.eh_frame).fde_from_offset(&bases, offset, EhFrame::cie_from_offset);
+    let function = function.ok().filter(|function| function.contains(local))?;
+    let start = module.run_time_address(function.initial_address());
+    Some(start..start.checked_add(function.len())?)
+}
+
 /// Looks `address` up in the tables of the module's `file` that have no index, entry by entry.
 pub(crate) fn search_file(module: &Module, file: &[u8], address: u64) -> Option<Entry> {
     let is_indexed = module.index().is_some();

@@ -1,6 +1,6 @@
 //! The few ELF structures that the unwinder reads. The usual crates for this link `alloc`.
 
-use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Shdr};
+use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Shdr, Elf64_Sym};
 
 const SHT_NOBITS: u32 = 8;
 const SHF_COMPRESSED: u64 = 0x800;
@@ -17,6 +17,12 @@ unsafe impl Plain for Elf64_Ehdr {}
 unsafe impl Plain for Elf64_Phdr {}
 // SAFETY: a C structure of integers.
 unsafe impl Plain for Elf64_Shdr {}
+// SAFETY: a C structure of integers.
+unsafe impl Plain for Elf64_Sym {}
+// SAFETY: an integer.
+unsafe impl Plain for u32 {}
+// SAFETY: the two integers of an entry of the dynamic section.
+unsafe impl Plain for [u64; 2] {}
 // SAFETY: the three integers that start a note.
 unsafe impl Plain for [u32; 3] {}
 

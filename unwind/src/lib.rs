@@ -19,6 +19,7 @@ mod fast_cfi;
 mod generated;
 mod index;
 mod instruction;
+mod landmarks;
 mod module;
 mod previous_walk;
 mod progress;
@@ -43,6 +44,12 @@ pub trait Memory {
     /// be any value at all, aligned or not.
     fn read_word(&mut self, address: u64) -> Option<u64>;
 
+    /// As `read_word`, for an aligned word of an object that is known to be alive.
+    #[inline]
+    fn read_live_word(&mut self, address: u64) -> Option<u64> {
+        self.read_word(address)
+    }
+
     /// The loaded module that holds `address`. Asked only when no rule is cached for it.
     fn module(&mut self, address: u64) -> Option<Module>;
 
@@ -53,6 +60,15 @@ pub trait Memory {
     /// Copies memory that belongs to no module, such as generated code, from `address` into
     /// `buffer`. Returns how many bytes could be read from its start.
     fn read_code(&mut self, address: u64, buffer: &mut [u8]) -> usize;
+}
+
+/// A frame with its place on the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NativeFrame {
+    /// As [`Unwinder::walk`] gives it.
+    pub address: u64,
+    /// Zero if it is lost.
+    pub sp: u64,
 }
 
 /// How a walk ended.

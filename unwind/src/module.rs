@@ -198,12 +198,12 @@ impl Module {
     }
 
     /// The bytes from `address` to the end of its segment.
-    fn bytes_from(&self, address: u64) -> Option<&'static [u8]> {
+    pub(crate) fn bytes_from(&self, address: u64) -> Option<&'static [u8]> {
         let bytes = self.segment_around(address, PF_R)?;
         bytes.get((self.local_address(address) - bytes.as_ptr() as u64) as usize..)
     }
 
-    fn contents(&self, segment: &Elf64_Phdr) -> Option<&'static [u8]> {
+    pub(crate) fn contents(&self, segment: &Elf64_Phdr) -> Option<&'static [u8]> {
         elf::slice(
             self.bytes_from(self.start_of(segment))?,
             0,
@@ -230,7 +230,7 @@ impl Module {
         segment.p_vaddr.wrapping_add(self.bias)
     }
 
-    fn segments(&self, kind: u32) -> impl Iterator<Item = Elf64_Phdr> + use<> {
+    pub(crate) fn segments(&self, kind: u32) -> impl Iterator<Item = Elf64_Phdr> + use<> {
         self.program_headers
             .chunks_exact(size_of::<Elf64_Phdr>())
             .filter_map(|bytes| elf::read::<Elf64_Phdr>(bytes, 0))

@@ -6,7 +6,7 @@ use crate::previous_walk::PreviousWalk;
 use crate::progress::Progress;
 use crate::rule::{Frame, Kind};
 use crate::slow_path::{SlowPath, Step};
-use crate::{Memory, Outcome, Registers, analyze, arch};
+use crate::{Memory, NativeFrame, Outcome, Registers, analyze, arch};
 
 /// One thread's unwinder. All-zero bytes are a valid, empty one, so it can live in fresh pages,
 /// which it touches only as it needs them.
@@ -40,6 +40,19 @@ impl Unwinder {
         mut sink: impl FnMut(u64),
     ) -> Outcome {
         self.walk_frames(registers, memory, |frame| sink(frame.address))
+    }
+
+    /// As [`walk`](Self::walk), for a caller that must tell which frame holds an object.
+    #[inline]
+    pub fn walk_with_stack_pointers(
+        &mut self,
+        registers: &Registers,
+        memory: &mut impl Memory,
+        sink: &mut impl FnMut(NativeFrame),
+    ) -> Outcome {
+        self.walk_frames(registers, memory, |Frame { address, sp, .. }| {
+            sink(NativeFrame { address, sp })
+        })
     }
 
     #[inline(always)]

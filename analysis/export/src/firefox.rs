@@ -147,7 +147,7 @@ fn category(role: Role) -> (&'static str, CategoryColor) {
         Role::MpiCall | Role::MpiInternal => ("MPI", CategoryColor::Orange),
         Role::OpenMpScheduling | Role::OpenMpRuntime => ("OpenMP", CategoryColor::Purple),
         Role::Io => ("I/O", CategoryColor::Green),
-        Role::System | Role::Profiler => ("System", CategoryColor::Yellow),
+        Role::System | Role::Interpreter | Role::Profiler => ("System", CategoryColor::Yellow),
         Role::Marker => ("No code", CategoryColor::Gray),
     }
 }

@@ -1,6 +1,6 @@
 //! Telling the code that a program's author wrote from the code that they only call.
 
-use super::{Function, Role, SourceFile, Symbols};
+use super::{Function, FunctionId, Role, SourceFile, Symbols};
 
 /// Follows the name of the function to which a stub of the procedure linkage table leads.
 pub const STUB_SUFFIX: &str = "@plt";
@@ -22,6 +22,11 @@ impl SourceFile {
 }
 
 impl Symbols {
+    /// Whether it is a function of Python's, or a phase of the interpreter.
+    pub fn is_python(&self, function: FunctionId) -> bool {
+        (self[function].module).is_some_and(|module| self[module].key.is_python())
+    }
+
     /// For each function, whether it is standard library code that was compiled into the program.
     pub fn standard_library(&self) -> Vec<bool> {
         let is_standard = |function: &Function| {

@@ -41,9 +41,14 @@ pub enum ModuleKind {
 }
 
 impl ModuleKey {
+    pub fn is_python(&self) -> bool {
+        self.function.as_ref().is_some_and(|it| it.is_python)
+    }
+
     /// The file's name without its folder.
     pub fn name(&self) -> String {
         match self.kind {
+            ModuleKind::Generated if self.is_python() => "[Python]".to_owned(),
             ModuleKind::Generated => "[generated]".to_owned(),
             ModuleKind::Elf | ModuleKind::Runtime => base_name(&self.path),
         }
@@ -167,6 +172,8 @@ pub enum Role {
     Profiler,
     /// No code: a name in brackets, such as `[partial]`.
     Marker,
+    /// CPython's own, with its import system and mpi4py's glue, in a job that has Python's frames.
+    Interpreter,
 }
 
 impl Role {
@@ -244,6 +251,8 @@ pub struct Site {
     pub mpi_call: Option<FunctionId>,
     /// It is, or follows, the instruction that tells the CPU of a spin-wait.
     pub is_pausing: bool,
+    /// What the interpreter does here, such as `[import]`, which is shown in place of its frames.
+    pub stands_for: Option<FunctionId>,
 }
 
 impl Site {
@@ -256,6 +265,7 @@ impl Site {
             passed: Vec::new(),
             mpi_call: None,
             is_pausing: false,
+            stands_for: None,
         }
     }
 

@@ -235,7 +235,8 @@ impl Names {
 
     /// An MPI function that ends in a jump is on no stack, but the call to it still names it.
     fn callee(&self, site: Place, callee: Place) -> &Function {
-        let named = self.site(site).mpi_call.map(|call| &self.symbols[call]);
+        let named = self.site(site).mpi_call.or(self.site(callee).stands_for);
+        let named = named.map(|call| &self.symbols[call]);
         named.unwrap_or_else(|| self.function(callee))
     }
 
@@ -263,6 +264,7 @@ impl Names {
                 }
                 Role::MpiInternal if !is_in(&outline, Role::is_mpi) => outline.callee = Some(index),
                 Role::OpenMpRuntime if caller.is_none() => _ = outline.callee.get_or_insert(index),
+                Role::Interpreter if self.site(place).stands_for.is_none() => {}
                 Role::Marker | Role::Profiler | Role::Program => {}
                 _ if caller.is_some() => _ = outline.callee.get_or_insert(index),
                 _ => {}

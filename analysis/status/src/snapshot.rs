@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use hprun_profile::{self as profile, Location, NoteKind, Phase, wall_clock_ns};
-use hprun_remote::{ProcessSnapshot, StackFrame, TaskState, ThreadActivity, ThreadSnapshot};
+use hprun_remote::{
+    MixedFrame, ProcessSnapshot, StackFrame, TaskState, ThreadActivity, ThreadSnapshot,
+};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -171,10 +173,21 @@ impl ProfileSnapshot {
             }
             key
         }));
-        let place = |&StackFrame { module, address }: &StackFrame| {
-            let module = module.map_or(generated, |index| Some(first_module + index as usize));
-            let module = ModuleId::new(module.filter(|&index| index < self.modules.len())?);
-            Some(Place::Code { module, address })
+        let mapped_modules = self.modules.len();
+        let mut place = |frame: MixedFrame| match frame {
+            MixedFrame::Native(StackFrame { module, address }) => {
+                let module = module.map_or(generated, |index| Some(first_module + index as usize));
+                let module = ModuleId::new(module.filter(|&index| index < mapped_modules)?);
+                Some(Place::Code { module, address })
+            }
+            MixedFrame::Python(frame) => {
+                let module = ModuleId::new(self.modules.len());
+                self.modules.push(generated::module_of(frame.function()));
+                Some(Place::Code {
+                    module,
+                    address: frame.line.into(),
+                })
+            }
         };
         let mut listed = (self.threads.drain(..)).into_group_map_by(|thread| thread.tid);
         for ThreadSnapshot {
@@ -196,7 +209,7 @@ impl ProfileSnapshot {
             let is_sampled = thread.is_better_known_from_samples(activity.state, live.time_ns);
             activity.repeats_itself &= !is_sampled || thread.stays_in_one_function();
             thread.stack = stack.filter(|_| !is_sampled).map(|stack| LiveStack {
-                places: stack.frames.iter().map_while(place).collect(),
+                places: stack.with_python().map_while(&mut place).collect(),
                 is_whole: stack.is_whole,
                 is_guessed: stack.is_guessed,
             });

@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 /// Hints at the names of unnamed functions, and ties OpenMP regions to the calls that open them.
 pub fn learn_from_callers(symbols: &mut Symbols, tree: &Tree) {
+    super::python::find_interpreter(symbols, tree);
     let mut hints: BTreeMap<FunctionId, Vec<Option<String>>> = BTreeMap::new();
     for (id, node) in tree.iter() {
         let callee = symbols[node.site].outermost().function;

@@ -13,6 +13,7 @@ mod extents;
 mod generated;
 mod module;
 mod numbering;
+mod python;
 mod roles;
 mod search;
 mod source_loops;

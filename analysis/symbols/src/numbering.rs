@@ -93,6 +93,7 @@ impl Numbering {
                     passed,
                     mpi_call,
                     is_pausing: site.is_pausing,
+                    stands_for: None,
                 });
             }
         }

@@ -118,6 +118,7 @@ pub struct NamedFrame {
     /// Empty if it has no source.
     pub file: String,
     pub first_line: u32,
+    pub is_python: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

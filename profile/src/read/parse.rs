@@ -6,8 +6,9 @@ use super::{
 };
 use crate::layout::{
     CHUNK_ALIGNMENT, ChunkHeader, ChunkKind, ENTERED_UNIT_NS, FILLED_MASK, FIRST_OPTIONAL_KIND,
-    FrameRecord, Header, IMAGE_FROM_LAUNCHER, IMAGE_TRACED, ImageRecord, MAGIC, MetricRecord,
-    ModuleRecord, NodeRecord, NoteRecord, Record, ThreadRecord, TraceStart, ValueRecord,
+    FRAME_OF_PYTHON, FrameRecord, Header, IMAGE_FROM_LAUNCHER, IMAGE_TRACED, ImageRecord, MAGIC,
+    MetricRecord, ModuleRecord, NodeRecord, NoteRecord, Record, ThreadRecord, TraceStart,
+    ValueRecord,
 };
 use crate::{
     Combine, FORMAT_VERSION, Location, MAX_METRICS, MetricFlags, ModuleFlags, NoteKind, Phase,
@@ -401,6 +402,7 @@ fn parse_frame(payload: &[u8]) -> Option<NamedFrame> {
         name: text(next_string(&mut rest)?),
         file: text(next_string(&mut rest)?),
         first_line: record.first_line,
+        is_python: record.flags & FRAME_OF_PYTHON != 0,
     })
 }
 

@@ -5,8 +5,8 @@ use core::sync::atomic::AtomicU64;
 use super::file::Chunk;
 use super::{ProfileFile, WriteError};
 use crate::layout::{
-    ChunkKind, FrameRecord, IMAGE_FROM_LAUNCHER, IMAGE_TRACED, ImageRecord, MetricRecord,
-    ModuleRecord, NoteRecord, Record,
+    ChunkKind, FRAME_OF_PYTHON, FrameRecord, IMAGE_FROM_LAUNCHER, IMAGE_TRACED, ImageRecord,
+    MetricRecord, ModuleRecord, NoteRecord, Record,
 };
 use crate::{Combine, MetricFlags, ModuleFlags, NoteKind, Quantity, Rate, Unit, wall_clock_ns};
 
@@ -140,9 +140,23 @@ impl ProfileFile {
 
     /// Returns the id that `Location::Named` names the frame by.
     pub fn add_frame(&self, image: ImageId, frame: &NewFrame) -> Result<u32, WriteError> {
+        self.add_flagged_frame(image, frame, 0)
+    }
+
+    /// As `add_frame`, for one that the next native frame in a stack interprets.
+    pub fn add_python_frame(&self, image: ImageId, frame: &NewFrame) -> Result<u32, WriteError> {
+        self.add_flagged_frame(image, frame, FRAME_OF_PYTHON)
+    }
+
+    fn add_flagged_frame(
+        &self,
+        image: ImageId,
+        frame: &NewFrame,
+        flags: u32,
+    ) -> Result<u32, WriteError> {
         let record = FrameRecord {
             first_line: frame.first_line,
-            reserved: 0,
+            flags,
         };
         let strings = [frame.name, frame.file].into_iter();
         Ok(self

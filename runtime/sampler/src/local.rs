@@ -2,7 +2,7 @@
 
 use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize};
 
 use crate::Thread;
 use crate::arch::thread_local_address;
@@ -17,6 +17,8 @@ pub struct Local {
     /// A mapping that a vfork child may leave behind when it calls exec.
     pub exec_scratch: AtomicPtr<u8>,
     pub exec_scratch_bytes: AtomicUsize,
+    /// See `stack::python_position`.
+    pub(crate) python_bookmark: AtomicU64,
     /// See `confinement`.
     pub(crate) dispatch_selector: AtomicPtr<AtomicU8>,
     /// See `signal::mask`.

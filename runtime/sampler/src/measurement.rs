@@ -65,6 +65,7 @@ impl Measurement {
         crate::stack::forget_recorded_modules();
         crate::stack::forget_code_names();
         crate::door::forget_ids();
+        crate::stack::forget_python_functions();
         // SAFETY: readers wait for `active`, and the caller says that no earlier one is left.
         let measurement = unsafe { (*CURRENT.measurement.get()).insert(measurement) };
         CURRENT.active.store(true, Release);

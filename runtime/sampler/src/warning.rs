@@ -30,6 +30,7 @@ pub enum Problem {
     WrongOrder,
     Confined,
     Uncounted,
+    UnknownPython,
 }
 
 /// Who may be told.
@@ -151,7 +152,9 @@ pub fn warn(problem: Problem, text: fmt::Arguments) {
     }
     let kind = match problem {
         Problem::NotMeasured | Problem::NoProfile => NoteKind::NotMeasured,
-        Problem::NoPerfEvent | Problem::NoTimer | Problem::Uncounted => NoteKind::Degraded,
+        Problem::NoPerfEvent | Problem::NoTimer | Problem::Uncounted | Problem::UnknownPython => {
+            NoteKind::Degraded
+        }
         Problem::ForeignProgram | Problem::UnfollowedThreads | Problem::WrongOrder => {
             NoteKind::Degraded
         }

@@ -28,7 +28,8 @@ pub use fixture::Fixture;
 pub use kernel::{can_sample, is_guest, require_event, require_guest};
 pub use mpi::Mpi;
 pub use paths::{
-    hpprof_path, hprun_path, npm_package, program_source, python_tool, repository, require,
+    conda_python, hpprof_path, hprun_path, npm_package, program_source, python_tool, repository,
+    require,
 };
 pub use process::{Outcome, Run, Running, is_root, wait_for, wait_until};
 pub use profile::{Folded, Info, Process, Profile, Thread};

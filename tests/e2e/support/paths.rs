@@ -48,6 +48,11 @@ pub fn python_tool(name: &str) -> PathBuf {
     require(venv("python").join("bin").join(name))
 }
 
+/// One of the versions of CPython that `scripts/setup` installs with micromamba, such as `3.14t`.
+pub fn conda_python(version: &str) -> PathBuf {
+    require(venv(&format!("cpython-{version}")).join("bin/python"))
+}
+
 /// A package's folder, in one of the sets of npm packages that `scripts/setup` installs.
 pub fn npm_package(set: &str, name: &str) -> PathBuf {
     require(venv(set).join("node_modules").join(name))

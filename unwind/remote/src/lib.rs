@@ -13,6 +13,7 @@ mod look;
 mod memory;
 mod probe;
 mod process;
+mod python;
 mod sampler;
 mod saved;
 mod snapshot;
@@ -25,6 +26,6 @@ pub use process::RemoteProcess;
 pub use sampler::{Sample, Sampler};
 pub use saved::SavedSnapshots;
 pub use snapshot::{
-    Futex, MappedModule, ProcessSnapshot, Stack, StackFrame, TaskState, ThreadActivity,
-    ThreadSnapshot,
+    Futex, MappedModule, MixedFrame, ProcessSnapshot, PythonFrame, Stack, StackFrame, TaskState,
+    ThreadActivity, ThreadSnapshot,
 };

@@ -74,11 +74,13 @@ fn probe_running(subjects: &mut [&mut Subject]) {
     let repeats = probe::probe(&tids, |index, sample| {
         let (process, index) = places[index];
         let Subject { snapshot, memory } = &mut *subjects[process];
+        let tid = snapshot.threads[index].tid;
         let stack = &mut snapshot.threads[index].stack;
         if let Some(memory) = memory
             && !stack.as_ref().is_some_and(|stack| stack.is_whole)
         {
-            *stack = Some(memory.walk(&sample.registers, &sample.stack));
+            let walked = memory.walk(&sample.registers, &sample.stack);
+            memory.add_python_frames(tid, stack.insert(walked));
         }
     });
     for ((process, index), repeats) in places.into_iter().zip(repeats) {
@@ -152,7 +154,8 @@ impl Subject {
         for _ in 0..WALKS {
             match KernelEntry::read(pid, tid) {
                 Ok(Some(entry)) => {
-                    let stack = memory.walk_blocked(entry.pc, entry.sp);
+                    let mut stack = memory.walk_blocked(entry.pc, entry.sp);
+                    memory.add_python_frames(tid, &mut stack);
                     let futex = entry
                         .endless_private_futex()
                         .and_then(|it| futex_at(tid, it));
@@ -184,7 +187,12 @@ impl Subject {
             if is_exact || thread.activity.state == TaskState::StoppedByDebugger {
                 continue;
             }
-            match stop::while_stopped(thread.tid, |registers| memory.walk(&registers, &[])) {
+            let walk = |registers| {
+                let mut stack = memory.walk(&registers, &[]);
+                memory.add_python_frames(thread.tid, &mut stack);
+                stack
+            };
+            match stop::while_stopped(thread.tid, walk) {
                 Ok(stack) => thread.stack = Some(stack),
                 Err(errno) => self.snapshot.was_refused |= errno == nix::errno::Errno::EPERM,
             }

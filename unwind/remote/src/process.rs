@@ -2,9 +2,10 @@
 
 use std::io;
 
-use hprun_unwind::{Outcome, Registers, Unwinder};
+use hprun_unwind::{NativeFrame, Outcome, Registers, Unwinder};
 
 use crate::memory::{CodeMap, RemoteMemory};
+use crate::python::Python;
 use crate::{Binaries, MappedModule, Stack, StackFrame};
 
 /// The outer frames of a deeper stack are left out, and it counts as partial.
@@ -14,6 +15,9 @@ const MAX_DEPTH: usize = 4096;
 pub struct RemoteProcess {
     code: CodeMap,
     unwinder: Box<Unwinder>,
+    /// The frames of the latest walk.
+    walked: Vec<NativeFrame>,
+    python: Python,
 }
 
 impl RemoteProcess {
@@ -23,6 +27,8 @@ impl RemoteProcess {
             code: CodeMap::of(tid, binaries)?,
             // SAFETY: all-zero bytes are an empty unwinder.
             unwinder: unsafe { Box::new_zeroed().assume_init() },
+            walked: Vec::new(),
+            python: Python::default(),
         })
     }
 
@@ -35,31 +41,46 @@ impl RemoteProcess {
     /// What lies beyond it is read as it is now.
     pub fn walk(&mut self, registers: &Registers, copy: &[u8]) -> Stack {
         let mut memory = RemoteMemory::new(&mut self.code, registers.sp(), copy);
-        let mut addresses = Vec::new();
-        let outcome = (self.unwinder).walk(registers, &mut memory, |it| addresses.push(it));
-        self.stack(&addresses, outcome)
+        self.walked.clear();
+        let outcome = (self.unwinder)
+            .walk_with_stack_pointers(registers, &mut memory, &mut |it| self.walked.push(it));
+        self.stack(outcome)
     }
 
     pub(crate) fn walk_blocked(&mut self, pc: u64, sp: u64) -> Stack {
         let mut memory = RemoteMemory::new(&mut self.code, sp, &[]);
-        let mut addresses = Vec::new();
-        let outcome = (self.unwinder).walk_blocked(pc, sp, &mut memory, |it| addresses.push(it));
-        self.stack(&addresses, outcome)
+        self.walked.clear();
+        let outcome = (self.unwinder).walk_blocked(pc, sp, &mut memory, |it| self.walked.push(it));
+        self.stack(outcome)
     }
 
-    fn stack(&mut self, addresses: &[u64], outcome: Outcome) -> Stack {
-        let frames = addresses.iter().take(MAX_DEPTH).map(|&address| {
-            let module = self.code.load(address);
-            let bias = module.map_or(0, |index| self.code.loaded[index].module.bias());
-            StackFrame {
-                module: module.map(|index| index as u32),
-                address: address.wrapping_sub(bias),
-            }
-        });
+    /// Completes the `stack` of the latest walk, which was of thread `tid`. Python's frames are read
+    /// as they are now, so they are exact only if the thread has not run Python since.
+    pub fn add_python_frames(&mut self, tid: u32, stack: &mut Stack) {
+        let walked = &self.walked[..stack.frames.len().min(self.walked.len())];
+        stack.python = self
+            .python
+            .frames(&mut self.code, tid, walked, stack.is_whole);
+    }
+
+    fn stack(&mut self, outcome: Outcome) -> Stack {
+        let frames = self
+            .walked
+            .iter()
+            .take(MAX_DEPTH)
+            .map(|&NativeFrame { address, .. }| {
+                let module = self.code.load(address);
+                let bias = module.map_or(0, |index| self.code.loaded[index].module.bias());
+                StackFrame {
+                    module: module.map(|index| index as u32),
+                    address: address.wrapping_sub(bias),
+                }
+            });
         Stack {
             frames: frames.collect(),
-            is_whole: outcome.broken.is_none() && addresses.len() <= MAX_DEPTH,
+            is_whole: outcome.broken.is_none() && self.walked.len() <= MAX_DEPTH,
             is_guessed: outcome.guessed,
+            python: Vec::new(),
         }
     }
 }

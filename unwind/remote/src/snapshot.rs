@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use hprun_profile::{Module, ModuleFlags};
+use hprun_profile::{Module, ModuleFlags, NamedFrame};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +71,51 @@ pub struct Stack {
     pub is_whole: bool,
     /// A frame may be missing.
     pub is_guessed: bool,
+    /// Innermost first. See [`RemoteProcess::add_python_frames`](crate::RemoteProcess::add_python_frames).
+    #[serde(default)]
+    pub python: Vec<PythonFrame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PythonFrame {
+    /// The index of the native frame that it stands just outside.
+    pub outside: usize,
+    pub name: String,
+    pub file: String,
+    pub first_line: u32,
+    pub line: u32,
+}
+
+pub enum MixedFrame<'a> {
+    Native(StackFrame),
+    Python(&'a PythonFrame),
+}
+
+impl Stack {
+    /// Both kinds of frame, innermost first.
+    pub fn with_python(&self) -> impl Iterator<Item = MixedFrame<'_>> {
+        let mut python = self.python.iter().peekable();
+        let mut native = self.frames.iter().enumerate().peekable();
+        std::iter::from_fn(move || {
+            let next = native.peek().map_or(usize::MAX, |(index, _)| *index);
+            let inner = python
+                .next_if(|it| it.outside < next)
+                .map(MixedFrame::Python);
+            inner.or_else(|| Some(MixedFrame::Native(*native.next()?.1)))
+        })
+    }
+}
+
+impl PythonFrame {
+    /// As the process's own profile would record it.
+    pub fn function(&self) -> NamedFrame {
+        NamedFrame {
+            name: self.name.clone(),
+            file: self.file.clone(),
+            first_line: self.first_line,
+            is_python: true,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -33,6 +33,8 @@ enum Inside {
     Mpi(Option<ModuleId>),
     /// With the function that time here is shown as.
     OpenMp(FunctionId),
+    /// With the function by which native code entered it, which is shown unless Python's follow.
+    Interpreter(Option<FunctionId>),
 }
 
 /// Where the walk stands once it has passed a node.
@@ -113,7 +115,9 @@ impl<'a> Walk<'a> {
                 continue;
             }
             for index in own.start as usize..own.end as usize {
-                if let Inside::OpenMp(function) = cursors[index].inside {
+                if let Inside::OpenMp(function) | Inside::Interpreter(Some(function)) =
+                    cursors[index].inside
+                {
                     places[index].0 = self.call(cursors[index].path, node.site, function);
                 }
             }
@@ -131,6 +135,9 @@ impl<'a> Walk<'a> {
     fn pass(&mut self, node: NodeId, mut cursor: Cursor) {
         let (job, caller) = (self.job, self.job.tree[node].parent);
         let (site, role) = (job.site(node), job.function_at(node).role);
+        if !self.folding.internals && self.folds_interpreter(&mut cursor, node) {
+            return self.cursors.push(cursor);
+        }
         if cursor.inside == Inside::Program && (role.is_mpi() || role.is_openmp()) {
             self.enter_all(&mut cursor, caller, &job.site(caller).passed);
         }
@@ -148,6 +155,37 @@ impl<'a> Walk<'a> {
             }
         }
         self.cursors.push(cursor);
+    }
+
+    /// Follows the stack into and out of Python's interpreter. Returns whether `node` is in it.
+    fn folds_interpreter(&mut self, cursor: &mut Cursor, node: NodeId) -> bool {
+        let (symbols, site) = (&self.job.symbols, self.job.tree[node].site);
+        let function = symbols[site].outermost().function;
+        if symbols[function].role != Role::Interpreter {
+            if let Inside::Interpreter(entry) = cursor.inside {
+                if let Some(entry) = entry.filter(|_| !symbols.is_python(function)) {
+                    cursor.path = self.call(cursor.path, site, entry);
+                }
+                cursor.inside = Inside::Program;
+            }
+            return false;
+        }
+        if cursor.inside == Inside::StartUp {
+            cursor.path = ROOT;
+        }
+        let shown = self.frames[cursor.path.index()].function;
+        cursor.inside = match (cursor.inside, symbols[site].stands_for) {
+            (Inside::Mpi(_), None) => cursor.inside,
+            (_, Some(phase)) => {
+                if phase != shown {
+                    cursor.path = self.call(cursor.path, site, phase);
+                }
+                Inside::Interpreter(None)
+            }
+            (Inside::Interpreter(_), None) => cursor.inside,
+            _ => Inside::Interpreter((!symbols.is_python(shown)).then_some(function)),
+        };
+        true
     }
 
     /// Follows the stack into and out of the runtimes.

@@ -248,7 +248,7 @@ impl<'a> Calls<'a> {
                 Role::MpiCall | Role::MpiInternal => "mpi",
                 Role::OpenMpScheduling | Role::OpenMpRuntime => "openmp",
                 Role::Io => "io",
-                Role::System | Role::Profiler | Role::Marker => "system",
+                Role::System | Role::Interpreter | Role::Profiler | Role::Marker => "system",
             },
             at: function.source.map(|line| self.line(line)),
             is_inlined: row.is_inlined(),

@@ -38,6 +38,7 @@ impl PerfMap {
             name: name.to_owned(),
             file: String::new(),
             first_line: 0,
+            is_python: false,
         };
         let named = addresses.into_iter().zip(names);
         named

@@ -29,11 +29,11 @@ record! {
     Symbols { modules, files, functions, sites, code }
     Module { key, found }
     ModuleKey { path, build_id, kind, stamp, function }
-    NamedFrame { name, file, first_line }
+    NamedFrame { name, file, first_line, is_python }
     SourceFile { path, text, is_newer }
     SourceLine { file, line }
     Function { name, signature, module, source, role, region_of, hint }
-    Site { place, frames, code, import, passed, mpi_call, is_pausing }
+    Site { place, frames, code, import, passed, mpi_call, is_pausing, stands_for }
     Frame { function, inlined, line, loops }
     Loop { address, lines }
     LineRange { file, first, last }
@@ -69,7 +69,7 @@ choice! {
     Found { 0 Lines, 1 Names, 2 Changed, 3 Missing }
     Role {
         0 Program, 1 MpiCall, 2 MpiInternal, 3 OpenMpScheduling, 4 OpenMpRuntime, 5 Io, 6 System,
-        7 Profiler, 8 Marker
+        7 Profiler, 8 Marker, 9 Interpreter
     }
     Place { 0 Marker(marker), 1 Code { module, address } }
     Marker {

@@ -1,5 +1,7 @@
 //! Reads the program's memory without ever faulting.
 
+use core::ops::Range;
+
 use hprun_unwind::{Memory, Module};
 
 use super::{ModuleCache, registry};
@@ -98,6 +100,57 @@ impl Memory for ProcessMemory<'_> {
 
     fn module_file(&mut self, module: &Module) -> Option<&[u8]> {
         registry::file_of(&self.modules.find(module.header_address())?)
+    }
+
+    fn read_code(&mut self, address: u64, buffer: &mut [u8]) -> usize {
+        read_code(address, buffer)
+    }
+}
+
+/// For objects that lie here and there. The kernel is asked once a sample for each page.
+pub(super) struct HeapMemory {
+    stack: Range<u64>,
+    /// One more than the number of each page that can be read.
+    pages: [u64; 32],
+}
+
+impl HeapMemory {
+    #[inline]
+    pub fn new(bounds: StackBounds, sp: u64) -> Self {
+        Self {
+            stack: sp..sp + bounds.readable_above(sp),
+            pages: [0; _],
+        }
+    }
+}
+
+impl Memory for HeapMemory {
+    #[inline]
+    fn read_word(&mut self, address: u64) -> Option<u64> {
+        let page = address / PAGE;
+        let known = &mut self.pages[page as usize % 32];
+        if !address.is_multiple_of(8) {
+            return None;
+        }
+        if *known != page + 1 && !self.stack.contains(&address) {
+            *known = sys::is_readable(address).then_some(page + 1)?;
+        }
+        self.read_live_word(address)
+    }
+
+    #[inline(always)]
+    fn read_live_word(&mut self, address: u64) -> Option<u64> {
+        // SAFETY: the word is aligned. It is in the thread's own stack or in an object that is
+        // alive, or the kernel has just read its page.
+        Some(unsafe { (address as *const u64).read_volatile() })
+    }
+
+    fn module(&mut self, _: u64) -> Option<Module> {
+        None
+    }
+
+    fn module_file(&mut self, _: &Module) -> Option<&[u8]> {
+        None
     }
 
     fn read_code(&mut self, address: u64, buffer: &mut [u8]) -> usize {

@@ -5,6 +5,7 @@ mod loaded;
 mod maps;
 mod memory;
 mod modules;
+mod python;
 mod registry;
 mod return_slots;
 mod skid;
@@ -20,6 +21,8 @@ pub use memory::StackBounds;
 pub(crate) use memory::read_code;
 pub(crate) use modules::ModuleCache;
 pub use modules::Unloading;
+use python::{Python, Walked};
+pub(crate) use python::{forget_python_functions, python_position};
 pub(crate) use registry::forget_recorded_modules;
 
 /// A deeper stack keeps half this many frames from each end.
@@ -29,11 +32,19 @@ const HALF: usize = MAX_DEPTH / 2;
 /// No code lies this high, so these can stand among the addresses of a stack.
 const ELIDED: u64 = u64::MAX - 256;
 const FIRST_BREAK: u64 = ELIDED + 1;
+const FIRST_NAMED: u64 = 0b10 << 62;
+const AFTER_NAMED: u64 = 0b11 << 62;
+
+/// What stands among the addresses for a line of a frame that the profile names.
+pub(crate) fn named(frame: u32, line: u32) -> u64 {
+    FIRST_NAMED | u64::from(frame) << 32 | u64::from(line)
+}
 
 /// One thread's means to walk its stack. All-zero bytes are a valid one.
 #[repr(C)]
 pub(crate) struct Walker {
     pub modules: ModuleCache,
+    python: Python,
     unwinder: Unwinder,
     frames: [u64; MAX_DEPTH + 1],
 }
@@ -79,6 +90,7 @@ impl Walker {
         let follows_unloading = self.modules.forget_if_stale();
         if follows_unloading {
             self.unwinder.forget();
+            self.python.forget();
         }
         let mut memory = ProcessMemory::new(bounds, registers.sp(), &mut self.modules);
         let frames = &mut self.frames;
@@ -97,6 +109,20 @@ impl Walker {
         if depth > MAX_DEPTH {
             frames[HALF..MAX_DEPTH].rotate_left(depth % HALF);
             frames[HALF] = ELIDED;
+        }
+        if self.modules.python_landmark != 0 {
+            let stack = Walked {
+                registers,
+                bounds,
+                // SAFETY: it only reads the thread pointer.
+                pthread: unsafe { libc::pthread_self() },
+                is_whole: outcome.broken.is_none(),
+                frames: &mut frames[..MAX_DEPTH],
+                count,
+            };
+            let spliced = (self.python).splice(stack, &mut self.unwinder, &mut self.modules);
+            let added = spliced.map_or(0, |spliced| spliced - count);
+            (count, depth) = (count + added, depth + added);
         }
         let mut is_guessed = outcome.guessed;
         if let Some(precise) = precise.filter(|precise| *precise != frames[0]) {
@@ -129,6 +155,10 @@ pub(crate) fn locate(frame: u64, modules: &mut ModuleCache) -> Option<Location> 
     match frame {
         ELIDED => Some(Location::Elided),
         FIRST_BREAK.. => Break::from_code((frame - FIRST_BREAK) as u32).map(Location::Partial),
+        FIRST_NAMED..AFTER_NAMED => Some(Location::Named {
+            frame: ((frame - FIRST_NAMED) >> 32) as u32,
+            line: frame as u32,
+        }),
         address => modules.locate(address),
     }
 }

@@ -6,6 +6,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use hprun_profile::{Location, ModuleFlags};
+use hprun_python::Interpreter;
 
 use super::loaded::{self, Loaded, Placement};
 use super::{maps, registry};
@@ -54,6 +55,8 @@ pub(crate) struct ModuleCache {
     unloadings: u64,
     added: usize,
     latest: usize,
+    /// An address in CPython once that has been met, or else zero.
+    pub(super) python_landmark: u64,
     entries: [Entry; CAPACITY],
     /// The addresses of the program itself once it has been met. It is never unloaded.
     program_range: Range<u64>,
@@ -89,6 +92,9 @@ impl ModuleCache {
         let is_stale = now != self.unloadings || !now.is_multiple_of(ONE_DONE);
         if is_stale {
             (self.unloadings, self.added, self.parsed_count) = (now, 0, 0);
+            if !self.program_range.contains(&self.python_landmark) {
+                self.python_landmark = 0;
+            }
         }
         is_stale
     }
@@ -153,6 +159,7 @@ impl ModuleCache {
             return Some(unsafe { self.parsed[index].assume_init() });
         }
         let loaded = Loaded::placed(placement, address)?;
+        self.look_for_python(&loaded);
         if loaded.flags() == ModuleFlags::EXECUTABLE {
             // Only this stretch: another module may lie in a gap between the segments.
             self.program_range = placement.range();
@@ -173,6 +180,7 @@ impl ModuleCache {
         let mapping = maps::mapping_at(address).filter(|mapping| mapping.is_executable)?;
         let loaded = mapping.header_address.and_then(Loaded::at);
         let loaded = loaded.filter(|loaded| loaded.module.segment_range(address).is_some());
+        loaded.inspect(|loaded| self.look_for_python(loaded));
         match &loaded {
             Some(loaded) => self.add_segment(loaded, address),
             None => Some(self.add(Entry {
@@ -184,6 +192,13 @@ impl ModuleCache {
             })),
         };
         loaded
+    }
+
+    #[inline(never)]
+    fn look_for_python(&mut self, loaded: &Loaded) {
+        if self.python_landmark == 0 {
+            self.python_landmark = Interpreter::landmark(&loaded.module).unwrap_or(0);
+        }
     }
 
     #[inline]

@@ -16,6 +16,7 @@ use hprun_profile::ThreadRecord;
 use super::callers::Callers;
 use crate::StackBounds;
 use crate::pause::{active_ns, is_paused};
+use crate::stack::python_position;
 use crate::sys::{self, CpuClock};
 
 pub(super) const SITES: usize = 64;
@@ -68,7 +69,7 @@ impl Call {
     pub unsafe fn new(callee: u64, stack_pointer: u64) -> Self {
         let key = (callee ^ stack_pointer.rotate_left(32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         Self {
-            key,
+            key: key ^ python_position(stack_pointer),
             callee,
             stack_pointer,
         }

@@ -13,6 +13,7 @@ use hprun_wrappers::{Table, mix};
 use super::Thread;
 use super::known_paths::{KnownPaths, MOST_SLOTS};
 use super::recorder::{Recorder, Visit};
+use crate::stack::python_position;
 use crate::sys::{self, SignalsBlocked};
 use crate::{Measurement, Unloading, cannot_write, door};
 
@@ -82,11 +83,12 @@ impl Counting {
 }
 
 #[inline(always)]
-fn key_of(metrics: &[Metric], below: Option<&Frame>) -> u64 {
+fn key_of(metrics: &[Metric], below: Option<&Frame>, at: &Registers) -> u64 {
     let frame = below.map_or(0, |frame| ptr::from_ref(frame).addr() as u64);
     (metrics.as_ptr().addr() as u64).wrapping_mul(0xd6e8_feb8_6659_fd93)
         ^ frame.wrapping_mul(0xa076_1d64_78bd_642f)
         ^ Unloading::count().wrapping_mul(0xe703_7ed1_a0b4_28db)
+        ^ python_position(at.sp())
 }
 
 impl Thread {
@@ -101,7 +103,9 @@ impl Thread {
     ) -> *const Cell {
         if let Some(counting) = self.counting.get()
             && path != Path::None
-            && let Some(known) = counting.known_paths.find(at.sp(), key_of(metrics, below))
+            && let Some(known) = counting
+                .known_paths
+                .find(at.sp(), key_of(metrics, below, at))
             && (known & AMBIGUOUS == 0 || path == Path::Recent && !counting.can_afford_walk())
         {
             return (known & !AMBIGUOUS) as *const Cell;
@@ -135,7 +139,7 @@ impl Thread {
                 let value = cells as usize | if decide_path { 0 } else { AMBIGUOUS };
                 // SAFETY: signals are blocked, and those are slots of this thread's stack.
                 unsafe {
-                    (counting.known_paths).keep(at.sp(), slots, key_of(metrics, below), value)
+                    (counting.known_paths).keep(at.sp(), slots, key_of(metrics, below, at), value)
                 };
             }
             if !decide_path && path == Path::Recent {

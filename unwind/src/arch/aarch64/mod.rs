@@ -8,7 +8,7 @@ mod tables;
 pub(crate) use context::signal_frame_row;
 pub(crate) use decode::decode;
 pub(crate) use patterns::{
-    ends_with_call, is_end_of_context, is_signal_return, may_start_function, stub_slot,
+    ends_with_call, is_end_of_context, is_signal_return, long_branch, may_start_function, stub_slot,
 };
 pub(crate) use tables::{
     TABLES_COVER_PROLOGUES, UNUSUAL_SAVES, is_entering_handler, trusted_range,

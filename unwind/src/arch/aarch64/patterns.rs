@@ -1,6 +1,7 @@
 //! Short instruction sequences that are cheaper to recognise than to decode.
 
 use crate::code::Code;
+use crate::instruction::Flow;
 
 pub(super) const SVC_0: u32 = 0xd400_0001;
 const NOP: u32 = 0xd503_201f;
@@ -66,4 +67,13 @@ pub(crate) fn stub_slot(code: Code, address: u64) -> Option<u64> {
                 | u64::from(load >> 10 & 0xfff) << 3,
         )
     })
+}
+
+/// A direct call, if one starts here. No conditional branch can reach another section.
+#[inline]
+pub(crate) fn long_branch(code: Code, address: u64) -> Option<Flow> {
+    const BL: u32 = 0b10_0101;
+    let bits = u32::from_le_bytes(*code.from(address).first_chunk()?);
+    let target = address.wrapping_add_signed(((bits << 6) as i32 >> 4).into());
+    (address.is_multiple_of(4) && bits >> 26 == BL).then_some(Flow::Call(Some(target)))
 }

@@ -1,6 +1,7 @@
 //! Short instruction sequences that are cheaper to recognise than to decode.
 
 use crate::code::Code;
+use crate::instruction::Flow;
 
 /// Whether the last bytes of `code` can be a call instruction.
 pub(crate) fn ends_with_call(code: &[u8]) -> bool {
@@ -68,4 +69,17 @@ pub(crate) fn stub_slot(code: Code, address: u64) -> Option<u64> {
     let (distance, after) = rest.strip_prefix(&[0xff, 0x25])?.split_first_chunk()?;
     let next = address + (whole.len() - after.len()) as u64;
     Some(next.wrapping_add_signed(i32::from_le_bytes(*distance).into()))
+}
+
+/// A direct call, or a conditional branch that can reach another section, if one starts here.
+#[inline]
+pub(crate) fn long_branch(code: Code, address: u64) -> Option<Flow> {
+    let target = |length: u64, distance| {
+        (address + length).wrapping_add_signed(i32::from_le_bytes(distance).into())
+    };
+    match *code.from(address) {
+        [0xe8, a, b, c, d, ..] => Some(Flow::Call(Some(target(5, [a, b, c, d])))),
+        [0x0f, 0x80..=0x8f, a, b, c, d, ..] => Some(Flow::Branch(target(6, [a, b, c, d]))),
+        _ => None,
+    }
 }
