@@ -14,14 +14,8 @@ tests![
     a_filter_that_kills_is_a_reason_like_any_other,
 ];
 
-/// Whether `hprun -L` says that the event works here.
-fn works(event: &str) -> bool {
-    let list = Scratch::new()
-        .hprun()
-        .unprivileged()
-        .arg("-L")
-        .run()
-        .success();
+/// Whether the output of `hprun -L` says that the event works here.
+fn works(list: &Outcome, event: &str) -> bool {
     let mut rows = list
         .stdout
         .lines()
@@ -171,8 +165,10 @@ fn bad_events_are_refused_before_the_program_starts() {
 }
 
 fn the_list_agrees_with_what_is_accepted() {
+    let scratch = Scratch::new();
+    let list = scratch.hprun().unprivileged().arg("-L").run().success();
     for event in ["page-faults", "cycles", "instructions"] {
-        assert_eq!(works(event), can_sample(event), "{event}");
+        assert_eq!(works(&list, event), can_sample(event), "{event}");
     }
     for event in [
         "REALTIME",
@@ -188,7 +184,7 @@ fn the_list_agrees_with_what_is_accepted() {
             .unprivileged()
             .args(["-e", event, "true"])
             .run();
-        assert_eq!(outcome.status.success(), works(event), "{outcome}");
+        assert_eq!(outcome.status.success(), works(&list, event), "{outcome}");
     }
 }
 

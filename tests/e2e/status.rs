@@ -386,7 +386,9 @@ fn stopping_replaces_a_guess() {
         places(&await_verdict(&scratch, "stuck")),
         json!([[[], ["main", "read"]]])
     );
-    assert!(text(&scratch, &[]).contains("guessed"));
+    // On aarch64 `read` saves the frame pointer, which leaves nothing to guess.
+    let is_guessed = text(&scratch, &[]).contains("guessed");
+    assert_eq!(is_guessed, cfg!(target_arch = "x86_64"));
     let exact = text(&scratch, &["--stop"]);
     assert!(
         exact.contains("main > read") && !exact.contains("guessed"),

@@ -60,10 +60,10 @@ struct Info {
 pub struct Libpfm {
     encode: unsafe extern "C" fn(*const c_char, c_int, c_int, *mut EncodeArguments) -> c_int,
     explain: extern "C" fn(c_int) -> *const c_char,
-    pmu_info: extern "C" fn(c_int, &mut PmuInfo) -> c_int,
     next_event: extern "C" fn(c_int) -> c_int,
     event_info: extern "C" fn(c_int, c_int, &mut Info) -> c_int,
     attribute_info: extern "C" fn(c_int, c_int, c_int, &mut Info) -> c_int,
+    cores: Vec<PmuInfo>,
     _library: Library,
 }
 
@@ -89,10 +89,10 @@ impl Libpfm {
             Some(Self {
                 encode: *library.get(b"pfm_get_os_event_encoding").ok()?,
                 explain: *library.get(b"pfm_strerror").ok()?,
-                pmu_info: *library.get(b"pfm_get_pmu_info").ok()?,
                 next_event: *library.get(b"pfm_get_event_next").ok()?,
                 event_info: *library.get(b"pfm_get_event_info").ok()?,
                 attribute_info: *library.get(b"pfm_get_event_attr_info").ok()?,
+                cores: cores(*library.get(b"pfm_get_pmu_info").ok()?),
                 _library: library,
             })
         }
@@ -102,7 +102,7 @@ impl Libpfm {
     pub fn encodings(&self, name: &str) -> Result<Vec<Encoding>, String> {
         let plain = self.encoding(name);
         let mut found: Vec<Encoding> = Vec::new();
-        let on_cores = (self.cores()).map(|core| format!("{}::{name}", text(core.name)));
+        let on_cores = (self.cores.iter()).map(|core| format!("{}::{name}", text(core.name)));
         let on_cores = on_cores.flat_map(|name| self.encoding(&name));
         let failure = plain.as_ref().err().copied();
         for encoding in plain.into_iter().chain(on_cores) {
@@ -163,7 +163,7 @@ impl Libpfm {
     /// The events of this machine's cores.
     pub fn events(&self) -> impl Iterator<Item = VendorEvent> {
         let next = |index: &c_int| Some((self.next_event)(*index));
-        let indices = self.cores().flat_map(move |core| {
+        let indices = self.cores.iter().flat_map(move |core| {
             std::iter::successors(Some(core.first_event), next).take_while(|index| *index >= 0)
         });
         indices.filter_map(|index| {
@@ -177,15 +177,17 @@ impl Libpfm {
             })
         })
     }
+}
 
-    fn cores(&self) -> impl Iterator<Item = PmuInfo> {
-        let pmus = (0..MOST_PMUS).filter_map(|id| {
-            // SAFETY: it holds only numbers and raw pointers.
-            let mut pmu: PmuInfo = unsafe { std::mem::zeroed() };
-            ((self.pmu_info)(id, &mut pmu) == 0).then_some(pmu)
-        });
-        pmus.filter(|pmu| pmu.kind == CORE_PMU && pmu.flags & 1 != 0)
-    }
+/// The kinds of core that this machine has.
+fn cores(pmu_info: extern "C" fn(c_int, &mut PmuInfo) -> c_int) -> Vec<PmuInfo> {
+    let pmus = (0..MOST_PMUS).filter_map(|id| {
+        // SAFETY: it holds only numbers and raw pointers.
+        let mut pmu: PmuInfo = unsafe { std::mem::zeroed() };
+        (pmu_info(id, &mut pmu) == 0).then_some(pmu)
+    });
+    let is_present_core = |pmu: &PmuInfo| pmu.kind == CORE_PMU && pmu.flags & 1 != 0;
+    pmus.filter(is_present_core).collect()
 }
 
 /// A `size` of zero asks for the structure's first version, which `Info` has room for.

@@ -149,7 +149,7 @@ fn deep_binding() {
     let report = measured.scratch.profile().hpprof(&["report"]).stdout;
     for text in [&measured.outcome.stderr, &report] {
         assert!(
-            text.contains("0% of a process's CPU time is missing"),
+            text.contains("0% of a process's CPU time is [unsampled]"),
             "{text}"
         );
     }

@@ -1,8 +1,8 @@
 use super::driver::{Hazard, fixture};
+use crate::support::*;
 
 plain_hazards![
     no_eintr,
-    whole_transfers,
     errno_kept,
     bad_arguments,
     large_fork,
@@ -12,12 +12,29 @@ plain_hazards![
 ];
 
 tests![
+    whole_transfers,
     floating_point,
     sandboxed_later,
     deadly_filter,
     user_dispatch,
     no_eintr_on_the_posix_timer
 ];
+
+/// Where the kernel's timers cannot place system time, the profile must say so.
+fn check_transfers(hazard: Hazard) {
+    if has_harmless_timers() {
+        hazard.check();
+        return;
+    }
+    let folded = hazard.check_unharmed().scratch.profile().folded();
+    let paths = ["read_devices", "[unplaced system time]", "[unsampled]"];
+    let seconds: f64 = paths.map(|path| folded.seconds(path)).iter().sum();
+    assert!(seconds > 0.1, "{folded}");
+}
+
+fn whole_transfers() {
+    check_transfers(Hazard::in_c("system_calls/whole_transfers"));
+}
 
 fn floating_point() {
     let program = fixture("system_calls/floating_point.c").flag("-lm");
@@ -52,7 +69,7 @@ fn user_dispatch() {
 }
 
 fn no_eintr_on_the_posix_timer() {
-    for name in ["system_calls/no_eintr", "system_calls/whole_transfers"] {
-        Hazard::in_c(name).without_perf_event().check();
-    }
+    let hazard = |name| Hazard::in_c(name).without_perf_event();
+    hazard("system_calls/no_eintr").check();
+    check_transfers(hazard("system_calls/whole_transfers"));
 }

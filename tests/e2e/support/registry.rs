@@ -56,7 +56,14 @@ pub fn trial(module: &str, name: &str, test: impl FnOnce() + Send + 'static) -> 
                 Err(format!("skipped, which ALLOWED_SKIPS does not allow: {}", skipped.0).into())
             }
             Ok(skipped) => Ok(Completion::ignored_with(skipped.0)),
-            Err(_) => Err(LAST_PANIC.take().unwrap_or_default().into()),
+            Err(_) => {
+                let message = LAST_PANIC.take().unwrap_or_default();
+                if super::is_guest() {
+                    // The summary is minutes away, and never comes if a later test hangs the guest.
+                    println!("{message}");
+                }
+                Err(message.into())
+            }
         }
     })
 }

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 use super::paths::{install, public_folder};
-use super::{Profile, hpprof_path, hprun_path};
+use super::{Profile, Run, hpprof_path, hprun_path, is_guest};
 
 /// A folder that any user can write. It is removed at the end unless `KEEP_SCRATCH` is set.
 pub struct Scratch(TempDir);
@@ -67,11 +67,20 @@ impl Scratch {
     }
 
     pub fn hprun(&self) -> Command {
-        self.command(hprun_path())
+        self.product(hprun_path())
     }
 
     pub fn hpprof(&self) -> Command {
-        self.command(hpprof_path())
+        self.product(hpprof_path())
+    }
+
+    /// A guest's tests run as root, to set the scene, but measure and look as an ordinary user.
+    fn product(&self, program: &Path) -> Command {
+        let mut command = self.command(program);
+        if is_guest() {
+            command.unprivileged();
+        }
+        command
     }
 
     /// The `hprun-*` folders here, which `hprun` makes when it is not given `-o`.

@@ -3,14 +3,15 @@
 
 enum { LARGE_BYTES = 2 << 20 };
 static volatile int calls;
-static char *volatile frame;
+static volatile uintptr_t frame;
 
 FRAME static void use_much_stack(int signal) {
     volatile char used[LARGE_BYTES];
     for (int i = COUNT(used) - 1; i >= 0; i -= 1024) {
         used[i] = 1;
     }
-    frame = __builtin_frame_address(0);
+    /* On aarch64 the frame's address lies below its variables. */
+    frame = (uintptr_t)used + LARGE_BYTES;
     BURN(0.01);
     calls++;
 }
@@ -21,7 +22,7 @@ FRAME static void raise_below(const char *top, int signal, int flags) {
     calls = 0;
     handle(signal, use_much_stack, flags);
     CHECK(raise(signal) == 0 && calls == 1);
-    CHECK((size_t)(top - frame) < 1 << 16);
+    CHECK((uintptr_t)top - frame < 1 << 16);
     CHECK(sigaction(signal, NULL, &installed) == 0 && installed.sa_handler == use_much_stack);
     CHECK(sysv_signal(signal, SIG_DFL) == use_much_stack);
 }

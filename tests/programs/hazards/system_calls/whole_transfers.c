@@ -11,11 +11,14 @@ static int pipe_ends[2], sockets[2];
 FRAME static void read_devices(void) {
     int zeroes = open("/dev/zero", O_RDONLY);
     int noise = open("/dev/urandom", O_RDONLY);
-    FOR_SECONDS(0.12) {
+    double end = thread_cpu_seconds() + 0.12;
+    FOR_SECONDS(0.08) {
         CHECK(read(zeroes, sent, BYTES) == BYTES);
         CHECK(read(noise, sent, BYTES / 4) == BYTES / 4);
         CHECK(getrandom(sent, BYTES / 4, 0) == BYTES / 4);
     }
+    /* On a slow CPU, one more round could overshoot by far. */
+    FOR_SECONDS(end - thread_cpu_seconds()) { CHECK(getrandom(sent, 1 << 16, 0) == 1 << 16); }
     spent(0.12, __func__);
 }
 

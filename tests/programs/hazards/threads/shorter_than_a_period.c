@@ -4,7 +4,8 @@
 enum { THREADS = 400 };
 
 FRAME static void *brief(void *unused) {
-    BURN(0.0004);
+    /* On a slow CPU, one step of BURN would take longer than this. */
+    FOR_SECONDS(0.0004) { SPIN(1000); }
     return unused;
 }
 
