@@ -27,8 +27,7 @@ fn check_transfers(hazard: Hazard) {
         return;
     }
     let folded = hazard.check_unharmed().scratch.profile().folded();
-    let paths = ["read_devices", "[unplaced system time]", "[unsampled]"];
-    let seconds: f64 = paths.map(|path| folded.seconds(path)).iter().sum();
+    let seconds = folded.seconds("read_devices") + folded.seconds("[unplaced system time]");
     assert!(seconds > 0.1, "{folded}");
 }
 

@@ -25,7 +25,7 @@ mod profile;
 mod scratch;
 
 pub use fixture::Fixture;
-pub use kernel::{can_sample, is_guest, require_event, require_guest};
+pub use kernel::{can_sample, has_harmless_timers, is_guest, require_event, require_guest};
 pub use mpi::Mpi;
 pub use paths::{
     conda_python, hpprof_path, hprun_path, npm_package, program_source, python_tool, repository,

@@ -441,6 +441,9 @@ impl CpuTime {
     /// Accounts for all the time since the last signal.
     pub fn settle(&mut self, plan: &TimePlan, tid: u32, pending: &mut Pending) -> Tail {
         let in_ring_ns = self.take_periods(plan, tid, pending);
+        if !plan.places_system_time {
+            self.settle_system_time(plan, tid, pending);
+        }
         let rest_ns = self.cpu_ns(tid).saturating_sub(self.accounted_ns);
         let carried_ns = core::mem::take(&mut self.carried_system_ns);
         let was_deaf = |time: &mut Self| {
@@ -467,6 +470,20 @@ impl CpuTime {
         Tail {
             ns: tail_ns,
             claim_ns: self.is_brief().then_some(claim_ns),
+        }
+    }
+
+    /// A timer on user time stays silent through a long stay in the kernel, which must not pass for
+    /// time with the signal blocked.
+    #[cold]
+    fn settle_system_time(&mut self, plan: &TimePlan, tid: u32, pending: &mut Pending) {
+        let rest_ns = self.cpu_ns(tid).saturating_sub(self.accounted_ns);
+        if rest_ns > self.longest_gap_ns() {
+            let total_ns = CpuClock::Ticked.read(tid);
+            let growth_ns = total_ns.saturating_sub(CpuClock::User.read(tid) + self.system_ns);
+            self.system_ns += growth_ns;
+            let account = &mut pending.unplaced_system_time;
+            self.enter(plan, account, growth_ns.min(rest_ns));
         }
     }
 
