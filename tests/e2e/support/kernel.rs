@@ -23,9 +23,11 @@ pub fn require_event(event: &str) {
 /// Whether the release alone shows that a CPU timer waits for the return to user mode.
 pub fn has_harmless_timers() -> bool {
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
-    let version = release.split(['.', '-']).map_while(|it| it.parse().ok());
+    let version = release
+        .split(['.', '-'])
+        .map_while(|it| it.parse::<u32>().ok());
     let minor = if cfg!(target_arch = "aarch64") { 16 } else { 9 };
-    version.ge([5u32, minor])
+    version.ge([5, minor])
 }
 
 /// Whether this is a guest of `scripts/test-kernels`, whose settings a test may change.

@@ -14,8 +14,8 @@ FRAME static void read_devices(void) {
     double end = thread_cpu_seconds() + 0.12;
     FOR_SECONDS(0.08) {
         CHECK(read(zeroes, sent, BYTES) == BYTES);
-        CHECK(read(noise, sent, BYTES / 4) == BYTES / 4);
-        CHECK(getrandom(sent, BYTES / 4, 0) == BYTES / 4);
+        CHECK(read(noise, sent, BYTES / 16) == BYTES / 16);
+        CHECK(getrandom(sent, BYTES / 16, 0) == BYTES / 16);
     }
     /* On a slow CPU, one more round could overshoot by far. */
     FOR_SECONDS(end - thread_cpu_seconds()) { CHECK(getrandom(sent, 1 << 16, 0) == 1 << 16); }
