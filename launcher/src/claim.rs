@@ -12,7 +12,7 @@ use hprun_profile::{
     FILE_EXTENSION, Identity, NewImage, NewProcess, NoteKind, ProfileFile, Rank, WriteError,
 };
 use hprun_settings::ProcessName;
-use hprun_settings::copier::{Copier, Request, shortest_interval_ms};
+use hprun_settings::copier::{Copier, shortest_interval_ms};
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -26,7 +26,7 @@ use crate::place::Place;
 static PROFILE: ProfileFile = ProfileFile::closed();
 
 pub struct Claim {
-    path: PathBuf,
+    pub path: PathBuf,
     /// The name of the profile, unless the process is not measured itself.
     pub file_name: Option<String>,
     pub rank: Option<Rank>,
@@ -42,25 +42,26 @@ pub fn file_name(rank: Rank) -> String {
 }
 
 impl Claim {
-    /// Returns `None` if another process has this one's place.
+    /// Returns `None` if another process has this one's place, unless it `shares_rank` with others.
     pub fn take(
         folder: &Folder,
         place: &Place,
         host: &Host,
         measured: bool,
         (storage, interval_ms): (Storage, Option<u32>),
+        shares_rank: bool,
     ) -> io::Result<Option<Self>> {
         let mut is_buffered = match storage {
             Storage::Auto => !file_system::is_mappable(&folder.path),
             Storage::Mapped => false,
             Storage::Buffered => true,
         };
-        let mut rank = place.rank;
+        let (mut rank, mut is_first) = (place.rank, true);
         loop {
             let name = match (rank, place.key) {
-                (Some(rank), _) => file_name(rank),
+                (Some(rank), _) if is_first => file_name(rank),
                 (None, Some(_)) => format!("{}.{FILE_EXTENSION}", host.plain_name()),
-                (None, None) => format!("{}.{FILE_EXTENSION}", host.process_name()),
+                _ => format!("{}.{FILE_EXTENSION}", host.process_name()),
             };
             let (path, created) = if measured {
                 let path = folder.path.join(&name);
@@ -89,6 +90,7 @@ impl Claim {
                 (Err(error), _) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
                 // Some launchers say only that a rank was spawned, and not by which call.
                 (Err(_), Some(rank)) if rank.world > 0 => rank.world += 1,
+                (Err(_), _) if shares_rank && is_first => is_first = false,
                 (Err(_), _) => return Ok(None),
             }
         }
@@ -138,36 +140,42 @@ impl Claim {
         }
     }
 
-    pub fn withdraw(&self, copier: Option<&Copier>) {
-        if let Some(copier) = copier {
-            let _ = copier.address.ask(Request::Withdraw, [b"", b""], &mut []);
-        }
+    pub fn withdraw(&self) {
         let _ = fs::remove_file(&self.path);
     }
 }
 
-pub struct Host(Vec<u8>);
+/// Who is to be measured. A child may make the claim on its behalf.
+pub struct Host {
+    name: Vec<u8>,
+    identity: Identity,
+    parent_pid: u32,
+}
 
 impl Host {
     pub fn of_this_process() -> Self {
-        Self(rustix::system::uname().nodename().to_bytes().to_vec())
+        Self {
+            name: rustix::system::uname().nodename().to_bytes().to_vec(),
+            identity: Identity::of_this_process(),
+            parent_pid: parent_id(),
+        }
     }
 
     /// The name as part of a file's name.
     pub fn plain_name(&self) -> String {
-        plain_name(&self.0)
+        plain_name(&self.name)
     }
 
     pub fn process_name(&self) -> String {
-        let pid = std::process::id();
-        ProcessName { host: &self.0, pid }.to_string()
+        let (host, pid) = (&self.name, self.identity.pid);
+        ProcessName { host, pid }.to_string()
     }
 
     fn process(&self, folder: &Folder, rank: Option<Rank>) -> NewProcess<'_> {
         NewProcess {
-            identity: Identity::of_this_process(),
-            parent_pid: parent_id(),
-            host: &self.0,
+            identity: self.identity,
+            parent_pid: self.parent_pid,
+            host: &self.name,
             experiment: folder.experiment,
             rank,
         }

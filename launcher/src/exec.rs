@@ -6,6 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
 
+use hprun_settings::always_on::{COMMAND_VARIABLE, OPT_OUT_VARIABLE};
+
 use crate::message::Refusal;
 use crate::program::Program;
 use crate::variables::Variables;
@@ -31,6 +33,10 @@ impl<'a> Exec<'a> {
     /// `measurement` holds the variables to add or replace.
     /// Returns only if the exec fails.
     pub fn run(&self, program: &Program, words: &[OsString], measurement: &[CString]) -> Refusal {
+        // The user's own `hprun` wins, even for the ranks that it leaves unmeasured.
+        let is_always_on = self.variables.get(COMMAND_VARIABLE).is_some();
+        let opt_out = is_always_on.then(|| c_string(format!("{OPT_OUT_VARIABLE}=1")));
+        let measurement = &[measurement, opt_out.as_slice()].concat();
         let is_replaced = |entry: &&CStr| {
             let name = name_of(entry.to_bytes());
             measurement

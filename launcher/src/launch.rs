@@ -6,9 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use hprun_profile::{Identity, NewImage};
-use hprun_settings::copier::{Address, Copier};
+use hprun_settings::copier::{self, Address, Copier};
 use hprun_settings::{Launch, LaunchedProfile, Settings, StableHash};
 
+use crate::always_on;
 use crate::claim::{Claim, Host};
 use crate::exec::Exec;
 use crate::folder::{self, Destination, Folder};
@@ -61,7 +62,12 @@ pub fn launch(
     steps.record(format_args!("found the runtime in {library_folder:?}"));
 
     let host = Host::of_this_process();
-    let (folder, claim) = match join(request, &host, attendance) {
+    let is_unattended = request.options.env;
+    let joined = match is_unattended {
+        true => always_on::join(request, |destination| join(request, destination, &host, None)),
+        false => join(request, &request.destination, &host, attendance),
+    };
+    let (folder, claim) = match joined {
         Ok(joined) => joined,
         Err(error) if is_shortage(&error) => return run_unmeasured(&unwritable(request, &error)),
         Err(error) => return unwritable(request, &error).into(),
@@ -78,7 +84,14 @@ pub fn launch(
         interval_ms: request.options.write_interval.unwrap_or(0),
     });
     let withdraw = || {
-        claim.withdraw(copier.as_ref());
+        if let Some(copier) = &copier {
+            let _ = (copier.address).ask(copier::Request::Withdraw, [b"", b""], &mut []);
+        }
+        // From here on, such a job never waits for its directory.
+        if is_unattended {
+            return;
+        }
+        claim.withdraw();
         if let Some(attendance) = attendance {
             attendance.withdraw(&folder);
         }
@@ -94,7 +107,9 @@ pub fn launch(
         }
         steps.record(format_args!("joined the node's copier"));
     }
-    announce(request, &folder);
+    if !request.is_silent() {
+        announce(request, &folder);
+    }
     let executable = absolute(&request.program.path);
     let image = NewImage {
         executable: executable.as_os_str().as_bytes(),
@@ -124,25 +139,21 @@ pub fn launch(
 
 fn join(
     request: &Request,
+    destination: &Destination,
     host: &Host,
     attendance: Option<&Attendance>,
 ) -> io::Result<(Folder, Claim)> {
-    folder::join(
-        &request.destination,
-        &request.place,
-        &host.plain_name(),
-        |folder| {
-            let (place, storage) = (
-                &request.place,
-                (request.storage, request.options.write_interval),
-            );
-            let claim = || Claim::take(folder, place, host, request.is_selected(), storage);
-            match attendance {
-                Some(attendance) => attendance.enter(folder, claim),
-                None => claim(),
-            }
-        },
-    )
+    let place = &request.place;
+    let storage = (request.storage, request.options.write_interval);
+    // Each program that a rank's script runs comes here by itself.
+    let shares_rank = request.options.env && place.tells_launches_apart();
+    folder::join(destination, place, &host.plain_name(), |folder| {
+        let claim = || Claim::take(folder, place, host, request.is_selected(), storage, shares_rank);
+        match attendance {
+            Some(attendance) => attendance.enter(folder, claim),
+            None => claim(),
+        }
+    })
 }
 
 /// A want of space is no fault in the request, and may strike one node of many.
@@ -221,6 +232,8 @@ fn settings(
         trace: request.options.trace,
         start_paused: request.options.delay_sampling,
         verbose: request.options.verbose,
+        silent: request.is_silent(),
+        size_limit: request.options.size_limit,
         copier,
         selection: request.selection,
         hold: request.options.hold(),
@@ -242,7 +255,7 @@ fn preload(request: &Request, library_folder: &Path) -> CString {
     )
 }
 
-fn entry(name: &str, value: &[u8]) -> CString {
+pub fn entry(name: &str, value: &[u8]) -> CString {
     let entry = [name.as_bytes(), b"=", value].concat();
     CString::new(entry).expect("it is made of arguments and variables, which hold no NUL")
 }

@@ -1,6 +1,7 @@
 //! The `hprun` command: it checks the request, finds the job's folder, and execs the program with
 //! the runtime preloaded.
 
+mod always_on;
 mod claim;
 mod copier;
 mod doctor;
@@ -52,8 +53,13 @@ pub unsafe fn main(build: &Build, argv: *const *const c_char, envp: *const *cons
     if arguments.first() == Some(&hprun_settings::copier::PROGRAM_NAME) {
         return copier::run(&variables);
     }
-    let place = Place::detect(&variables);
     let exec = Exec::prepare(&variables);
+    if let [name, path, words @ ..] = &arguments[..]
+        && *name == hprun_settings::always_on::PROGRAM_NAME
+    {
+        return always_on::take_over(&build.libraries, path, words, &variables, &exec);
+    }
+    let place = Place::detect(&variables);
     run(build, &arguments, &variables, &place, &exec).unwrap_or_else(|refusal| refusal.tell(&place))
 }
 
@@ -64,28 +70,31 @@ fn run(
     place: &Place,
     exec: &Exec,
 ) -> Result<i32, Refusal> {
-    let arguments = arguments.iter().map(|word| word.to_bytes());
-    let options = match Options::read(arguments.map(OsStr::from_bytes))? {
+    let arguments = (arguments.iter()).map(|word| OsStr::from_bytes(word.to_bytes()));
+    let options = match Options::read(arguments.clone())? {
         Parsed::Options(options) => options,
-        Parsed::Help(text) => return print(&text),
+        Parsed::Help(text) => return print(text),
     };
     if options.version {
-        return print(&version(build));
+        return print(version(build));
     }
     if options.list_events {
-        return print(&events::list());
+        return print(events::list());
     }
     if options.doctor {
         let output = options.output.as_deref();
         let diagnosis = doctor::examine(&build.libraries, output, variables, place);
-        print(&diagnosis.to_string())?;
+        print(diagnosis.to_string())?;
         return Ok(i32::from(!diagnosis.is_healthy()));
     }
     if options.doctor_workload {
         return Ok(doctor::run_workload());
     }
     if options.install_runtime {
-        return print(&format!("{}\n", shown(build.libraries.install()?)));
+        return print(format!("{}\n", shown(build.libraries.install()?)));
+    }
+    if options.env {
+        return print(always_on::exports(&options, arguments, &build.libraries, variables)?);
     }
     let request = Request::check(&options, variables, place)?;
     match options.report {
@@ -104,8 +113,8 @@ fn version(build: &Build) -> String {
     format!("hprun {version}\ncommit  {commit}\ntarget  {target}\nruntime {runtime}\n")
 }
 
-fn print(text: &str) -> Result<i32, Refusal> {
-    match std::io::stdout().write_all(text.as_bytes()) {
+fn print(text: impl AsRef<[u8]>) -> Result<i32, Refusal> {
+    match std::io::stdout().write_all(text.as_ref()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
             Err(format!("cannot write to stdout: {error}").into())
         }

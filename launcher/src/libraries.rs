@@ -165,9 +165,26 @@ fn can_preload_from(folder: &Path) -> io::Result<()> {
     }
 }
 
+fn is_separator(byte: &u8) -> bool {
+    PRELOAD_SEPARATORS.contains(byte)
+}
+
+/// The user's LD_PRELOAD, less those of its entries that are `unwanted`.
+pub fn preload_without(inherited: &[u8], unwanted: fn(&[u8]) -> bool) -> Vec<u8> {
+    let entries = inherited.split_inclusive(is_separator);
+    let is_kept = |entry: &&[u8]| !unwanted(entry.split(is_separator).next().unwrap_or_default());
+    entries.filter(is_kept).flatten().copied().collect()
+}
+
+pub fn add_to_preload(list: &mut Vec<u8>, library: &Path) {
+    if list.last().is_some_and(|byte| !is_separator(byte)) {
+        list.push(b':');
+    }
+    list.extend(library.as_os_str().as_bytes());
+}
+
 /// The user's LD_PRELOAD, less what an outer `hprun` added, with our libraries around it.
 pub fn preload_list(inherited: &[u8], folder: &Path, events: &Events) -> Vec<u8> {
-    let is_separator = |byte: &u8| PRELOAD_SEPARATORS.contains(byte);
     let is_measured = |name| events.iter().any(|event| event.name == name);
     let ours = |is_first: bool| {
         let wanted = LIBRARIES.iter().filter(move |it| it.is_first == is_first);
@@ -179,16 +196,9 @@ pub fn preload_list(inherited: &[u8], folder: &Path, events: &Events) -> Vec<u8>
         list.extend(library.as_os_str().as_bytes());
         list.push(b':');
     }
-    for entry in inherited.split_inclusive(is_separator) {
-        if !is_runtime_library(entry.split(is_separator).next().unwrap_or_default()) {
-            list.extend(entry);
-        }
-    }
+    list.extend(preload_without(inherited, is_runtime_library));
     for library in ours(false) {
-        if list.last().is_some_and(|byte| !is_separator(byte)) {
-            list.push(b':');
-        }
-        list.extend(library.as_os_str().as_bytes());
+        add_to_preload(&mut list, &library);
     }
     list
 }

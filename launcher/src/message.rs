@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -43,14 +45,22 @@ impl Refusal {
     }
 }
 
+/// Set where nobody asked for the program to be measured.
+pub static IS_SILENT: AtomicBool = AtomicBool::new(false);
+
 /// One write, so that the lines of several ranks do not mingle.
 pub fn say(text: &str) {
-    let _ = io::stderr().write_all(format!("hprun: {text}\n").as_bytes());
+    if !IS_SILENT.load(Relaxed) {
+        let _ = io::stderr().write_all(format!("hprun: {text}\n").as_bytes());
+    }
 }
 
 /// For when the job has no folder in which to agree who speaks. An abstract socket's name is a
 /// lock that leaves nothing behind, so it can never silence a later job.
 pub fn say_once_on_node(place: &Place, text: &str) {
+    if IS_SILENT.load(Relaxed) {
+        return;
+    }
     let name = format!("hprun-{:016x}", place.hash().with(text.as_bytes()).value());
     let lock = SocketAddr::from_abstract_name(name).and_then(|name| UnixDatagram::bind_addr(&name));
     if lock

@@ -19,7 +19,7 @@ Examples:
 #[derive(Debug, Parser)]
 #[command(
     name = "hprun",
-    override_usage = "hprun [OPTIONS] [--] COMMAND [ARG]...\n       hprun -L | --version | --doctor",
+    override_usage = "hprun [OPTIONS] [--] COMMAND [ARG]...\n       hprun --env -o ROOT [OPTIONS]\n       hprun -L | --version | --doctor",
     after_help = EXAMPLES,
     args_override_self = true
 )]
@@ -72,6 +72,18 @@ pub struct Options {
     /// How often buffered profiles are copied; implies --storage buffered [default: a tenth of the run so far, at most 60]
     #[arg(long, value_name = "SECONDS", value_parser = milliseconds)]
     pub write_interval: Option<u32>,
+
+    /// The most that a process's call paths may take, and its trace as much again; near it, detail is lost but no time
+    #[arg(long, value_name = "MB", value_parser = megabytes, default_value = "64")]
+    pub size_limit: u64,
+
+    /// Print the shell's `export` lines that have every MPI launch measured, each into a new directory under -o
+    #[arg(long, requires = "output", conflicts_with_all = ["command", "report", "debug", "storage"])]
+    pub env: bool,
+
+    /// The program's path, where its first argument may be another.
+    #[arg(skip)]
+    pub program: Option<PathBuf>,
 
     /// Hold all ranks, or those listed, before main until a debugger or `hpprof resume` frees them
     #[arg(short, long, value_name = "RANKS", value_parser = rank_list)]
@@ -179,6 +191,8 @@ impl Options {
 
     pub fn storage(&self) -> Result<Storage, String> {
         match (self.storage, self.write_interval) {
+            // Any file system can hang, and a job that never asked to be measured must not.
+            _ if self.env => Ok(Storage::Buffered),
             (storage, None) => Ok(storage),
             (Storage::Mapped, Some(_)) => {
                 Err("--storage mapped has no --write-interval; leave out one of the two".into())
@@ -205,6 +219,13 @@ fn rank_list(text: &str) -> Result<String, String> {
 
 fn fraction(text: &str) -> Result<Fraction, &'static str> {
     Fraction::parse(text).ok_or("write a share from 0 to 1, such as 0.1, 1/10 or 10%")
+}
+
+fn megabytes(text: &str) -> Result<u64, &'static str> {
+    let text = text.to_lowercase();
+    let number = text.trim().trim_end_matches(['m', 'i', 'b', ' ']).parse::<u64>().ok();
+    let number = number.filter(|number| (1..=8000).contains(number));
+    Ok(number.ok_or("write a number of megabytes from 1 to 8000")? * 1_000_000)
 }
 
 fn milliseconds(text: &str) -> Result<u32, &'static str> {

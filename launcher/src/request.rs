@@ -38,14 +38,16 @@ impl<'a> Request<'a> {
         let events = events::resolve(&options.events, options.count.as_deref());
         let events = events.map_err(|error| error.to_string())?;
         let storage = options.storage()?;
+        let name = options.program.as_ref().map_or(&**name, |it| it.as_os_str());
         let program = Program::find(name, variables.get("PATH"))?;
         let place = match program.is_launcher() && !place.has_peers() {
             true => Place::default(),
             false => place.clone(),
         };
-        let output = options.output.as_deref();
+        let output = options.output.as_deref().filter(|_| !options.env);
         Ok(Self {
-            destination: Destination::new(output, program.name(), &place, variables)?,
+            destination: Destination::new(output, program.name(), &place, variables)?
+                .under(options.output.as_deref().filter(|_| options.env)),
             selection: Selection {
                 ranked_only: program.is_launcher(),
                 ..options.selection()
@@ -62,6 +64,10 @@ impl<'a> Request<'a> {
     /// The program's rank. A launcher has none, even if another launcher started it.
     pub fn rank(&self) -> Option<Rank> {
         self.place.rank.filter(|_| !self.program.is_launcher())
+    }
+
+    pub fn is_silent(&self) -> bool {
+        self.options.env && !self.options.verbose
     }
 
     pub fn is_selected(&self) -> bool {

@@ -88,7 +88,9 @@ pub struct Header {
     pub peak_rss_bytes: AtomicU64,
     /// The cores that a batch system gave the job on this host, or zero.
     pub allocated_cores: AtomicU32,
-    pub(crate) spare: [u32; 3],
+    pub(crate) spare: u32,
+    /// How much of `length` is chunks of trace.
+    pub(crate) trace_bytes: AtomicU64,
 }
 
 impl Header {

@@ -7,19 +7,23 @@
 
 mod identity;
 mod layout;
+mod pack;
 #[cfg(feature = "std")]
 mod read;
+mod text;
 mod trace;
 mod vocabulary;
 mod write;
 
 pub use identity::{Identity, Stat};
 pub use layout::{ChunkKind, Header, MetricRecord, RunQueueSource, ThreadRecord, ValueRecord};
+pub use pack::{MOST_UNPACKED, PACK_SUFFIX};
 #[cfg(feature = "std")]
 pub use read::{
     CountedValue, Image, Liveness, Metric, Module, NamedFrame, Node, Note, Process, ReadError,
-    Thread,
+    Thread, is_pack, pack_members,
 };
+pub use text::{PathText, Text};
 pub use trace::TraceRecord;
 pub use vocabulary::{
     Break, Combine, Location, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity, Rank, Rate, Unit,

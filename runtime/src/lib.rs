@@ -31,6 +31,8 @@ mod loaded;
 #[cfg(panic = "abort")]
 mod memory_functions;
 mod new_modules;
+#[cfg(panic = "abort")]
+mod personality;
 mod process;
 mod profile_file;
 mod seccomp_filter;
@@ -40,20 +42,3 @@ mod wrappers;
 #[used]
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = process::load;
-
-/// Rust's precompiled libraries name a personality routine, which nothing defines without std, and
-/// the loader refuses a library that lacks it. Ours is hidden, so that it replaces no program's.
-#[cfg(panic = "abort")]
-mod personality {
-    extern "C" fn continue_unwinding() -> libc::c_int {
-        const URC_CONTINUE_UNWIND: libc::c_int = 8;
-        URC_CONTINUE_UNWIND
-    }
-
-    core::arch::global_asm!(
-        ".globl rust_eh_personality",
-        ".hidden rust_eh_personality",
-        ".set rust_eh_personality, {}",
-        sym continue_unwinding,
-    );
-}

@@ -129,6 +129,7 @@ fn begin_measurement(
     job: &'static Job,
     rank: Option<Rank>,
 ) -> Result<&'static Measurement, WriteError> {
+    FILE.set_size_limit(job.settings.size_limit);
     profile_file::open(job, rank)?;
     log!(job, "opened the profile");
     set_phase(Phase::RuntimeStarting);
@@ -257,6 +258,10 @@ pub fn exit(status: c_int) {
         log!(job, "exiting with status {status}");
         hold::tell_if_none_was_held(job, rank);
     });
+    // The file that `hprun` made holds the rank's place.
+    if !job.is_started_by_user() {
+        with_room(&SignalsBlocked::begin(), || _ = FILE.pack_if_brief());
+    }
     // The program's signals stay as they are, so that it can be interrupted meanwhile.
     await_last_copy();
 }

@@ -15,7 +15,7 @@ const OTHERS: &[c_long] = {
         SYS_fchmod, SYS_fcntl, SYS_fgetxattr, SYS_fstat, SYS_fstatfs, SYS_ftruncate, SYS_futex,
         SYS_getcwd, SYS_geteuid, SYS_getgid, SYS_getpid, SYS_getppid, SYS_getrusage,
         SYS_getsockopt, SYS_gettid, SYS_getuid, SYS_ioctl, SYS_linkat, SYS_madvise, SYS_mknodat,
-        SYS_mmap, SYS_mprotect, SYS_munlock, SYS_munmap, SYS_nanosleep, SYS_newfstatat, SYS_openat,
+        SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munlock, SYS_munmap, SYS_nanosleep, SYS_newfstatat, SYS_openat,
         SYS_prctl, SYS_pread64, SYS_prlimit64, SYS_pwrite64, SYS_pwritev, SYS_read, SYS_readlinkat,
         SYS_recvmsg, SYS_rt_sigaction, SYS_rt_sigpending, SYS_rt_sigtimedwait,
         SYS_rt_tgsigqueueinfo, SYS_sched_getaffinity, SYS_sched_yield, SYS_sendmsg, SYS_setsockopt,

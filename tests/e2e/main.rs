@@ -9,6 +9,7 @@ mod support;
 
 mod accounting;
 mod accuracy;
+mod always_on;
 mod control;
 mod counters;
 mod damaged_profiles;

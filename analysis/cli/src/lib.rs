@@ -6,6 +6,7 @@ mod diff;
 mod export;
 mod info;
 mod input;
+mod jobs;
 mod merge;
 mod parsers;
 mod report;
@@ -50,6 +51,8 @@ pub enum Command {
     Resume(resume::Arguments),
     /// Write the profile in another tool's format
     Export(export::Arguments),
+    /// List many jobs, or sum them by program, library or user
+    Jobs(jobs::Arguments),
 }
 
 pub fn main(build: Build) -> ExitCode {
@@ -61,6 +64,7 @@ pub fn main(build: Build) -> ExitCode {
         Command::Merge(arguments) => merge::run(&arguments, build),
         Command::Status(arguments) => status::run(&arguments, build),
         Command::Resume(arguments) => resume::run(&arguments),
+        Command::Jobs(arguments) => jobs::run(&arguments, build),
         Command::Export(arguments) => export::run(&arguments, build),
     };
     match outcome {

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -26,6 +27,8 @@ pub struct Member {
     pub memory: Arc<File>,
     /// Readable once the process has ended. Linux has these from 5.3 on.
     pub pidfd: Option<OwnedFd>,
+    /// Its file holds a rank's place.
+    has_claim: bool,
     end: OnceLock<End>,
     is_done: AtomicBool,
     copy: Mutex<Copy>,
@@ -55,6 +58,7 @@ impl Member {
             pid,
             memory,
             pidfd: process::pidfd_open(pid, PidfdFlags::empty()).ok(),
+            has_claim: claimed.is_some(),
             end: OnceLock::new(),
             is_done: AtomicBool::new(false),
             copy: Mutex::new(Copy {
@@ -107,6 +111,13 @@ impl Member {
                 return None;
             }
         };
+        if let (Some(header), Some(_), false) = (&header, end, self.has_claim)
+            && node.pack.takes(header)
+            && self.pack(&mut copy, header, node).is_ok()
+        {
+            self.is_done.store(true, Release);
+            return None;
+        }
         // A process goes on taking samples after its exit handlers, while it flushes its streams.
         let header = header.filter(|_| !copy.mirror.is_complete());
         let result = header.map(|header| copy.write(&node.folder, header, outlook, is_last));
@@ -115,6 +126,22 @@ impl Member {
         }
         self.is_done.store(end.is_some(), Release);
         result?.ok()?
+    }
+
+    /// Moves the profile of a process that has exited and is gone.
+    fn pack(&self, copy: &mut Copy, header: &Header, node: &Node) -> io::Result<()> {
+        let mut profile = vec![0; header.length() as usize];
+        // Some of a trace that has been copied is no longer in memory.
+        if let Some(path) = copy.path.clone() {
+            let outlook = Outlook::NextCopy { interval_ms: 0 };
+            let current = self.header().ok_or(io::ErrorKind::NotFound)?;
+            (copy.write(&node.folder, current, outlook, true)).map_err(io::Error::other)?;
+            File::open(&path)?.read_exact_at(&mut profile, 0)?;
+            node.pack.add(&node.folder, header, &profile)?;
+            return fs::remove_file(path);
+        }
+        self.memory.read_exact_at(&mut profile, 0)?;
+        node.pack.add(&node.folder, header, &profile)
     }
 
     /// Waits for the disk or the server, with no lock held, so that the last copy need not wait for it.

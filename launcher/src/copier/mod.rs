@@ -6,6 +6,7 @@
 //! serves `hpprof status`, and the [`pool`] does what cannot wait.
 
 mod member;
+mod pack;
 mod pool;
 mod rounds;
 mod server;
@@ -27,6 +28,7 @@ use rustix::thread::CpuSet;
 
 use crate::variables::Variables;
 use member::Member;
+use pack::Pack;
 use rounds::Schedule;
 use warnings::Warnings;
 
@@ -35,6 +37,7 @@ struct Node {
     folder: PathBuf,
     /// The processes that live, or whose last copy is not yet made.
     members: Mutex<Vec<Arc<Member>>>,
+    pack: Pack,
     schedule: Schedule,
     warnings: Warnings,
 }
@@ -65,6 +68,7 @@ fn serve(settings: &Settings) -> io::Result<()> {
     let node = Arc::new(Node {
         folder: OsStr::from_bytes(settings.folder).into(),
         members: Mutex::default(),
+        pack: Pack::default(),
         schedule: Schedule::new(settings.copier.map_or(0, |copier| copier.interval_ms)),
         warnings: Warnings::default(),
     });

@@ -16,8 +16,9 @@ use crate::place::{Place, batch_label};
 use crate::variables::Variables;
 
 const MOST_NAME_BYTES: usize = 64;
-const PRIVATE_MODE: u32 = 0o700;
+pub const PRIVATE_MODE: u32 = 0o700;
 
+#[derive(Clone)]
 pub enum Destination {
     Given(PathBuf),
     /// A new folder, whose name the ranks would not all choose alike: they may run different
@@ -59,6 +60,14 @@ impl Destination {
             }
             None => Self::Given(tidy(&path)),
         })
+    }
+
+    /// Moves a new folder, if `parent` is given.
+    pub fn under(self, parent: Option<&Path>) -> Self {
+        match (self, parent.map(Path::to_owned)) {
+            (Self::Proposed { name, .. }, Some(parent)) => Self::Proposed { parent, name },
+            (other, _) => other,
+        }
     }
 
     /// What all ranks know of it alike.

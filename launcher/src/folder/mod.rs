@@ -19,7 +19,7 @@ use hprun_profile::wall_clock_ns;
 use hprun_settings::StableHash;
 use hprun_settings::copier::JOB_FILE;
 
-pub use destination::{Destination, plain_name};
+pub use destination::{Destination, PRIVATE_MODE, plain_name};
 
 use crate::place::{Daemon, Place};
 use notice::Notice;

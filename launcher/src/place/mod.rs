@@ -75,6 +75,11 @@ impl Place {
         self.key.is_some() && self.size() != Some(1)
     }
 
+    /// Whether two processes that agree on the key and the daemon are surely of one launch.
+    pub fn tells_launches_apart(&self) -> bool {
+        self.daemon.is_some() || self.launcher.is_some_and(|it| it.daemons.is_empty())
+    }
+
     pub fn size(&self) -> Option<u32> {
         self.rank?.size
     }

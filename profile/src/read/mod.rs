@@ -2,15 +2,17 @@
 //! nothing is allocated beyond a small multiple of the file's size.
 
 mod model;
+mod pack;
 mod parse;
 
 pub use model::{
     CountedValue, Image, Liveness, Metric, Module, NamedFrame, Node, Note, Process, Thread,
 };
+pub use pack::{is_pack, pack_members};
 
 use crate::FORMAT_VERSION;
 use crate::layout::Header;
-use std::io::Read;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::{fmt, fs, io};
 
@@ -79,11 +81,15 @@ impl Process {
 
 /// Returns the file, and the bytes of its header.
 fn open(path: &Path) -> Result<(fs::File, Vec<u8>), ReadError> {
+    let (path, offset) = pack::split_member(path).unwrap_or((path, 0));
     // Opening a pipe would hang.
     if !fs::metadata(path)?.is_file() {
         return Err(ReadError::NotAProfile);
     }
     let mut file = fs::File::open(path)?;
+    if offset != 0 {
+        file.seek(SeekFrom::Start(offset))?;
+    }
     let mut bytes = Vec::with_capacity(size_of::<Header>());
     let mut header = file.by_ref().take(size_of::<Header>() as u64);
     header.read_to_end(&mut bytes)?;
@@ -94,7 +100,10 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>, ReadError> {
     let (file, mut bytes) = open(path)?;
     let length = parse::header(&bytes)?.length.into_inner();
     // A running process may add chunks while we read, and earlier ones may refer to them.
-    let most = length.saturating_add(1 << 20);
+    let most = match pack::split_member(path) {
+        Some(_) => length.saturating_sub(bytes.len() as u64),
+        None => length.saturating_add(1 << 20),
+    };
     bytes.reserve(file.metadata()?.len().min(most).min(1 << 26) as usize);
     file.take(most).read_to_end(&mut bytes)?;
     Ok(bytes)

@@ -9,7 +9,7 @@ use core::ffi::CStr;
 use core::mem::offset_of;
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -38,6 +38,8 @@ pub struct NewProcess<'a> {
 pub struct ProfileFile {
     header: AtomicPtr<Header>,
     locked: AtomicBool,
+    /// Zero for none.
+    size_limit: AtomicU64,
     state: UnsafeCell<State>,
 }
 
@@ -66,6 +68,7 @@ impl ProfileFile {
         Self {
             header: AtomicPtr::new(ptr::null_mut()),
             locked: AtomicBool::new(false),
+            size_limit: AtomicU64::new(0),
             state: UnsafeCell::new(State {
                 open: false,
                 memory_bytes: None,
@@ -146,6 +149,43 @@ impl ProfileFile {
         unsafe { self.header.load(Acquire).as_ref() }
     }
 
+    /// From now on the file stays under so many bytes, traces apart. Its writer keeps those under
+    /// as many again.
+    pub fn set_size_limit(&self, bytes: u64) {
+        self.size_limit.store(bytes, Relaxed);
+    }
+
+    pub fn size_limit(&self) -> u64 {
+        match self.size_limit.load(Relaxed) {
+            0 => MOST_FILE_BYTES,
+            limit => limit,
+        }
+    }
+
+    pub fn trace_bytes(&self) -> u64 {
+        self.header().map_or(0, |it| it.trace_bytes.load(Relaxed))
+    }
+
+    pub fn bytes_without_traces(&self) -> u64 {
+        let length = self.header().map_or(0, |it| it.length.load(Relaxed));
+        length.saturating_sub(self.trace_bytes())
+    }
+
+    /// Moves the profile of a brief process that has exited into its node's pack, if many have gone
+    /// before it. Nothing more is recorded then.
+    pub fn pack_if_brief(&self) -> Result<(), WriteError> {
+        self.with_open(|state, header| {
+            if state.memory_bytes.is_none() && header.is_brief() {
+                let file = state.reopen(header)?;
+                if super::packing::add_if_crowded(state.path(), file.as_fd(), header)? {
+                    state.open = false;
+                    rustix::fs::unlink(state.path())?;
+                }
+            }
+            Ok(())
+        })
+    }
+
     /// Gives back the space that the file has not used. It can still grow.
     pub fn trim(&self) -> Result<(), WriteError> {
         self.with_open(|state, header| {
@@ -221,8 +261,17 @@ impl ProfileFile {
                 _ => ROOM_FOR_NOTES,
             };
             let needed = u64::from(length) + spare;
+            // The rest of the limit is for the space that is reserved ahead.
+            let step = self.size_limit() / 16;
+            let is_bounded = !matches!(kind, ChunkKind::Note | ChunkKind::Trace);
+            if is_bounded && self.bytes_without_traces() + needed > 15 * step {
+                return Err(WriteError::SizeLimit);
+            }
             if header.length.load(Relaxed) + needed > state.last().end {
-                state.grow(header, needed)?;
+                state.grow(header, needed, step / 2)?;
+            }
+            if matches!(kind, ChunkKind::Trace) {
+                header.trace_bytes.fetch_add(length.into(), Relaxed);
             }
             Ok(state.publish(header, kind, owner, length, fill))
         })
@@ -281,10 +330,10 @@ impl State {
     }
 
     /// Starts a new extent with room for `needed` bytes.
-    fn grow(&mut self, header: &Header, needed: u64) -> Result<(), WriteError> {
+    fn grow(&mut self, header: &Header, needed: u64, most: u64) -> Result<(), WriteError> {
         // The chunks go on from where they are, so the new extent overlaps the old one's tail.
         let start = header.length.load(Relaxed);
-        let growth = (start / 2).clamp(LEAST_GROWTH, MOST_GROWTH).max(needed);
+        let growth = (start / 2).min(most).clamp(LEAST_GROWTH, MOST_GROWTH).max(needed);
         let limit = self.memory_bytes.unwrap_or_else(file_size_limit);
         let end = page_ceiling(start + growth).min(limit);
         if end < start + needed || self.extent_count == MAX_EXTENTS {

@@ -5,6 +5,7 @@ mod extents;
 mod file;
 #[cfg(feature = "std")]
 mod mirror;
+mod packing;
 mod records;
 mod thread;
 
@@ -27,6 +28,8 @@ pub enum WriteError {
     NotOurs,
     DiskFull,
     FileSizeLimit,
+    /// The limit of our own, on what a process may store.
+    SizeLimit,
     NoMemory,
     NoDescriptor,
     /// Another thread is adding to the file and has not finished.
@@ -70,6 +73,7 @@ impl fmt::Display for WriteError {
             Self::NotOurs => "the output directory was deleted, replaced or hidden",
             Self::DiskFull => "the disk or quota is full (free some, or choose another with -o)",
             Self::FileSizeLimit => "the limit on file size is reached (raise ulimit -f)",
+            Self::SizeLimit => "it has reached its limit (raise --size-limit)",
             Self::NoMemory => "no memory can be mapped (raise ulimit -v)",
             Self::NoDescriptor => "no file descriptor is free (raise ulimit -n)",
             Self::Busy => "another thread is writing to it",

@@ -291,7 +291,10 @@ impl<'file> ThreadWriter<'file> {
             Some(open) if open.used + LONGEST_RECORD <= open.capacity => open,
             full => {
                 let time_us = record.time_ns / 1000;
-                let mut next = OpenChunk::after(full, LARGEST_TRACE_CHUNK_BYTES, |bytes| {
+                // Towards the point where thinning begins, little may be taken and left unfilled.
+                let room = (self.file.size_limit() / 2).saturating_sub(self.file.trace_bytes());
+                let largest = (room as usize / 128).clamp(1 << 10, LARGEST_TRACE_CHUNK_BYTES);
+                let mut next = OpenChunk::after(full, largest, |bytes| {
                     self.file.append(ChunkKind::Trace, self.id, bytes, |start| {
                         start[..size_of::<TraceStart>()].copy_from_slice(&time_us.to_le_bytes());
                     })

@@ -22,14 +22,13 @@ pub mod signal;
 mod sources;
 mod stack;
 pub mod sys;
-mod text;
 mod thread;
 mod warning;
 
+pub use hprun_profile::{PathText as Path, Text};
 pub use local::Local;
 pub use measurement::{FILE, Measurement, NewMeasurement};
 pub use pause::{is_paused, set_paused};
 pub use stack::{StackBounds, Unloading, keep_code_names};
-pub use text::{Path, Text};
-pub use thread::{Start, Thread, unfollowed_percent};
+pub use thread::{Start, Thread, admits_threads, tell_of_size_limit, unfollowed_percent};
 pub use warning::{Audience, Problem, await_last_copy, cannot_write, say, warn};

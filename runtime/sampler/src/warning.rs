@@ -31,6 +31,9 @@ pub enum Problem {
     Confined,
     Uncounted,
     UnknownPython,
+    FoldingRecursion,
+    SizeLimit,
+    ThinningTrace,
 }
 
 /// Who may be told.
@@ -57,7 +60,7 @@ impl Audience {
         Self {
             folder: settings.folder,
             copier: settings.copier.map(|copier| copier.address),
-            stderr: file_id(rustix::fs::fstat(stderr())),
+            stderr: file_id(rustix::fs::fstat(stderr())).filter(|_| !settings.silent),
             is_started_by_user,
         }
     }
@@ -155,6 +158,7 @@ pub fn warn(problem: Problem, text: fmt::Arguments) {
         Problem::NoPerfEvent | Problem::NoTimer | Problem::Uncounted | Problem::UnknownPython => {
             NoteKind::Degraded
         }
+        Problem::FoldingRecursion | Problem::SizeLimit | Problem::ThinningTrace => NoteKind::Degraded,
         Problem::ForeignProgram | Problem::UnfollowedThreads | Problem::WrongOrder => {
             NoteKind::Degraded
         }
@@ -177,7 +181,9 @@ pub(crate) fn has_warned(problem: Problem) -> bool {
 
 #[cold]
 pub fn cannot_write(error: WriteError) {
-    if !matches!(error, WriteError::Busy | WriteError::Closed) {
+    if error == WriteError::SizeLimit {
+        crate::tell_of_size_limit();
+    } else if !matches!(error, WriteError::Busy | WriteError::Closed) {
         let text = format_args!("samples are being lost, as the profile cannot grow: {error}");
         warn(Problem::CannotWrite, text);
     }

@@ -5,6 +5,7 @@
 
 #![cfg_attr(not(test), no_std)]
 
+pub mod always_on;
 pub mod copier;
 mod counted;
 mod daemon;
@@ -27,7 +28,7 @@ pub use hash::StableHash;
 pub use launch::Launch;
 pub use launchers::{LAUNCHERS, Launcher, job_variable};
 pub use libraries::{
-    LIBRARIES, PRELOAD_SEPARATORS, RUNTIME_LIBRARY, is_preloaded_first, is_runtime_library,
+    AUTO_LIBRARY, LIBRARIES, PRELOAD_SEPARATORS, RUNTIME_LIBRARY, is_preloaded_first, is_runtime_library,
     preload_entries,
 };
 pub use process_name::ProcessName;

@@ -5,13 +5,15 @@ pub struct Library {
     /// As it appears in LD_PRELOAD.
     pub file_name: &'static str,
     pub package: &'static str,
-    /// It is preloaded only when this event is measured, or else always.
+    /// It is preloaded only for this event or option, or else always.
     pub event: Option<&'static str>,
     /// It goes ahead of the user's own preloads, which may replace what it wraps.
     pub is_first: bool,
 }
 
 pub const RUNTIME_LIBRARY: &str = "libhprun.so";
+/// It is in every process of an environment, and hands the ranks among them over to `hprun`.
+pub const AUTO_LIBRARY: &str = "libhprun-auto.so";
 
 /// In the order in which they are preloaded.
 pub const LIBRARIES: &[Library] = &[
@@ -25,6 +27,12 @@ pub const LIBRARIES: &[Library] = &[
         file_name: "libhprun-waits.so",
         package: "hprun-waits",
         event: Some("REALTIME"),
+        is_first: false,
+    },
+    Library {
+        file_name: AUTO_LIBRARY,
+        package: "hprun-auto",
+        event: Some("--env"),
         is_first: false,
     },
 ];

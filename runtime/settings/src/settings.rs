@@ -17,6 +17,7 @@ const SELECTION: &str = "HPRUN_SELECTION";
 const HOLD: &str = "HPRUN_HOLD";
 const LAUNCH: &str = "HPRUN_LAUNCH";
 const COPIER: &str = "HPRUN_COPIER";
+const SIZE_LIMIT: &str = "HPRUN_SIZE_LIMIT";
 
 /// Every variable is always written, so that none survives from an outer `hprun`.
 const NONE: &str = "none";
@@ -31,6 +32,10 @@ pub struct Settings<'a> {
     pub trace: bool,
     pub start_paused: bool,
     pub verbose: bool,
+    /// Nobody asked for this run to be measured, so warnings go to the profile alone.
+    pub silent: bool,
+    /// The most bytes that a process's call paths may take, and its traces as many again.
+    pub size_limit: u64,
     /// Set where profiles are kept in the node's memory, and not mapped from the folder.
     pub copier: Option<Copier<'a>>,
     /// The processes to measure.
@@ -77,6 +82,8 @@ impl<'a> Settings<'a> {
             trace: false,
             start_paused: false,
             verbose: false,
+            silent: false,
+            size_limit: field(env, SIZE_LIMIT, |text| text.parse().ok())?,
             copier: match env(COPIER) {
                 Some(value) if value == NONE.as_bytes() => None,
                 value => Some(value.and_then(Copier::parse).ok_or(SettingsError(COPIER))?),
@@ -94,6 +101,7 @@ impl<'a> Settings<'a> {
                 "trace" => self.trace = true,
                 "paused" => self.start_paused = true,
                 "verbose" => self.verbose = true,
+                "silent" => self.silent = true,
                 "sample" => {}
                 _ => return None,
             }
@@ -120,6 +128,7 @@ impl<'a> Settings<'a> {
         set(EVENTS, format_args!("{}", self.events));
         let options = fmt::from_fn(|out| self.write_options(out));
         set(OPTIONS, format_args!("{options}"));
+        set(SIZE_LIMIT, format_args!("{}", self.size_limit));
         set(SELECTION, format_args!("{}", self.selection));
         match self.hold {
             Some(list) => set(HOLD, format_args!("{list}")),
@@ -134,6 +143,7 @@ impl<'a> Settings<'a> {
             ("trace", self.trace),
             ("paused", self.start_paused),
             ("verbose", self.verbose),
+            ("silent", self.silent),
         ] {
             if is_set {
                 write!(out, ",{name}")?;

@@ -32,6 +32,8 @@ fn plain() -> Settings<'static> {
         events,
         trace: false,
         start_paused: false,
+        silent: true,
+        size_limit: 1 << 20,
         verbose: false,
         copier: None,
         selection: Selection::default(),

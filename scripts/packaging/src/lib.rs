@@ -43,6 +43,10 @@ pub fn install(built: &Path, prefix: &Path) -> Result<()> {
     for name in SHARED {
         copy(&checkout.join(name), &share.join("hprun").join(name))?;
     }
+    for name in ["always-on.tcl", "task-prolog.sh"] {
+        let template = checkout.join("scripts/packaging").join(name);
+        copy(&template, &share.join("hprun").join(name))?;
+    }
     let modulefile = share.join("modulefiles/hprun").join(VERSION);
     copy(
         &checkout.join("scripts/packaging/modulefile.tcl"),

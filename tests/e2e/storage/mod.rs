@@ -1,6 +1,6 @@
 //! The promise on file systems that can stall or go stale, where profiles go through the copier.
 
-mod file_systems;
+pub mod file_systems;
 mod launchers;
 
 use std::fs;

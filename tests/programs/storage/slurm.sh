@@ -20,6 +20,7 @@ SlurmctldPidFile=$PWD/slurm/controller.pid
 SlurmdPidFile=$PWD/slurm/node.pid
 NodeName=head CPUs=4
 PartitionName=all Nodes=head Default=YES
+${MORE_SLURM_CONF-}
 END
 slurmctld -D >slurm/controller.log 2>&1 &
 slurmd -D >slurm/node.log 2>&1 &

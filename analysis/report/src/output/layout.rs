@@ -204,6 +204,7 @@ pub(super) fn show(cell: &Cell, scale: impl Fn(Unit) -> Scale) -> String {
         Cell::Change(value, unit) if value > 0.0 => format!("+{}", scale(unit).format(value)),
         Cell::Amount(value, unit) | Cell::Change(value, unit) => scale(unit).format(value),
         Cell::Percent(value) => format!("{value:.1}%"),
+        Cell::Decimal(value) => format!("{value:.2}"),
         Cell::Ratio(value) => format!("{value:.2}"),
         Cell::Flag(true) => "yes".to_owned(),
     }

@@ -7,7 +7,7 @@ use super::layout::{largest, show};
 use super::numbers::Scale;
 use super::table::{Cell, Column, Table};
 
-const MOST_ROWS: usize = 100;
+pub const MOST_MARKUP_ROWS: usize = 100;
 
 /// The columns that text shows, but for the minor ones. `clip` makes a name fit to show.
 pub fn table(table: &Table, clip: impl Fn(&str) -> String) -> Markup {
@@ -30,7 +30,7 @@ pub fn table(table: &Table, clip: impl Fn(&str) -> String) -> Markup {
                     th.name[column.cells.iter().any(is_name)] { (clip(column.heading.as_deref().unwrap_or_default())) }
                 }
             }
-            @for row in 0..table.row_count.min(MOST_ROWS) {
+            @for row in 0..table.row_count.min(MOST_MARKUP_ROWS) {
                 tr {
                     @for column in &columns {
                         @match &column.cells[row] {

@@ -9,5 +9,6 @@ mod shorten;
 mod table;
 
 pub use answer::{Answer, Format, Tone};
+pub use markup::MOST_MARKUP_ROWS;
 pub use screen::Screen;
 pub use table::{Cell, Columns, Table};

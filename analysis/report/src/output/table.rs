@@ -21,6 +21,8 @@ pub enum Cell {
     Change(f64, Unit),
     Percent(f64),
     Ratio(f64),
+    /// A plain number with a fraction.
+    Decimal(f64),
     Flag(bool),
 }
 
@@ -53,7 +55,7 @@ impl Serialize for Cell {
                 Unit::Nanoseconds => out.serialize_f64(value.round() / 1e9 + 0.0),
                 Unit::Events | Unit::Bytes => out.serialize_i64(value.round() as i64),
             },
-            Self::Percent(value) | Self::Ratio(value) => out.serialize_f64(rounded(value)),
+            Self::Percent(value) | Self::Ratio(value) | Self::Decimal(value) => out.serialize_f64(rounded(value)),
             Self::Flag(flag) => out.serialize_bool(flag),
         }
     }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use hprun_profile::{FILE_EXTENSION, Identity, Process};
+use hprun_profile::{FILE_EXTENSION, Identity, Process, is_pack, pack_members};
 use hprun_settings::copier::{Address, JOB_FILE, Request};
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 pub struct ProfileFiles {
     pub folder: PathBuf,
-    /// Sorted, and never empty.
+    /// Sorted, and never empty. A profile in a pack is `PACK/OFFSET`.
     pub names: Vec<PathBuf>,
 }
 
@@ -29,10 +29,8 @@ impl ProfileFiles {
         if !fs::metadata(path).with_context(cannot_read)?.is_dir() {
             let folder = path.parent().unwrap_or(path).to_owned();
             await_copier(&folder);
-            return Ok(Self {
-                folder,
-                names: path.file_name().into_iter().map(PathBuf::from).collect(),
-            });
+            let names = unpacked(&folder, path.file_name().into_iter().map(PathBuf::from));
+            return Ok(Self { folder, names });
         }
         await_copier(path);
         let (names, entries): (Vec<_>, Vec<_>) = entries(path)
@@ -66,9 +64,21 @@ impl ProfileFiles {
         }
         Ok(Self {
             folder: path.to_owned(),
-            names: without_copies(path, names),
+            names: without_copies(path, unpacked(path, names)),
         })
     }
+}
+
+/// Replaces each pack by its profiles. One that has none stays, to be named as damaged.
+fn unpacked(folder: &Path, names: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let unpack = |name: PathBuf| {
+        let offsets = is_pack(&name).then(|| pack_members(&folder.join(&name)));
+        match offsets.and_then(Result::ok).filter(|it| !it.is_empty()) {
+            Some(offsets) => offsets.iter().map(|at| name.join(at.to_string())).collect(),
+            None => vec![name],
+        }
+    };
+    names.into_iter().flat_map(unpack).collect()
 }
 
 /// If the job's copier runs on this node, it has newer samples than the files.

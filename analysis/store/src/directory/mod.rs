@@ -44,6 +44,10 @@ pub(crate) fn open(
     ))
 }
 
+fn is_gone(error: std::io::Error) -> bool {
+    error.kind() == std::io::ErrorKind::NotFound
+}
+
 /// Some files of a folder, merged job by job.
 #[derive(Default)]
 pub struct JobsFound {
@@ -74,6 +78,8 @@ impl JobsFound {
                 .entry(process.experiment)
                 .or_insert_with(|| Gathered::new(process.experiment))
                 .add(file, process, keep),
+            // A brief process of a running job has moved into a pack since the folder was listed.
+            Err(_) if folder.join(name).symlink_metadata().is_err_and(is_gone) => {}
             Err(error) => self.unread.push(Unread {
                 file,
                 reason: error.to_string(),

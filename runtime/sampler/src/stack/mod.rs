@@ -30,7 +30,7 @@ pub(crate) const MAX_DEPTH: usize = 16_384;
 const HALF: usize = MAX_DEPTH / 2;
 
 /// No code lies this high, so these can stand among the addresses of a stack.
-const ELIDED: u64 = u64::MAX - 256;
+pub(crate) const ELIDED: u64 = u64::MAX - 256;
 const FIRST_BREAK: u64 = ELIDED + 1;
 const FIRST_NAMED: u64 = 0b10 << 62;
 const AFTER_NAMED: u64 = 0b11 << 62;

@@ -17,6 +17,8 @@ mod pool;
 mod recorder;
 mod sampling;
 mod signal_stack;
+mod size_limit;
+mod thinning;
 mod tree;
 mod unfollowed;
 mod waiting;
@@ -39,6 +41,7 @@ use guard::Guard;
 use recorder::{Recorder, Workspace};
 use sampling::{Ending, Sampling};
 use signal_stack::SignalStack;
+pub use size_limit::{admits_threads, tell_of_size_limit};
 pub use unfollowed::unfollowed_percent;
 
 const WORK_STACK_BYTES: usize = 194 << 10;
@@ -108,7 +111,7 @@ fn is_storm() -> bool {
 impl Thread {
     /// Memory for a thread that is about to start.
     pub fn reserve() -> Option<&'static Self> {
-        pool::take()
+        admits_threads().then(pool::take)?
     }
 
     /// Returns one that was reserved and not begun.

@@ -5,9 +5,11 @@
 
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
 
 use hprun_profile::{Location, ThreadWriter, WriteError};
 
+use super::size_limit::{Stage, TABLE_BYTES};
 use super::tree::Node;
 use crate::arch::prefetch;
 use crate::sys;
@@ -56,6 +58,8 @@ struct Key {
 /// All-zero bytes are a valid, empty one.
 #[repr(C)]
 pub(super) struct NodeTable {
+    /// The process has used half of its size limit.
+    pub is_short_of_room: bool,
     count: usize,
     /// Replaces `first` once that is outgrown.
     grown: Option<NonNull<Entry>>,
@@ -65,6 +69,7 @@ pub(super) struct NodeTable {
 
 impl NodeTable {
     pub fn clear(&mut self) {
+        self.is_short_of_room = false;
         if core::mem::take(&mut self.count) != 0 {
             self.first.iter_mut().for_each(|entry| entry.key.module = 0);
             self.replace_grown(None, 0);
@@ -110,8 +115,22 @@ impl NodeTable {
         location: Location,
         writer: &mut ThreadWriter<'static>,
     ) -> Result<Node, WriteError> {
-        if 2 * self.count >= self.entries().len() {
+        let capacity = self.entries().len();
+        // The few markers that may come after the last growth fill the table a little further.
+        let (must_grow, may_stay) = (2 * self.count >= capacity, 4 * self.count < 3 * capacity);
+        let stage = Stage::after(u64::from(must_grow) * bytes_for(2 * capacity));
+        self.is_short_of_room |= stage > Stage::Roomy;
+        if must_grow && stage < Stage::MarkersOnly {
             self.grow()?;
+        } else if stage >= Stage::MarkersOnly {
+            let is_needed = match location {
+                Location::Code { .. } | Location::Unmapped { .. } | Location::Named { .. } => false,
+                _ if parent.is_none() => true,
+                _ => may_stay && Stage::after(0) < Stage::NewThreadsOnly,
+            };
+            if !is_needed {
+                return Err(WriteError::SizeLimit);
+            }
         }
         let node = writer.add_node(key.parent, location)?;
         if parent.is_none_or(|parent| parent.adjacent_child(location).is_none()) {
@@ -149,6 +168,8 @@ impl NodeTable {
     }
 
     fn replace_grown(&mut self, start: Option<NonNull<Entry>>, capacity: usize) {
+        let growth = bytes_for(capacity).wrapping_sub(bytes_for(self.grown_capacity));
+        TABLE_BYTES.fetch_add(growth, Relaxed);
         if let Some(old) = core::mem::replace(&mut self.grown, start) {
             // SAFETY: `grow` made this mapping, and the only pointer to it is gone.
             unsafe {
@@ -160,6 +181,10 @@ impl NodeTable {
         }
         self.grown_capacity = capacity;
     }
+}
+
+fn bytes_for(capacity: usize) -> u64 {
+    (capacity * size_of::<Entry>()) as u64
 }
 
 /// The entry that has `key`, or the empty one where it belongs.

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use hprun_profile::{Location, ThreadRecord, ThreadWriter, TraceRecord, WriteError};
 use hprun_unwind::Registers;
 
+use super::thinning::Thinning;
 use super::tree::{Node, Tree};
 use crate::arch::prefetch_lines;
 use crate::sources::Account;
@@ -35,6 +36,7 @@ pub(super) struct Recorder {
     start_function: &'static AtomicU64,
     /// A thread of a storm gets one only when it has something to record.
     writer: Option<ThreadWriter<'static>>,
+    thinning: Thinning,
 }
 
 /// Why a stack is walked.
@@ -73,6 +75,7 @@ impl Recorder {
             first_sample: None,
             start_function,
             writer: None,
+            thinning: Thinning::default(),
         }
     }
 
@@ -195,7 +198,7 @@ impl Recorder {
 
     #[inline(never)]
     fn trace(&mut self, record: TraceRecord) {
-        if let Some(writer) = &mut self.writer {
+        if let Some((writer, record)) = self.writer.as_mut().zip(self.thinning.pass(record)) {
             writer
                 .add_trace(record)
                 .unwrap_or_else(warning::cannot_write);

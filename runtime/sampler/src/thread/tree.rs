@@ -9,6 +9,7 @@ use core::mem::MaybeUninit;
 use hprun_profile::{Location, NodeRef, ThreadWriter, WriteError};
 
 use super::node_table::{NodeTable, PathHash};
+use super::size_limit::{MOST_FOLDED_FRAMES, fold_recursion, tell_of_folding, tell_of_size_limit};
 use crate::arch::{prefetch, prefetch_lines};
 use crate::stack::{MAX_DEPTH, Walk, locate};
 
@@ -44,6 +45,56 @@ impl Tree {
 
     #[inline]
     pub fn node_of(
+        &mut self,
+        walk: Walk,
+        writer: &mut ThreadWriter<'static>,
+        now_ns: u64,
+    ) -> Result<Node, WriteError> {
+        let found = match self.table.is_short_of_room {
+            true => self.node_of_folded(walk, writer, now_ns),
+            false => self.node_of_whole(walk, writer, now_ns),
+        };
+        match found {
+            Err(WriteError::SizeLimit) => self.nearest_known_caller(writer),
+            found => found,
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn node_of_folded(
+        &mut self,
+        walk: Walk,
+        writer: &mut ThreadWriter<'static>,
+        now_ns: u64,
+    ) -> Result<Node, WriteError> {
+        let mut space = [0; MOST_FOLDED_FRAMES];
+        let frames = fold_recursion(walk.frames, &mut space).unwrap_or(walk.frames);
+        if frames != walk.frames {
+            tell_of_folding();
+        }
+        self.node_of_whole(Walk { frames, ..walk }, writer, now_ns)
+    }
+
+    /// For a stack of which only the first `depth` frames have nodes, and the rest have no room.
+    #[cold]
+    #[inline(never)]
+    fn nearest_known_caller(
+        &mut self,
+        writer: &mut ThreadWriter<'static>,
+    ) -> Result<Node, WriteError> {
+        tell_of_size_limit();
+        let step = self.steps.get(..self.depth).and_then(<[Step]>::last);
+        // SAFETY: the first `depth` steps are whole.
+        let caller = step.map(|step| unsafe { step.node.assume_init() });
+        let hash = step.map_or(PathHash::ROOT, |step| step.hash);
+        let elided = Location::Elided;
+        let marker = self.table.child(caller, elided, hash.then(elided), writer);
+        marker.or_else(|error| caller.ok_or(error))
+    }
+
+    #[inline(always)]
+    fn node_of_whole(
         &mut self,
         walk: Walk,
         writer: &mut ThreadWriter<'static>,
@@ -103,8 +154,10 @@ impl Tree {
     ) -> Result<Node, WriteError> {
         let (mut parent, mut hash) = (None, PathHash::ROOT);
         if let Some(outer) = outer {
-            hash = hash.then(outer);
-            parent = Some(self.table.child(None, outer, hash, writer)?);
+            match self.table.child(None, outer, hash.then(outer), writer) {
+                Err(WriteError::SizeLimit) => {}
+                node => (parent, hash) = (Some(node?), hash.then(outer)),
+            }
         }
         self.table
             .child(parent, location, hash.then(location), writer)

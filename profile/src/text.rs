@@ -9,7 +9,8 @@ pub struct Text<const N: usize> {
     length: usize,
 }
 
-pub type Path = Text<{ libc::PATH_MAX as usize }>;
+/// As long as the kernel takes.
+pub type PathText = Text<4096>;
 
 impl<const N: usize> Text<N> {
     pub const fn new() -> Self {

@@ -1,0 +1,98 @@
+//! Keeps a process's profile and its trees' tables under the size limit, by giving up detail in
+//! stages. Time is never given up.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::stack::ELIDED;
+use crate::{FILE, Problem, warn};
+
+/// The private memory of every thread's table of nodes.
+pub(super) static TABLE_BYTES: AtomicU64 = AtomicU64::new(0);
+
+/// A stack that is deeper even when folded stays as it is.
+pub(super) const MOST_FOLDED_FRAMES: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Stage {
+    Roomy,
+    /// A stack keeps only the first of each call that it repeats.
+    FoldingRecursion,
+    /// A new path ends in `[elided frames]`, below its nearest known caller.
+    MarkersOnly,
+    /// A new path ends at that caller.
+    NewThreadsOnly,
+    Full,
+}
+
+impl Stage {
+    /// That of the process, were it to take `more` bytes.
+    pub fn after(more: u64) -> Self {
+        let used = FILE.bytes_without_traces() + TABLE_BYTES.load(Relaxed) + more;
+        match used * 16 / FILE.size_limit() {
+            0..8 => Self::Roomy,
+            8..11 => Self::FoldingRecursion,
+            11 => Self::MarkersOnly,
+            12..14 => Self::NewThreadsOnly,
+            _ => Self::Full,
+        }
+    }
+}
+
+/// The time of a thread that is not admitted shows as `[unsampled]`.
+pub fn admits_threads() -> bool {
+    Stage::after(0) < Stage::Full
+}
+
+#[cold]
+pub(super) fn tell_of_folding() {
+    let megabytes = FILE.size_limit() / 1_000_000;
+    let text = format_args!(
+        "a profile is near its limit of {megabytes} MB, so recursion is folded into [elided frames] \
+         from here on; no time is lost (raise --size-limit)"
+    );
+    warn(Problem::FoldingRecursion, text);
+}
+
+#[cold]
+pub fn tell_of_size_limit() {
+    let megabytes = FILE.size_limit() / 1_000_000;
+    let text = format_args!(
+        "a profile is at its limit of {megabytes} MB, so new call paths are charged to their \
+         nearest known caller, and new threads to [unsampled]; no time is lost (raise --size-limit)"
+    );
+    warn(Problem::SizeLimit, text);
+}
+
+/// Keeps the outermost of each frame that repeats, and the innermost frame, with `ELIDED` in each
+/// gap. Every function so keeps its inclusive and exclusive time. Both stacks are innermost first.
+pub(super) fn fold_recursion<'f>(frames: &[u64], space: &'f mut [u64]) -> Option<&'f [u64]> {
+    let mut start = space.len();
+    let mut seen = [0u64; 32];
+    for (depth, frame) in frames.iter().enumerate().rev() {
+        let hash = frame.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 53;
+        let (word, bit) = (&mut seen[hash as usize / 64], 1 << (hash % 64));
+        let kept = space.get(start..)?;
+        let repeats = depth > 0 && *word & bit != 0 && kept.contains(frame);
+        *word |= bit;
+        if !(repeats && kept.first() == Some(&ELIDED)) {
+            start = start.checked_sub(1)?;
+            *space.get_mut(start)? = if repeats { ELIDED } else { *frame };
+        }
+    }
+    space.get(start..)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folding_keeps_each_call_once_and_marks_the_gaps() {
+        let mut space = [0; 8];
+        let folded = fold_recursion(&[2, 4, 3, 2, 3, 3, 2, 2, 1], &mut space);
+        assert_eq!(folded.unwrap(), [2, 4, ELIDED, 3, ELIDED, 2, 1]);
+        assert_eq!(fold_recursion(&[3, 2, 1], &mut space).unwrap(), [3, 2, 1]);
+        assert_eq!(fold_recursion(&[3, 2, 1], &mut space[..2]), None);
+    }
+}
