@@ -16,13 +16,16 @@ const SOURCES: [&str; 4] = ["Cargo.lock", "profile/src", "runtime", "unwind/src"
 fn main() {
     let out = PathBuf::from(variable("OUT_DIR"));
     let target = variable("TARGET");
-    let built = build_libraries(&out.join("build"), &target);
+    // Clippy checks their crates in the outer build, and runs nothing.
+    let is_run = env::var_os("CLIPPY_ARGS").is_none();
+    let built = is_run.then(|| build_libraries(&out.join("build"), &target));
 
     let mut hasher = DefaultHasher::new();
     let mut embedded = String::new();
     for library in LIBRARIES {
-        let file = built.join(format!("lib{}.so", library.package.replace('-', "_")));
-        let bytes = fs::read(file).expect("cargo leaves the library");
+        let file = format!("lib{}.so", library.package.replace('-', "_"));
+        let read = |built: &PathBuf| fs::read(built.join(file)).expect("cargo leaves the library");
+        let bytes = built.as_ref().map(read).unwrap_or_default();
         hasher.write(&bytes);
         fs::write(out.join(library.file_name), bytes).expect("OUT_DIR is writable");
         embedded += &format!("include_bytes!({:?}),", library.file_name);
@@ -52,8 +55,6 @@ fn build_libraries(target_dir: &Path, target: &str) -> PathBuf {
     for library in LIBRARIES {
         cargo.args(["--package", library.package]);
     }
-    // Clippy checks these crates in the outer build; here they are only compiled.
-    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER");
     let status = cargo.status().expect("cargo starts");
     assert!(status.success(), "the preloaded libraries did not build");
     target_dir.join(target).join("preload")

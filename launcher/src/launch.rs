@@ -64,7 +64,9 @@ pub fn launch(
     let host = Host::of_this_process();
     let is_unattended = request.options.env;
     let joined = match is_unattended {
-        true => always_on::join(request, |destination| join(request, destination, &host, None)),
+        true => always_on::join(request, |destination| {
+            join(request, destination, &host, None)
+        }),
         false => join(request, &request.destination, &host, attendance),
     };
     let (folder, claim) = match joined {
@@ -148,7 +150,16 @@ fn join(
     // Each program that a rank's script runs comes here by itself.
     let shares_rank = request.options.env && place.tells_launches_apart();
     folder::join(destination, place, &host.plain_name(), |folder| {
-        let claim = || Claim::take(folder, place, host, request.is_selected(), storage, shares_rank);
+        let claim = || {
+            Claim::take(
+                folder,
+                place,
+                host,
+                request.is_selected(),
+                storage,
+                shares_rank,
+            )
+        };
         match attendance {
             Some(attendance) => attendance.enter(folder, claim),
             None => claim(),

@@ -94,7 +94,12 @@ fn run(
         return print(format!("{}\n", shown(build.libraries.install()?)));
     }
     if options.env {
-        return print(always_on::exports(&options, arguments, &build.libraries, variables)?);
+        return print(always_on::exports(
+            &options,
+            arguments,
+            &build.libraries,
+            variables,
+        )?);
     }
     let request = Request::check(&options, variables, place)?;
     match options.report {

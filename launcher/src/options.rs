@@ -223,7 +223,11 @@ fn fraction(text: &str) -> Result<Fraction, &'static str> {
 
 fn megabytes(text: &str) -> Result<u64, &'static str> {
     let text = text.to_lowercase();
-    let number = text.trim().trim_end_matches(['m', 'i', 'b', ' ']).parse::<u64>().ok();
+    let number = text
+        .trim()
+        .trim_end_matches(['m', 'i', 'b', ' '])
+        .parse::<u64>()
+        .ok();
     let number = number.filter(|number| (1..=8000).contains(number));
     Ok(number.ok_or("write a number of megabytes from 1 to 8000")? * 1_000_000)
 }

@@ -38,7 +38,10 @@ impl<'a> Request<'a> {
         let events = events::resolve(&options.events, options.count.as_deref());
         let events = events.map_err(|error| error.to_string())?;
         let storage = options.storage()?;
-        let name = options.program.as_ref().map_or(&**name, |it| it.as_os_str());
+        let name = options
+            .program
+            .as_ref()
+            .map_or(&**name, |it| it.as_os_str());
         let program = Program::find(name, variables.get("PATH"))?;
         let place = match program.is_launcher() && !place.has_peers() {
             true => Place::default(),

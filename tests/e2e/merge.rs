@@ -55,11 +55,13 @@ fn measured() -> Scratch {
     scratch
 }
 
-/// Adds further names for the two ranks' files.
+/// Adds processes that differ from the two ranks only in their pids.
 fn multiply(scratch: &Scratch, copies: std::ops::Range<usize>) {
+    const PID: usize = 52;
     for copy in copies {
-        let original = scratch.join(format!("run/rank-{}.hprun", copy % 2));
-        fs::hard_link(original, scratch.join(format!("run/copy-{copy}.hprun"))).unwrap();
+        let mut bytes = fs::read(scratch.join(format!("run/rank-{}.hprun", copy % 2))).unwrap();
+        bytes[PID..][..4].copy_from_slice(&(5_000_000 + copy as u32).to_le_bytes());
+        scratch.write(&format!("run/copy-{copy}.hprun"), bytes);
     }
 }
 

@@ -90,7 +90,7 @@ fn assert_ranks(profile: &Profile, ranks: &[u32]) {
     let folded = profile.folded_with(&["--per", "rank"]);
     let mut found = BTreeSet::new();
     for (frames, _) in &folded.stacks {
-        let rank = frames[0].strip_prefix("rank ");
+        let rank = (frames[0].strip_prefix("rank ")).and_then(|label| label.split(',').next());
         let work = frames.iter().find_map(|name| name.strip_prefix("rank_"));
         assert!(work.is_none() || work == rank, "{frames:?}");
         found.extend(rank.map(|rank| rank.parse::<u32>().unwrap()));

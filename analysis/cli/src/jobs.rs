@@ -14,7 +14,11 @@ use crate::parsers::{Choices, choose, one_of};
 use crate::{Build, terminal};
 
 const GROUPINGS: Choices<Grouping> = &[
-    (Grouping::Job, "job", "Each job, those that waste most first"),
+    (
+        Grouping::Job,
+        "job",
+        "Each job, those that waste most first",
+    ),
     (Grouping::Program, "program", "Sums for each executable"),
     (Grouping::Library, "library", "The CPU time in each library"),
     (Grouping::User, "user", "Sums for each user"),
@@ -92,7 +96,9 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
     if jobs.summaries.is_empty() {
         let why = match has_any {
             true => "No job started between those dates.",
-            false => "There is no job here that you can read. hprun --env --verbose has each launch say why it is not measured.",
+            false => {
+                "There is no job here that you can read. hprun --env --verbose has each launch say why it is not measured."
+            }
         };
         answer.say(Tone::Hint, why);
     }
@@ -104,8 +110,10 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
 /// A date with no time of day stands for `into_day` after its start.
 fn instant(text: &str, into_day: Duration) -> Result<SystemTime, &'static str> {
     let text = text.trim().replace('/', "-");
-    let exact = |rest| humantime::parse_rfc3339_weak(&format!("{}{rest}", text.to_uppercase())).ok();
-    let ago = || SystemTime::now().checked_sub(humantime::parse_duration(&text.to_lowercase()).ok()?);
+    let exact =
+        |rest| humantime::parse_rfc3339_weak(&format!("{}{rest}", text.to_uppercase())).ok();
+    let ago =
+        || SystemTime::now().checked_sub(humantime::parse_duration(&text.to_lowercase()).ok()?);
     let day = || Some(exact(" 00:00:00")? + into_day);
     (exact("").or_else(|| exact(":00")).or_else(day).or_else(ago))
         .ok_or("write a date such as 2026-03-01 or '2026-03-01 14:30', or an age such as 7d or 12h")
@@ -121,7 +129,12 @@ mod tests {
             let since_1970 = instant(text, into_day)?.duration_since(UNIX_EPOCH);
             Ok::<_, &str>(since_1970.unwrap().as_secs())
         };
-        for text in ["1970-01-02", " 1970/01/02 ", "1970-01-02 00:00", "1970-01-02t00:00:00z"] {
+        for text in [
+            "1970-01-02",
+            " 1970/01/02 ",
+            "1970-01-02 00:00",
+            "1970-01-02t00:00:00z",
+        ] {
             assert_eq!(seconds(text, Duration::ZERO), Ok(86_400), "{text}");
         }
         assert_eq!(seconds("1970-01-02", DAY), Ok(2 * 86_400));

@@ -28,8 +28,11 @@ impl<'r> Archive<'r> {
     pub fn open(root: &'r Path, warnings: &mut Vec<String>) -> (Self, Vec<JobSummary>) {
         let is_ours = |entry: &fs::DirEntry| {
             let name = entry.file_name().to_string_lossy().into_owned();
-            let is_own_file = |it: fs::Metadata| it.is_file() && it.uid() == uzers::get_effective_uid();
-            name.starts_with(PREFIX) && name.ends_with(SUFFIX) && entry.metadata().is_ok_and(is_own_file)
+            let is_own_file =
+                |it: fs::Metadata| it.is_file() && it.uid() == uzers::get_effective_uid();
+            name.starts_with(PREFIX)
+                && name.ends_with(SUFFIX)
+                && entry.metadata().is_ok_and(is_own_file)
         };
         let entries = fs::read_dir(root).into_iter().flatten().flatten();
         let paths = entries.filter(is_ours).map(|it| it.path()).sorted();
@@ -42,11 +45,15 @@ impl<'r> Archive<'r> {
             }
             let lines = bytes.par_split(|byte| *byte == b'\n');
             let lines = lines.filter(|line| !line.trim_ascii().is_empty());
-            let parsed: Vec<_> = lines.map(|line| serde_json::from_slice(line).ok()).collect();
+            let parsed: Vec<_> = lines
+                .map(|line| serde_json::from_slice(line).ok())
+                .collect();
             let damaged = parsed.iter().filter(|it| it.is_none()).count();
             if damaged > 0 {
                 let path = path.display();
-                warnings.push(format!("{damaged} of the lines in {path} are damaged, and left out"));
+                warnings.push(format!(
+                    "{damaged} of the lines in {path} are damaged, and left out"
+                ));
             }
             summaries.extend(parsed.into_iter().flatten());
             last.get_or_init(|| path);

@@ -10,7 +10,12 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 pub fn page(jobs: &Jobs, title: &str) -> String {
     let mut tables = Answer::default();
-    for grouping in [Grouping::Program, Grouping::Library, Grouping::User, Grouping::Job] {
+    for grouping in [
+        Grouping::Program,
+        Grouping::Library,
+        Grouping::User,
+        Grouping::Job,
+    ] {
         answer(jobs, grouping, MOST_MARKUP_ROWS, &mut tables);
     }
     let page = html! {

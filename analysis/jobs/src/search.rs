@@ -33,7 +33,10 @@ impl FoundJob {
     }
 
     pub fn count_profiles(&self) -> usize {
-        let entries = fs::read_dir(&self.directory).into_iter().flatten().flatten();
+        let entries = fs::read_dir(&self.directory)
+            .into_iter()
+            .flatten()
+            .flatten();
         let is_profile = |path: &PathBuf| path.extension().is_some_and(|it| it == FILE_EXTENSION);
         entries.map(|it| it.path()).filter(is_profile).count()
     }
@@ -74,17 +77,32 @@ fn visit(root: &Path, relative: PathBuf, levels: u32) -> Vec<Result<FoundJob, Sk
             // This follows no symbolic link.
             let (inner, files): (Vec<_>, Vec<_>) =
                 entries.partition(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
-            let is_profile = |it: &fs::DirEntry| it.path().extension() == Some(FILE_EXTENSION.as_ref());
-            let damaged = (files.iter().any(is_profile))
-                .then(|| Err(Skipped::new(&directory, format!("its {JOB_FILE} is missing"))));
-            let visit = |entry: &fs::DirEntry| visit(root, relative.join(entry.file_name()), levels - 1);
-            inner.par_iter().flat_map_iter(visit).chain(damaged).collect()
+            let is_profile =
+                |it: &fs::DirEntry| it.path().extension() == Some(FILE_EXTENSION.as_ref());
+            let damaged = (files.iter().any(is_profile)).then(|| {
+                Err(Skipped::new(
+                    &directory,
+                    format!("its {JOB_FILE} is missing"),
+                ))
+            });
+            let visit =
+                |entry: &fs::DirEntry| visit(root, relative.join(entry.file_name()), levels - 1);
+            inner
+                .par_iter()
+                .flat_map_iter(visit)
+                .chain(damaged)
+                .collect()
         }
         // Other users' directories are closed to all but root.
-        Err(error) if [ErrorKind::NotFound, ErrorKind::PermissionDenied].contains(&error.kind()) => {
+        Err(error)
+            if [ErrorKind::NotFound, ErrorKind::PermissionDenied].contains(&error.kind()) =>
+        {
             Vec::new()
         }
-        Err(error) => vec![Err(Skipped::new(&directory, format!("{JOB_FILE}: {error}")))],
+        Err(error) => vec![Err(Skipped::new(
+            &directory,
+            format!("{JOB_FILE}: {error}"),
+        ))],
     }
 }
 

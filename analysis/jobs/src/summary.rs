@@ -65,7 +65,10 @@ impl JobSummary {
         let (whole, diagnosis) = (Summary::of(&job), Diagnosis::of(&job)?);
         let times = activities(&job);
         let share = |activity: Activity| {
-            percent(times[activity as usize] as f64, times.iter().sum::<u64>() as f64)
+            percent(
+                times[activity as usize] as f64,
+                times.iter().sum::<u64>() as f64,
+            )
         };
         // A rank holds a core while it sleeps, unless it has to share one.
         let cores = whole.ranks.max(1);
@@ -153,14 +156,19 @@ fn libraries(job: &Job) -> Vec<(String, f64)> {
     let is_cpu_time = |it: Quantity| matches!(it, Quantity::CpuTime | Quantity::OnCpuTime);
     let column = job.metrics.iter().position(|it| is_cpu_time(it.quantity));
     let values = column.map_or(&[][..], |column| &job.totals.columns[column]);
-    let times = job.tree.iter().map(|(node, _)| (node, values.get(node.index())));
+    let times = job
+        .tree
+        .iter()
+        .map(|(node, _)| (node, values.get(node.index())));
     let times = times.filter_map(|(node, ns)| Some((node, ns.filter(|ns| **ns > 0)?)));
     let times = times.map(|(node, ns)| {
         let module = job.function_at(node).module;
         (module.map(|it| job.symbols[it].key.name()), *ns)
     });
     let times = times.into_grouping_map().sum().into_iter();
-    let times = times.sorted_by(|a, b| (b.1, &a.0).cmp(&(a.1, &b.0))).enumerate();
+    let times = times
+        .sorted_by(|a, b| (b.1, &a.0).cmp(&(a.1, &b.0)))
+        .enumerate();
     let named = times.map(|(place, (name, ns))| match name {
         Some(name) if place < MOST_LIBRARIES => (name.to_string(), ns),
         _ => ("[other]".to_owned(), ns),

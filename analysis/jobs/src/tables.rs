@@ -121,18 +121,28 @@ fn each_job(jobs: &[JobSummary], users: &UserNames, most_rows: usize) -> (Table,
         .data("cpu_seconds", |job| seconds(job.cpu_seconds))
         .data("core_seconds", |job| seconds(job.core_seconds))
         .text("Core-h", |job| hours(job.core_seconds))
-        .data("wasted_core_seconds", |job| seconds(job.wasted_core_seconds()))
+        .data("wasted_core_seconds", |job| {
+            seconds(job.wasted_core_seconds())
+        })
         .text("Wasted", |job| hours(job.wasted_core_seconds()))
-        .both("efficiency_percent", "Effic.", |job| job.efficiency_percent.map(Cell::Percent))
+        .both("efficiency_percent", "Effic.", |job| {
+            job.efficiency_percent.map(Cell::Percent)
+        })
         .both("mpi_percent", "MPI", |job| Cell::Percent(job.mpi_percent))
         .both("io_percent", "I/O", |job| Cell::Percent(job.io_percent))
         .both("peak_rss_bytes", "Memory", |job| memory(job.peak_rss_bytes))
         .both("ending", "Ending", |job| job.ending.as_str())
         .text("Directory", |job| job.directory.as_str())
-        .data("finding_kind", |job| job.finding.as_ref().map(|it| it.kind.as_str()))
-        .both("finding", "Top finding", |job| job.finding.as_ref().map(|it| it.text.as_str()))
+        .data("finding_kind", |job| {
+            job.finding.as_ref().map(|it| it.kind.as_str())
+        })
+        .both("finding", "Top finding", |job| {
+            job.finding.as_ref().map(|it| it.text.as_str())
+        })
         .prose()
-        .data("saving_seconds", |job| job.finding.as_ref().map(|it| seconds(it.saving_seconds)));
+        .data("saving_seconds", |job| {
+            job.finding.as_ref().map(|it| seconds(it.saving_seconds))
+        });
     (table.finish(), jobs.len())
 }
 
@@ -184,7 +194,9 @@ fn largest<'r, 'j>(
         .both("jobs", "Jobs", |row| Cell::Count(row.jobs as u64))
         .data("core_seconds", |row| seconds(row.core_seconds))
         .text("Core-h", |row| hours(row.core_seconds))
-        .both("core_percent", "%", move |row| Cell::Percent(percent(row.core_seconds, whole)))
+        .both("core_percent", "%", move |row| {
+            Cell::Percent(percent(row.core_seconds, whole))
+        })
 }
 
 fn sums<'j>(
@@ -200,9 +212,15 @@ fn sums<'j>(
     let table = largest(&mut rows, heading, most_rows)
         .data("wasted_core_seconds", |row| seconds(row.wasted_seconds))
         .text("Wasted", |row| hours(row.wasted_seconds))
-        .both("efficiency_percent", "Effic.", |row| share(row.useful_seconds, row.parallel_seconds))
-        .both("mpi_percent", "MPI", |row| share(row.mpi_seconds, row.core_seconds))
-        .both("io_percent", "I/O", |row| share(row.io_seconds, row.core_seconds))
+        .both("efficiency_percent", "Effic.", |row| {
+            share(row.useful_seconds, row.parallel_seconds)
+        })
+        .both("mpi_percent", "MPI", |row| {
+            share(row.mpi_seconds, row.core_seconds)
+        })
+        .both("io_percent", "I/O", |row| {
+            share(row.io_seconds, row.core_seconds)
+        })
         .both("peak_rss_bytes", "Memory", |row| memory(row.peak_rss_bytes));
     (table.finish(), count)
 }

@@ -111,10 +111,15 @@ fn measure(
     exec: &Exec,
 ) -> Result<(), Refusal> {
     let damaged = || format!("{OPTIONS_VARIABLE} or {ROOT_VARIABLE} is missing or damaged");
-    let typed = variables.get(OPTIONS_VARIABLE).and_then(shlex::bytes::split);
-    let (typed, root) = typed.zip(variables.get(ROOT_VARIABLE)).ok_or_else(damaged)?;
+    let typed = variables
+        .get(OPTIONS_VARIABLE)
+        .and_then(shlex::bytes::split);
+    let (typed, root) = typed
+        .zip(variables.get(ROOT_VARIABLE))
+        .ok_or_else(damaged)?;
     let typed = typed.iter().map(|word| OsStr::from_bytes(word));
-    let Parsed::Options(mut options) = Options::read([OsStr::new("hprun")].into_iter().chain(typed))?
+    let Parsed::Options(mut options) =
+        Options::read([OsStr::new("hprun")].into_iter().chain(typed))?
     else {
         return Err(damaged().into());
     };

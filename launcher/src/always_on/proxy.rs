@@ -53,7 +53,10 @@ fn in_orphan(kept: RawFd, work: impl FnOnce()) {
         }
         if libc::fork() == 0 {
             libc::setsid();
-            let open = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+            let open = std::fs::read_dir("/proc/self/fd")
+                .into_iter()
+                .flatten()
+                .flatten();
             let open = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
             for number in open.collect::<Vec<RawFd>>() {
                 if number != kept {
@@ -85,7 +88,17 @@ fn encode(folder: &Folder, claim: &Claim) -> Vec<u8> {
 
 fn decode(bytes: &[u8], rank: Option<Rank>) -> Option<(Folder, Claim)> {
     let fields: Vec<_> = bytes.split(|byte| *byte == 0).collect();
-    let [folder, markers, record, experiment, founder, claim, name, world] = fields[..] else {
+    let [
+        folder,
+        markers,
+        record,
+        experiment,
+        founder,
+        claim,
+        name,
+        world,
+    ] = fields[..]
+    else {
         return None;
     };
     let path = |bytes| PathBuf::from(OsStr::from_bytes(bytes));

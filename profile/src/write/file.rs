@@ -333,7 +333,10 @@ impl State {
     fn grow(&mut self, header: &Header, needed: u64, most: u64) -> Result<(), WriteError> {
         // The chunks go on from where they are, so the new extent overlaps the old one's tail.
         let start = header.length.load(Relaxed);
-        let growth = (start / 2).min(most).clamp(LEAST_GROWTH, MOST_GROWTH).max(needed);
+        let growth = (start / 2)
+            .min(most)
+            .clamp(LEAST_GROWTH, MOST_GROWTH)
+            .max(needed);
         let limit = self.memory_bytes.unwrap_or_else(file_size_limit);
         let end = page_ceiling(start + growth).min(limit);
         if end < start + needed || self.extent_count == MAX_EXTENTS {

@@ -22,7 +22,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use hprun_settings::always_on::{COMMAND_VARIABLE, PROGRAM_NAME};
 use hprun_settings::always_on::{is_application, is_in_wanted_launch};
-use hprun_settings::{AUTO_LIBRARY, base_name, preload_entries};
+use hprun_settings::{AUTO_LIBRARY, base_name, preload_entries, syscall};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
 use process::Process;
@@ -58,7 +58,9 @@ extern "C" fn start() {
     static HAS_STARTED: AtomicBool = AtomicBool::new(false);
     if !HAS_STARTED.load(Relaxed) {
         HAS_STARTED.store(true, Relaxed);
-        Process::as_started().filter(is_for_hprun).and_then(hand_over);
+        Process::as_started()
+            .filter(is_for_hprun)
+            .and_then(hand_over);
     }
 }
 
@@ -97,9 +99,11 @@ fn hand_over(process: Process) -> Option<()> {
         for (index, word) in words.enumerate() {
             *list.cast::<*const c_char>().add(index) = word;
         }
-        let variables = process.variables.as_ptr();
-        libc::syscall(libc::SYS_execve, hprun.as_ptr(), list, variables);
-        *libc::__errno_location() = 0;
+        let variables = process.variables.as_ptr() as usize;
+        syscall(
+            libc::SYS_execve,
+            [hprun.as_ptr() as usize, list as usize, variables],
+        );
         munmap(list, bytes).ok()
     }
 }

@@ -85,7 +85,9 @@ impl Process {
 
     fn arguments(&self) -> impl Iterator<Item = &'static CStr> {
         // SAFETY: each is a C string on the first stack.
-        self.arguments.iter().map(|it| unsafe { CStr::from_ptr(*it) })
+        self.arguments
+            .iter()
+            .map(|it| unsafe { CStr::from_ptr(*it) })
     }
 
     /// Whether the name of a loaded library starts with one of these.

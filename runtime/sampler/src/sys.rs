@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::time::{ClockId, Timespec};
 
-use crate::{arch, confinement};
+use crate::confinement;
 
 /// # Safety
 /// The call must be sound with these arguments.
@@ -18,9 +18,8 @@ pub unsafe fn call<const N: usize>(
     number: libc::c_long,
     arguments: [usize; N],
 ) -> Result<usize, Errno> {
-    let arguments = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     // SAFETY: the caller's promise.
-    match unsafe { arch::syscall(number, arguments) } {
+    match unsafe { hprun_settings::syscall(number, arguments) } {
         error @ -4095..0 => Err(Errno::from_raw_os_error(-error as i32)),
         result => Ok(result as usize),
     }

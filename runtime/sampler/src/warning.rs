@@ -158,7 +158,9 @@ pub fn warn(problem: Problem, text: fmt::Arguments) {
         Problem::NoPerfEvent | Problem::NoTimer | Problem::Uncounted | Problem::UnknownPython => {
             NoteKind::Degraded
         }
-        Problem::FoldingRecursion | Problem::SizeLimit | Problem::ThinningTrace => NoteKind::Degraded,
+        Problem::FoldingRecursion | Problem::SizeLimit | Problem::ThinningTrace => {
+            NoteKind::Degraded
+        }
         Problem::ForeignProgram | Problem::UnfollowedThreads | Problem::WrongOrder => {
             NoteKind::Degraded
         }

@@ -57,7 +57,9 @@ pub fn is_application(path: &[u8], links_mpi: bool) -> bool {
 /// `gcc` for `gcc-12`, and `python` for `python3.13t`.
 fn without_version(name: &[u8]) -> &[u8] {
     let is_of_version = |byte: &&u8| byte.is_ascii_digit() || b".-".contains(byte);
-    let free_threaded = name.strip_suffix(b"t").filter(|_| name.starts_with(b"python"));
+    let free_threaded = name
+        .strip_suffix(b"t")
+        .filter(|_| name.starts_with(b"python"));
     let name = free_threaded.unwrap_or(name);
     let version_bytes = name.iter().rev().take_while(is_of_version).count();
     name.get(..name.len() - version_bytes).unwrap_or(name)
@@ -86,7 +88,11 @@ mod tests {
         ] {
             assert!(!is_application(tool.as_bytes(), false), "{tool}");
         }
-        for program in ["/home/a/solver-gcc", "/usr/bin/python3.11", "/usr/local/bin/x"] {
+        for program in [
+            "/home/a/solver-gcc",
+            "/usr/bin/python3.11",
+            "/usr/local/bin/x",
+        ] {
             assert!(is_application(program.as_bytes(), false), "{program}");
         }
         assert!(is_application(b"/usr/bin/lmp", true));
@@ -97,7 +103,10 @@ mod tests {
     fn only_a_rank_whose_user_has_not_opted_out_is_wanted() {
         let rank = ("PMI_RANK", "0");
         assert!(is_in_wanted_launch(&environment_of(&[rank])));
-        assert!(!is_in_wanted_launch(&environment_of(&[("SLURM_PROCID", "0")])));
+        assert!(!is_in_wanted_launch(&environment_of(&[(
+            "SLURM_PROCID",
+            "0"
+        )])));
         for (value, is_wanted) in [("1", false), ("Yes", false), ("", true), (" No", true)] {
             let variables = [rank, (OPT_OUT_VARIABLE, value)];
             assert_eq!(is_in_wanted_launch(&environment_of(&variables)), is_wanted);

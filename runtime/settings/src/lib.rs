@@ -20,6 +20,7 @@ mod rank_list;
 mod schedule;
 mod selection;
 mod settings;
+mod system_call;
 
 pub use counted::{COUNTED_EVENTS, CountedEvent};
 pub use daemon::{is_launcher_command, is_launcher_daemon};
@@ -28,8 +29,8 @@ pub use hash::StableHash;
 pub use launch::Launch;
 pub use launchers::{LAUNCHERS, Launcher, job_variable};
 pub use libraries::{
-    AUTO_LIBRARY, LIBRARIES, PRELOAD_SEPARATORS, RUNTIME_LIBRARY, is_preloaded_first, is_runtime_library,
-    preload_entries,
+    AUTO_LIBRARY, LIBRARIES, PRELOAD_SEPARATORS, RUNTIME_LIBRARY, is_preloaded_first,
+    is_runtime_library, preload_entries,
 };
 pub use process_name::ProcessName;
 pub use program::{Inspection, Obstacle, base_name, is_loader};
@@ -37,6 +38,7 @@ pub use rank_list::{RankList, RankListError};
 pub use schedule::{MOST_SLOWDOWN, slowed_period_ns};
 pub use selection::{Fraction, Selection};
 pub use settings::{FOLDER_VARIABLE, LaunchedProfile, Settings, SettingsError, VARIABLE_PREFIX};
+pub use system_call::syscall;
 
 /// A `getenv` over bytes: a variable's value by its name.
 pub trait Environment<'a>: Fn(&str) -> Option<&'a [u8]> {}

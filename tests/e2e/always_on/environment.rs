@@ -30,16 +30,24 @@ fn check_launches(mpi: Mpi) {
     let script = "$mpiexec -n 2 $rank 0.1; echo 'int x;' | cc -c -x c -; $rank 0
                   $mpiexec -n 2 ./wrapper";
     let mut shell = always_on(&scratch, &root, script);
-    shell.envs(mpi.environment()).env("mpiexec", mpi.mpiexec_path());
+    shell
+        .envs(mpi.environment())
+        .env("mpiexec", mpi.mpiexec_path());
     let outcome = shell.run().success();
     assert_eq!(outcome.stderr, "");
 
     let jobs = rows(&scratch, &root, &[]);
-    let mut ranks: Vec<_> = (jobs.iter().map(|job| directory_of(&root, job).info().ranks())).collect();
+    let mut ranks: Vec<_> = (jobs
+        .iter()
+        .map(|job| directory_of(&root, job).info().ranks()))
+    .collect();
     ranks.sort();
     assert_eq!(ranks, [vec![0, 0, 1, 1], vec![0, 1]], "{jobs:?}");
     for job in jobs {
-        assert_eq!((&job["program"], &job["ending"]), (&"rank".into(), &"completed".into()));
+        assert_eq!(
+            (&job["program"], &job["ending"]),
+            (&"rank".into(), &"completed".into())
+        );
         let folded = directory_of(&root, &job).folded();
         assert!(folded.seconds("main;work") > 0.1, "{folded}");
     }
@@ -123,12 +131,16 @@ fn the_job_runs_whatever_is_wrong_with_the_root() {
     let mount = Mount::new(Kind::Btrfs);
     let scratch = &mount.scratch;
     let script = format!("{} $rank 0.05", launch("a"));
-    assert_eq!(assert_runs_as_bare(scratch, &scratch.join("new/root"), &script), 1);
+    assert_eq!(
+        assert_runs_as_bare(scratch, &scratch.join("new/root"), &script),
+        1
+    );
     for root in [scratch.write("file", "").join("root"), "/proc/none".into()] {
         assert_eq!(assert_runs_as_bare(scratch, &root, &script), 0);
     }
     let mut fill = scratch.command("dd");
-    fill.args(["if=/dev/zero", "of=mount/full", "conv=fsync"]).run();
+    fill.args(["if=/dev/zero", "of=mount/full", "conv=fsync"])
+        .run();
     assert_runs_as_bare(scratch, &mount.path(), &script);
 
     let gone = scratch.copy(hprun_path(), "gone");
@@ -140,7 +152,9 @@ fn the_job_runs_while_the_root_hangs() {
     let mount = Mount::new(Kind::Fuse);
     assert!(mount.set_stalled(true));
     let script = format!("{} $rank 0.05", launch("a"));
-    let outcome = always_on(&mount.scratch, &mount.out(), &script).run().success();
+    let outcome = always_on(&mount.scratch, &mount.out(), &script)
+        .run()
+        .success();
     assert!(outcome.stdout.contains("child 0"), "{outcome}");
     assert_eq!(outcome.stderr, "");
 }
@@ -156,7 +170,10 @@ fn users_cannot_read_replace_or_block_each_others_profiles() {
         shell.unprivileged().run()
     };
     let script = format!("umask 0; {} $rank 0.05", launch("a"));
-    as_other(&format!("mkdir -m 777 trap; ln -s \"$PWD/trap\" \"$root/0\"; {script}")).success();
+    as_other(&format!(
+        "mkdir -m 777 trap; ln -s \"$PWD/trap\" \"$root/0\"; {script}"
+    ))
+    .success();
     always_on(&scratch, &root, &script).run().success();
     assert_eq!(fs::read_dir(scratch.join("trap")).unwrap().count(), 0);
 
@@ -164,17 +181,31 @@ fn users_cannot_read_replace_or_block_each_others_profiles() {
     let users = rows(&scratch, &root, &["--by", "user"]);
     assert_eq!((jobs.len(), users.len()), (2, 2), "{jobs:?}");
     let ours = jobs.iter().find(|job| job["user"] == "root").unwrap();
-    let own = directory_of(&root, ours).path().parent().unwrap().to_owned();
+    let own = directory_of(&root, ours)
+        .path()
+        .parent()
+        .unwrap()
+        .to_owned();
     assert_eq!(own.metadata().unwrap().mode() & 0o777, 0o700);
-    assert!(!as_other(&format!("mv '{}' taken", own.display())).status.success());
+    assert!(
+        !as_other(&format!("mv '{}' taken", own.display()))
+            .status
+            .success()
+    );
     let hpprof = hpprof_path();
     let seen = as_other(&format!("{} jobs --by user \"$root\"", hpprof.display())).success();
-    assert!(seen.stdout.starts_with("1 job,") && seen.stderr.is_empty(), "{seen}");
+    assert!(
+        seen.stdout.starts_with("1 job,") && seen.stderr.is_empty(),
+        "{seen}"
+    );
 
     fs::set_permissions(&root, fs::Permissions::from_mode(0o777)).unwrap();
     as_other(&format!("{} $rank", launch("b"))).success();
     let listed = scratch.hpprof().arg("jobs").arg(&root).run().success();
-    assert!(listed.stdout.starts_with("2 jobs") && listed.stderr.contains("sticky"), "{listed}");
+    assert!(
+        listed.stdout.starts_with("2 jobs") && listed.stderr.contains("sticky"),
+        "{listed}"
+    );
 }
 
 /// A shipped file, with its two lines set as the manual says.
@@ -198,7 +229,11 @@ fn the_modulefile_turns_it_on_and_off() {
         launch("b")
     );
     let mut bash = scratch.command("bash");
-    let outcome = bash.args(["-c", &script]).arg(rank().build()).run().success();
+    let outcome = bash
+        .args(["-c", &script])
+        .arg(rank().build())
+        .run()
+        .success();
     assert!(outcome.stdout.ends_with("left: libm.so.6\n"), "{outcome}");
     assert_eq!(outcome.stderr, "");
     assert_eq!(rows(&scratch, &scratch.join("all jobs"), &[]).len(), 1);
@@ -208,16 +243,25 @@ fn the_prolog_measures_each_step() {
     let scratch = Scratch::new();
     let prolog = site_copy(&scratch, "task-prolog.sh", "prolog");
     let program = rank().build();
-    let steps = format!("{0}; srun -n 2 {0} 0.1; srun hostname; srun -n 1 {0}", program.display());
+    let steps = format!(
+        "{0}; srun -n 2 {0} 0.1; srun hostname; srun -n 1 {0}",
+        program.display()
+    );
     let mut cluster = scratch.command(program_source("mpi/cluster.sh"));
-    cluster.env("MORE_SLURM_CONF", format!("TaskProlog={}", prolog.display()));
+    cluster.env(
+        "MORE_SLURM_CONF",
+        format!("TaskProlog={}", prolog.display()),
+    );
     cluster.arg(program_source("storage/slurm.sh"));
     let batch = "$0 -n 2 -o out --wrap \"$1; touch done\"; until [ -e done ]; do sleep 0.1; done";
     cluster.args(["sh", "-c", batch]).arg(require("sbatch"));
     cluster.arg(steps).run().success();
 
     let output = fs::read_to_string(scratch.join("out")).unwrap();
-    assert!(!output.contains("hprun:") && !output.contains("ld.so"), "{output}");
+    assert!(
+        !output.contains("hprun:") && !output.contains("ld.so"),
+        "{output}"
+    );
     let jobs = rows(&scratch, &scratch.join("all jobs"), &[]);
     let mut ranks: Vec<_> = jobs.iter().map(|job| job["ranks"].as_u64()).collect();
     ranks.sort();
@@ -232,6 +276,9 @@ fn a_bad_request_is_refused_at_once() {
         (&["--env", "-o", "root", "ls"], "COMMAND"),
     ] {
         let outcome = scratch.hprun().args(words).run().exits_with(2);
-        assert!(outcome.stdout.is_empty() && outcome.stderr.contains(named), "{outcome}");
+        assert!(
+            outcome.stdout.is_empty() && outcome.stderr.contains(named),
+            "{outcome}"
+        );
     }
 }

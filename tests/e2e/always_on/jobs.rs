@@ -35,7 +35,10 @@ fn jobs_are_listed_and_summed_and_outlast_their_measurements() {
     let mut endings: Vec<_> = jobs.iter().map(|job| job["ending"].as_str()).collect();
     endings.sort();
     assert_eq!(endings, ["completed", "completed", "exit 3"].map(Some));
-    assert!(jobs.iter().all(|job| job["peak_rss_bytes"].as_u64() > Some(1 << 19)));
+    assert!(
+        jobs.iter()
+            .all(|job| job["peak_rss_bytes"].as_u64() > Some(1 << 19))
+    );
 
     let programs = rows(&scratch, &root, &["--by", "Program"]);
     let program = programs.iter().find(|row| row["name"] == "rank").unwrap();
@@ -43,9 +46,17 @@ fn jobs_are_listed_and_summed_and_outlast_their_measurements() {
     assert!(program["core_seconds"].as_f64() >= Some(0.39), "{program}");
     let library = &rows(&scratch, &root, &["--by", "library"])[0];
     let seconds = library["core_seconds"].as_f64().unwrap();
-    assert!(library["name"] == "rank" && (0.3..0.5).contains(&seconds), "{library}");
+    assert!(
+        library["name"] == "rank" && (0.3..0.5).contains(&seconds),
+        "{library}"
+    );
 
-    let today = jobs[0]["started"].as_str().unwrap().split('T').next().unwrap();
+    let today = jobs[0]["started"]
+        .as_str()
+        .unwrap()
+        .split('T')
+        .next()
+        .unwrap();
     for (options, count) in [(["--since", "1h"], 3), (["--until", "2001-01-01"], 0)] {
         assert_eq!(rows(&scratch, &root, &options).len(), count);
     }
@@ -53,11 +64,19 @@ fn jobs_are_listed_and_summed_and_outlast_their_measurements() {
 
     let written = |format| {
         let mut hpprof = scratch.hpprof();
-        hpprof.args(["jobs", "-f", format]).arg(&root).run().success().stdout
+        hpprof
+            .args(["jobs", "-f", format])
+            .arg(&root)
+            .run()
+            .success()
+            .stdout
     };
     assert!(written("csv").contains(",'=<b>odd,"));
     let page = written("html");
-    assert!(page.contains("=&lt;b&gt;odd") && !page.contains("<b>"), "{page}");
+    assert!(
+        page.contains("=&lt;b&gt;odd") && !page.contains("<b>"),
+        "{page}"
+    );
 
     fs::remove_file(scratch.join(ODD_NAME)).unwrap();
     fs::remove_file(directory_of(&root, &jobs[0]).path().join("rank-0.hprun")).unwrap();
@@ -65,22 +84,41 @@ fn jobs_are_listed_and_summed_and_outlast_their_measurements() {
     fs::rename(&root, scratch.join("moved")).unwrap();
     assert_eq!(rows(&scratch, &scratch.join("moved"), &[]), jobs);
     let mut grep = scratch.command("grep");
-    grep.args(["-r", "secret", "--include=*.jsonl", "moved"]).run().exits_with(1);
+    grep.args(["-r", "secret", "--include=*.jsonl", "moved"])
+        .run()
+        .exits_with(1);
 }
 
 fn a_damaged_job_is_named_and_skipped() {
     let scratch = Scratch::new();
     let root = three_jobs(&scratch);
-    let damage = "cd \"$0\"/*/*odd*; echo rubbish >rank-0.hprun; mkdir ../pipe; mkfifo ../pipe/job.id";
-    scratch.command("sh").args(["-ec", damage]).arg(&root).run().success();
+    let damage =
+        "cd \"$0\"/*/*odd*; echo rubbish >rank-0.hprun; mkdir ../pipe; mkfifo ../pipe/job.id";
+    scratch
+        .command("sh")
+        .args(["-ec", damage])
+        .arg(&root)
+        .run()
+        .success();
     let outcome = scratch.hpprof().arg("jobs").arg(&root).run().success();
     assert!(outcome.stdout.starts_with("2 jobs"), "{outcome}");
-    assert!(outcome.stderr.contains("odd") && outcome.stderr.contains("rank-0.hprun"), "{outcome}");
+    assert!(
+        outcome.stderr.contains("odd") && outcome.stderr.contains("rank-0.hprun"),
+        "{outcome}"
+    );
 
     let cut = "truncate -s -40 \"$0\"/summaries-*";
-    scratch.command("sh").args(["-ec", cut]).arg(&root).run().success();
+    scratch
+        .command("sh")
+        .args(["-ec", cut])
+        .arg(&root)
+        .run()
+        .success();
     let outcome = scratch.hpprof().arg("jobs").arg(&root).run().success();
-    assert!(outcome.stdout.starts_with("2 jobs") && outcome.stderr.contains("damaged"), "{outcome}");
+    assert!(
+        outcome.stdout.starts_with("2 jobs") && outcome.stderr.contains("damaged"),
+        "{outcome}"
+    );
 }
 
 fn a_running_job_is_listed_and_read_again() {
@@ -92,5 +130,7 @@ fn a_running_job_is_listed_and_read_again() {
     assert_eq!(rows(&scratch, &root, &[])[0]["ending"], "running");
     job.signal(libc::SIGKILL);
     job.finish();
-    wait_until("the job to end", || rows(&scratch, &root, &[])[0]["ending"] == "killed");
+    wait_until("the job to end", || {
+        rows(&scratch, &root, &[])[0]["ending"] == "killed"
+    });
 }

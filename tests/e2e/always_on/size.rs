@@ -25,9 +25,16 @@ fn files_in(profile: &Profile) -> Vec<PathBuf> {
 /// Runs under the least limit. All the CPU time must be there, and the report must say `what`.
 fn run_limited(scratch: &Scratch, words: &[&str], most_bytes: u64, what: &str) -> Profile {
     let mut hprun = scratch.hprun();
-    let outcome = hprun.args(["--size-limit", "1MB"]).args(words).run().success();
+    let outcome = hprun
+        .args(["--size-limit", "1MB"])
+        .args(words)
+        .run()
+        .success();
     let profile = scratch.profile();
-    let bytes: u64 = (files_in(&profile).iter().map(|it| it.metadata().unwrap().len())).sum();
+    let bytes: u64 = (files_in(&profile)
+        .iter()
+        .map(|it| it.metadata().unwrap().len()))
+    .sum();
     assert!(bytes < most_bytes, "{bytes}");
     let (folded, report) = (profile.folded(), profile.hpprof(&["report"]));
     assert!(report.stdout.replace('\n', " ").contains(what), "{report}");
@@ -37,14 +44,20 @@ fn run_limited(scratch: &Scratch, words: &[&str], most_bytes: u64, what: &str) -
 }
 
 fn paths() -> String {
-    Fixture::new("always_on/paths.c").build().display().to_string()
+    Fixture::new("always_on/paths.c")
+        .build()
+        .display()
+        .to_string()
 }
 
 fn recursion_is_folded_near_the_limit() {
     let scratch = Scratch::new();
     let words = ["-e", "CPUTIME@f2000", &paths(), "0.8", "2"];
     let folded = run_limited(&scratch, &words, LIMIT_BYTES, "recursion is folded").folded();
-    assert!(folded.share("main;early;search;[elided frames];leaf") > 20.0, "{folded}");
+    assert!(
+        folded.share("main;early;search;[elided frames];leaf") > 20.0,
+        "{folded}"
+    );
     folded.assert_share("main;late", 20.0, 4.0);
 }
 
@@ -80,7 +93,10 @@ const COMMANDS: usize = 150;
 fn run_many_commands(scratch: &Scratch, storage: &str) -> Profile {
     let script = format!("for i in $(seq {COMMANDS}); do /bin/true & /bin/true $i; done; wait");
     let mut hprun = scratch.hprun();
-    hprun.args(["--storage", storage, "sh", "-c", &script]).run().success();
+    hprun
+        .args(["--storage", storage, "sh", "-c", &script])
+        .run()
+        .success();
     scratch.profile()
 }
 
@@ -92,7 +108,10 @@ fn check_sharing(storage: &str) {
     assert!(files_in(&profile).len() <= 50, "{:?}", files_in(&profile));
     let merged = scratch.join("merged");
     profile.hpprof(&["merge", "-o", merged.to_str().unwrap()]);
-    assert_eq!(Profile::at(merged).folded().total(), profile.folded().total());
+    assert_eq!(
+        Profile::at(merged).folded().total(),
+        profile.folded().total()
+    );
     profile.hpprof(&["status"]);
 }
 
@@ -118,6 +137,9 @@ fn a_damaged_pack_loses_only_what_is_damaged() {
     assert_eq!(profile.info().processes.len(), 2 * COMMANDS + 1);
     let report = profile.hpprof(&["report"]);
     for damaged in [members[5], *members.last().unwrap()] {
-        assert!(report.stderr.contains(&format!(".pack.hprun/{damaged}")), "{report}");
+        assert!(
+            report.stderr.contains(&format!(".pack.hprun/{damaged}")),
+            "{report}"
+        );
     }
 }

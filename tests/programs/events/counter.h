@@ -16,6 +16,9 @@ static inline int open_counter(const char *event, unsigned long period) {
     } else if (strcmp(event, "page-faults") == 0) {
         attributes.type = PERF_TYPE_SOFTWARE;
         attributes.config = PERF_COUNT_SW_PAGE_FAULTS;
+    } else if (strcmp(event, "task-clock") == 0) {
+        attributes.type = PERF_TYPE_SOFTWARE;
+        attributes.config = PERF_COUNT_SW_TASK_CLOCK;
     } else {
         abort();
     }

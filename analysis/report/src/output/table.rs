@@ -55,7 +55,9 @@ impl Serialize for Cell {
                 Unit::Nanoseconds => out.serialize_f64(value.round() / 1e9 + 0.0),
                 Unit::Events | Unit::Bytes => out.serialize_i64(value.round() as i64),
             },
-            Self::Percent(value) | Self::Ratio(value) | Self::Decimal(value) => out.serialize_f64(rounded(value)),
+            Self::Percent(value) | Self::Ratio(value) | Self::Decimal(value) => {
+                out.serialize_f64(rounded(value))
+            }
             Self::Flag(flag) => out.serialize_bool(flag),
         }
     }

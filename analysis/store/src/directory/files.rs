@@ -94,7 +94,12 @@ fn await_copier(folder: &Path) {
 fn without_copies(folder: &Path, names: Vec<PathBuf>) -> Vec<PathBuf> {
     let describe = |name: &PathBuf| {
         let it = Process::read_header(&folder.join(name)).ok()?;
-        Some((it.experiment, it.identity, it.started_ns))
+        Some((
+            it.experiment,
+            it.identity,
+            it.started_ns,
+            it.rank.map(|it| it.rank),
+        ))
     };
     let headers: Vec<_> = names.par_iter().map(describe).collect();
     let mut best = FxHashMap::default();

@@ -12,30 +12,6 @@ pub const RED_ZONE_BYTES: usize = 0;
 pub const FRAME_ALIGNMENT: usize = 16;
 pub const STUB_BYTES: usize = 8;
 
-/// Returns a negated `errno` on failure.
-///
-/// # Safety
-/// The call must be sound with these arguments.
-#[inline(always)]
-pub unsafe fn syscall(number: libc::c_long, arguments: [usize; 6]) -> isize {
-    let result;
-    // SAFETY: the kernel changes only the register named here; the rest is the caller's promise.
-    unsafe {
-        asm!(
-                    "svc 0",
-                    in("x8") number,
-                    inlateout("x0") arguments[0] => result,
-                    in("x1") arguments[1],
-                    in("x2") arguments[2],
-                    in("x3") arguments[3],
-                    in("x4") arguments[4],
-        in("x5") arguments[5],
-                    options(nostack),
-                );
-    }
-    result
-}
-
 #[inline(always)]
 pub fn thread_local_address() -> usize {
     let address;

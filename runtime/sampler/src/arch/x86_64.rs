@@ -12,32 +12,6 @@ pub const RED_ZONE_BYTES: usize = 128;
 pub const FRAME_ALIGNMENT: usize = 64;
 pub const STUB_BYTES: usize = 10;
 
-/// Returns a negated `errno` on failure.
-///
-/// # Safety
-/// The call must be sound with these arguments.
-#[inline(always)]
-pub unsafe fn syscall(number: libc::c_long, arguments: [usize; 6]) -> isize {
-    let result;
-    // SAFETY: the kernel changes only the registers named here; the rest is the caller's promise.
-    unsafe {
-        asm!(
-                    "syscall",
-                    inlateout("rax") number as isize => result,
-                    in("rdi") arguments[0],
-                    in("rsi") arguments[1],
-                    in("rdx") arguments[2],
-                    in("r10") arguments[3],
-                    in("r8") arguments[4],
-        in("r9") arguments[5],
-                    lateout("rcx") _,
-                    lateout("r11") _,
-                    options(nostack),
-                );
-    }
-    result
-}
-
 #[inline(always)]
 pub fn thread_local_address() -> usize {
     let address;
@@ -97,7 +71,7 @@ pub fn signal_frame_bytes() -> usize {
     let place = (&raw mut permitted) as usize;
     // SAFETY: the kernel writes one word to `permitted`, and getauxval takes no pointer.
     let largest = unsafe {
-        syscall(
+        hprun_settings::syscall(
             libc::SYS_arch_prctl,
             [ARCH_GET_XCOMP_PERM, place, 0, 0, 0, 0],
         );

@@ -2,7 +2,7 @@
 //!
 //! A fixed period can equal the program's step, and then every sample finds the same code. A new
 //! period takes a new perf event, which costs more than a sample, so it is kept for a stretch. That
-//! is about an eighth of the time so far, which is all that one unlucky period can misplace.
+//! is about a sixteenth of the time so far, which is all that one unlucky period can misplace.
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
@@ -47,7 +47,7 @@ impl Period {
     pub fn vary(&mut self, mean_ns: u64, cpu_ns: u64) {
         self.draw = self.draw.wrapping_add(GOLDEN_RATIO);
         self.ns = mean_ns - mean_ns / 6 + self.draw_below(mean_ns / 3);
-        let stretch_ns = (cpu_ns / 8).clamp(FEWEST_SAMPLES * mean_ns, MOST_SAMPLES * mean_ns);
+        let stretch_ns = (cpu_ns / 16).clamp(FEWEST_SAMPLES * mean_ns, MOST_SAMPLES * mean_ns);
         self.until_ns = cpu_ns + stretch_ns.max(SHORTEST_STRETCH_NS);
     }
 

@@ -4,7 +4,6 @@ use core::ffi::{CStr, c_char};
 use core::mem::MaybeUninit;
 use core::ptr;
 
-use libc::{c_long, syscall};
 use rustix::fd::{AsRawFd, OwnedFd};
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::io::Errno;
@@ -12,6 +11,7 @@ use rustix::net;
 use rustix::process::{self, PTracer, Pid};
 
 use super::{Copier, Request, exchange, new_socket};
+use crate::syscall;
 
 /// `hprun` is the copier when it runs under this name, with the socket as its stdin.
 pub const PROGRAM_NAME: &CStr = c"hprun-copier";
@@ -80,7 +80,6 @@ impl Copier<'_> {
         // SAFETY: the child makes only system calls, on its own copy of our memory, and never
         // returns. Its end sends no signal, and only a wait with `__WALL` can see it.
         unsafe {
-            let errno = *libc::__errno_location();
             let mask = set_mask(u64::MAX);
             let child = clone(0);
             if child == 0 {
@@ -90,7 +89,6 @@ impl Copier<'_> {
                 wait_for(child);
             }
             set_mask(mask);
-            *libc::__errno_location() = errno;
             (child > 0).then_some(connection).ok_or(Errno::AGAIN)
         }
     }
@@ -117,13 +115,17 @@ impl Copier<'_> {
             keep_only_as_stdin(listener);
             let copier = clone(libc::SIGCHLD);
             if copier == 0 {
-                syscall(libc::SYS_execve, &path, &arguments, environment.as_ptr());
+                let lists = [arguments.as_ptr(), environment.as_ptr()].map(|list| list as usize);
+                syscall(
+                    libc::SYS_execve,
+                    [path.as_ptr() as usize, lists[0], lists[1]],
+                );
             } else if copier > 0 && stays {
                 rustix::io::close(0);
                 wait_for(copier);
             }
             loop {
-                syscall(libc::SYS_exit, 0);
+                syscall(libc::SYS_exit, [0]);
             }
         }
     }
@@ -136,9 +138,9 @@ impl Copier<'_> {
 unsafe fn keep_only_as_stdin(kept: &OwnedFd) {
     // SAFETY: the calls take no pointer, and the caller gives up every descriptor.
     unsafe {
-        syscall(libc::SYS_dup3, kept.as_raw_fd(), 0, 0);
-        syscall(libc::SYS_fcntl, 0, libc::F_SETFD, 0);
-        (1..=2).for_each(|number| _ = syscall(libc::SYS_close, number));
+        syscall(libc::SYS_dup3, [kept.as_raw_fd() as usize, 0, 0]);
+        syscall(libc::SYS_fcntl, [0, libc::F_SETFD as usize, 0]);
+        (1..=2).for_each(|number| _ = syscall(libc::SYS_close, [number]));
     }
     let Ok(list) = rustix::fs::open(c"/proc/self/fd", OFlags::RDONLY, Mode::empty()) else {
         return;
@@ -147,9 +149,9 @@ unsafe fn keep_only_as_stdin(kept: &OwnedFd) {
     let mut entries = RawDir::new(&list, &mut buffer);
     while let Some(Ok(entry)) = entries.next() {
         let name = entry.file_name().to_str().unwrap_or_default();
-        if let Ok(number @ 3..) = name.parse::<i32>() {
+        if let Ok(number @ 3..) = name.parse::<usize>() {
             // SAFETY: the caller's promise.
-            unsafe { syscall(libc::SYS_close, number) };
+            unsafe { syscall(libc::SYS_close, [number]) };
         }
     }
 }
@@ -158,35 +160,24 @@ unsafe fn keep_only_as_stdin(kept: &OwnedFd) {
 ///
 /// # Safety
 /// The child makes only system calls.
-unsafe fn clone(signal: i32) -> c_long {
+unsafe fn clone(signal: i32) -> isize {
     // SAFETY: with no flags and no stack, the child gets a copy of all memory.
-    unsafe {
-        syscall(
-            libc::SYS_clone,
-            c_long::from(signal),
-            0usize,
-            0usize,
-            0usize,
-            0usize,
-        )
-    }
+    unsafe { syscall(libc::SYS_clone, [signal as usize]) }
 }
 
-fn wait_for(child: c_long) {
+fn wait_for(child: isize) {
     // SAFETY: both pointers are null.
-    unsafe { syscall(libc::SYS_wait4, child, 0usize, libc::__WALL, 0usize) };
+    unsafe { syscall(libc::SYS_wait4, [child as usize, 0, libc::__WALL as usize]) };
 }
 
 fn set_mask(mask: u64) -> u64 {
     let mut before = 0;
+    let (new, old) = (&raw const mask as usize, &raw mut before as usize);
     // SAFETY: both pointers are to 8 live bytes.
     unsafe {
         syscall(
             libc::SYS_rt_sigprocmask,
-            libc::SIG_SETMASK,
-            &mask,
-            &mut before,
-            8usize,
+            [libc::SIG_SETMASK as usize, new, old, 8],
         )
     };
     before
