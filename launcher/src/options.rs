@@ -226,10 +226,10 @@ fn megabytes(text: &str) -> Result<u64, &'static str> {
     let number = text
         .trim()
         .trim_end_matches(['m', 'i', 'b', ' '])
-        .parse::<u64>()
+        .parse::<f64>()
         .ok();
-    let number = number.filter(|number| (1..=8000).contains(number));
-    Ok(number.ok_or("write a number of megabytes from 1 to 8000")? * 1_000_000)
+    let number = number.filter(|number| (0.1..=8000.0).contains(number));
+    Ok((number.ok_or("write a number of megabytes from 0.1 to 8000")? * 1e6) as u64)
 }
 
 fn milliseconds(text: &str) -> Result<u32, &'static str> {

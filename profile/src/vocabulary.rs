@@ -180,6 +180,11 @@ const MARKER: u32 = u32::MAX;
 const FIRST_PARTIAL: u64 = 256;
 
 impl Location {
+    /// Whether it stands for no code, but says why there is none.
+    pub fn is_marker(self) -> bool {
+        self.encode().0 == MARKER
+    }
+
     /// The node's `module` and `address` fields.
     #[inline]
     pub fn encode(self) -> (u32, u64) {

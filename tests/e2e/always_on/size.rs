@@ -15,18 +15,18 @@ tests![
     a_damaged_pack_loses_only_what_is_damaged,
 ];
 
-const LIMIT_BYTES: u64 = 1_000_000;
+const LIMIT_BYTES: u64 = 200_000;
 
 fn files_in(profile: &Profile) -> Vec<PathBuf> {
     let entries = fs::read_dir(profile.path()).unwrap();
     entries.map(|entry| entry.unwrap().path()).collect()
 }
 
-/// Runs under the least limit. All the CPU time must be there, and the report must say `what`.
+/// Runs under a small limit. All the CPU time must be there, and the report must say `what`.
 fn run_limited(scratch: &Scratch, words: &[&str], most_bytes: u64, what: &str) -> Profile {
     let mut hprun = scratch.hprun();
     let outcome = hprun
-        .args(["--size-limit", "1MB"])
+        .args(["--size-limit", "0.2MB"])
         .args(words)
         .run()
         .success();
@@ -52,7 +52,7 @@ fn paths() -> String {
 
 fn recursion_is_folded_near_the_limit() {
     let scratch = Scratch::new();
-    let words = ["-e", "CPUTIME@f2000", &paths(), "0.8", "2"];
+    let words = ["-e", "CPUTIME@f2000", &paths(), "0.6", "2"];
     let folded = run_limited(&scratch, &words, LIMIT_BYTES, "recursion is folded").folded();
     assert!(
         folded.share("main;early;search;[elided frames];leaf") > 20.0,
@@ -63,10 +63,11 @@ fn recursion_is_folded_near_the_limit() {
 
 fn new_paths_go_to_their_callers_at_the_limit() {
     let scratch = Scratch::new();
-    let words = ["-e", "CPUTIME@f2000", &paths(), "1.2", "12"];
+    let words = ["-e", "CPUTIME@f2000", &paths(), "0.8", "12"];
     let folded = run_limited(&scratch, &words, LIMIT_BYTES, "nearest known caller").folded();
     folded.assert_share("main;early", 80.0, 4.0);
-    assert!(folded.share("main") > 95.0, "{folded}");
+    assert!(folded.share("main;late") > 5.0, "{folded}");
+    assert!(folded.share("[hprun]") < 2.0, "{folded}");
 }
 
 fn threads_past_the_limit_keep_their_time() {

@@ -7,13 +7,13 @@
 static const struct timespec MOMENT = {0, 20000};
 
 FRAME static void early(void) {
-    for (int index = 0; index < 90000; index++) {
+    for (int index = 0; index < 25000; index++) {
         nanosleep(&MOMENT, NULL);
     }
 }
 
 FRAME static void late(void) {
-    for (int index = 0; index < 20000; index++) {
+    for (int index = 0; index < 10000; index++) {
         nanosleep(&MOMENT, NULL);
     }
 }

@@ -10,7 +10,7 @@ FRAME static void *work(void *unused) {
 }
 
 int main(void) {
-    for (int index = 0; index < 2500; index++) {
+    for (int index = 0; index < 800; index++) {
         pthread_t thread;
         pthread_create(&thread, NULL, work, NULL);
         pthread_join(thread, NULL);

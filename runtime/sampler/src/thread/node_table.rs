@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use hprun_profile::{Location, ThreadWriter, WriteError};
 
-use super::size_limit::{Stage, TABLE_BYTES};
+use super::size_limit::{TABLE_BYTES, Usage};
 use super::tree::Node;
 use crate::arch::prefetch;
 use crate::sys;
@@ -60,6 +60,9 @@ struct Key {
 pub(super) struct NodeTable {
     /// The process has used half of its size limit.
     pub is_short_of_room: bool,
+    /// Nodes may be added although they are rationed.
+    pub is_admitting: bool,
+    pub has_added: bool,
     count: usize,
     /// Replaces `first` once that is outgrown.
     grown: Option<NonNull<Entry>>,
@@ -115,23 +118,21 @@ impl NodeTable {
         location: Location,
         writer: &mut ThreadWriter<'static>,
     ) -> Result<Node, WriteError> {
-        let capacity = self.entries().len();
-        // The few markers that may come after the last growth fill the table a little further.
-        let (must_grow, may_stay) = (2 * self.count >= capacity, 4 * self.count < 3 * capacity);
-        let stage = Stage::after(u64::from(must_grow) * bytes_for(2 * capacity));
-        self.is_short_of_room |= stage > Stage::Roomy;
-        if must_grow && stage < Stage::MarkersOnly {
-            self.grow()?;
-        } else if stage >= Stage::MarkersOnly {
-            let is_needed = match location {
-                Location::Code { .. } | Location::Unmapped { .. } | Location::Named { .. } => false,
-                _ if parent.is_none() => true,
-                _ => may_stay && Stage::after(0) < Stage::NewThreadsOnly,
-            };
-            if !is_needed {
-                return Err(WriteError::SizeLimit);
+        let (capacity, usage) = (self.entries().len(), Usage::after(0));
+        self.is_short_of_room |= usage >= Usage::FOLDING;
+        // Time that has no stack must always have a place.
+        let is_essential = parent.is_none() && location.is_marker();
+        let mut has_room = self.is_admitting || usage < Usage::RATIONING;
+        if has_room && 2 * self.count >= capacity {
+            match Usage::after(bytes_for(2 * capacity)) < Usage::FULL {
+                true => self.grow()?,
+                false => has_room = 4 * self.count < 3 * capacity,
             }
         }
+        if !has_room && !is_essential {
+            return Err(WriteError::SizeLimit);
+        }
+        self.has_added = true;
         let node = writer.add_node(key.parent, location)?;
         if parent.is_none_or(|parent| parent.adjacent_child(location).is_none()) {
             *place_of(key, self.entries()) = Entry {

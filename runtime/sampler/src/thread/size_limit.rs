@@ -13,55 +13,52 @@ pub(super) static TABLE_BYTES: AtomicU64 = AtomicU64::new(0);
 /// A stack that is deeper even when folded stays as it is.
 pub(super) const MOST_FOLDED_FRAMES: usize = 1024;
 
+/// How much of the limit is used, in 256ths.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Stage {
-    Roomy,
-    /// A stack keeps only the first of each call that it repeats.
-    FoldingRecursion,
-    /// A new path ends in `[elided frames]`, below its nearest known caller.
-    MarkersOnly,
-    /// A new path ends at that caller.
-    NewThreadsOnly,
-    Full,
-}
+pub(super) struct Usage(u64);
 
-impl Stage {
+impl Usage {
+    /// From here on, a stack keeps only the first of each call that it repeats.
+    pub const FOLDING: Self = Self(128);
+    /// Most new paths end at their nearest known caller.
+    pub const RATIONING: Self = Self(160);
+    /// Only those near the root are still marked as cut.
+    pub const FEW_MARKERS: Self = Self(168);
+    /// No path or thread is added.
+    pub const FULL: Self = Self(224);
+
     /// That of the process, were it to take `more` bytes.
     pub fn after(more: u64) -> Self {
         let used = FILE.bytes_without_traces() + TABLE_BYTES.load(Relaxed) + more;
-        match used * 16 / FILE.size_limit() {
-            0..8 => Self::Roomy,
-            8..11 => Self::FoldingRecursion,
-            11 => Self::MarkersOnly,
-            12..14 => Self::NewThreadsOnly,
-            _ => Self::Full,
+        Self(used * 256 / FILE.size_limit())
+    }
+
+    /// One new path in so many is still added, so that a hot one gets in however late it comes.
+    pub fn ration(self) -> u64 {
+        match self < Self::FULL {
+            true => 1 << (self.0.saturating_sub(Self::RATIONING.0) / 3),
+            false => u64::MAX,
         }
     }
 }
 
 /// The time of a thread that is not admitted shows as `[unsampled]`.
 pub fn admits_threads() -> bool {
-    Stage::after(0) < Stage::Full
+    Usage::after(0) < Usage::FULL
 }
 
 #[cold]
 pub(super) fn tell_of_folding() {
-    let megabytes = FILE.size_limit() / 1_000_000;
-    let text = format_args!(
-        "a profile is near its limit of {megabytes} MB, so recursion is folded into [elided frames] \
-         from here on; no time is lost (raise --size-limit)"
-    );
-    warn(Problem::FoldingRecursion, text);
+    let text = "a profile is near its size limit, so recursion is folded into [elided frames] from \
+                here on; no time is lost (raise --size-limit)";
+    warn(Problem::FoldingRecursion, format_args!("{text}"));
 }
 
 #[cold]
 pub fn tell_of_size_limit() {
-    let megabytes = FILE.size_limit() / 1_000_000;
-    let text = format_args!(
-        "a profile is at its limit of {megabytes} MB, so new call paths are charged to their \
-         nearest known caller, and new threads to [unsampled]; no time is lost (raise --size-limit)"
-    );
-    warn(Problem::SizeLimit, text);
+    let text = "a profile is at its size limit, so new call paths are charged to their nearest \
+                known caller, and new threads to [unsampled]; no time is lost (raise --size-limit)";
+    warn(Problem::SizeLimit, format_args!("{text}"));
 }
 
 /// Keeps the outermost of each frame that repeats, and the innermost frame, with `ELIDED` in each

@@ -52,12 +52,9 @@ impl Column {
 
 #[cold]
 fn tell() {
-    let megabytes = FILE.size_limit() / 1_000_000;
-    let text = format_args!(
-        "a trace is near its limit of {megabytes} MB, so it is thinned ever more from here on; \
-         its sums stay true (raise --size-limit)"
-    );
-    warn(Problem::ThinningTrace, text);
+    let text = "a trace is near its size limit, so it is thinned ever more from here on; its sums \
+                stay true (raise --size-limit)";
+    warn(Problem::ThinningTrace, format_args!("{text}"));
 }
 
 #[cfg(test)]

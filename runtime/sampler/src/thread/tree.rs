@@ -9,9 +9,14 @@ use core::mem::MaybeUninit;
 use hprun_profile::{Location, NodeRef, ThreadWriter, WriteError};
 
 use super::node_table::{NodeTable, PathHash};
-use super::size_limit::{MOST_FOLDED_FRAMES, fold_recursion, tell_of_folding, tell_of_size_limit};
+use super::size_limit::{
+    MOST_FOLDED_FRAMES, Usage, fold_recursion, tell_of_folding, tell_of_size_limit,
+};
 use crate::arch::{prefetch, prefetch_lines};
 use crate::stack::{MAX_DEPTH, Walk, locate};
+
+/// Few paths are this short, and their frames, which are libc's and ours, must never look busy.
+const SHALLOW: usize = 6;
 
 pub(super) type Node = NodeRef<'static>;
 
@@ -20,6 +25,8 @@ pub(super) type Node = NodeRef<'static>;
 pub(super) struct Tree {
     /// The length of the latest stack, which is in `frames` and `steps`, outermost first.
     depth: usize,
+    /// How many new paths have been refused since one was admitted.
+    refusals: u64,
     table: NodeTable,
     frames: [u64; MAX_DEPTH + 1],
     steps: [Step; MAX_DEPTH + 1],
@@ -73,7 +80,13 @@ impl Tree {
         if frames != walk.frames {
             tell_of_folding();
         }
-        self.node_of_whole(Walk { frames, ..walk }, writer, now_ns)
+        self.table.is_admitting = self.refusals >= Usage::after(0).ration();
+        self.table.has_added = false;
+        let found = self.node_of_whole(Walk { frames, ..walk }, writer, now_ns);
+        if core::mem::take(&mut self.table.is_admitting) && self.table.has_added {
+            self.refusals = 0;
+        }
+        found
     }
 
     /// For a stack of which only the first `depth` frames have nodes, and the rest have no room.
@@ -89,7 +102,10 @@ impl Tree {
         let caller = step.map(|step| unsafe { step.node.assume_init() });
         let hash = step.map_or(PathHash::ROOT, |step| step.hash);
         let elided = Location::Elided;
+        self.refusals += 1;
+        self.table.is_admitting = self.depth <= SHALLOW || Usage::after(0) < Usage::FEW_MARKERS;
         let marker = self.table.child(caller, elided, hash.then(elided), writer);
+        self.table.is_admitting = false;
         marker.or_else(|error| caller.ok_or(error))
     }
 
