@@ -78,14 +78,17 @@ fn threads_past_the_limit_keep_their_time() {
 }
 
 fn a_trace_is_thinned_and_reaches_the_end() {
+    require_event("page-faults");
     let scratch = Scratch::new();
-    let program = Fixture::new("always_on/calls.c").build();
-    let words = ["-t", "-e", "REALTIME", program.to_str().unwrap()];
+    let program = Fixture::new("always_on/faults.c").build();
+    let words = ["-te", "CPUTIME,page-faults@1", program.to_str().unwrap()];
     let profile = run_limited(&scratch, &words, LIMIT_BYTES, "thinned");
-    let (whole, traced) = (profile.folded(), profile.folded_with(&["--from", "1us"]));
-    for phase in ["early", "late"] {
-        let part = traced.seconds(phase) / whole.seconds(phase);
-        assert!((0.8..1.2).contains(&part), "{whole}\n{traced}");
+    let traced = profile.folded_with(&["--event", "page-faults", "--from", "1us"]);
+    for (phase, faults) in [("early", 60_000), ("late", 20_000)] {
+        assert!(
+            traced.value(phase).abs_diff(faults) < faults / 10,
+            "{traced}"
+        );
     }
 }
 
