@@ -170,6 +170,7 @@ fn explain_framehop_loss(name: &str, plt: &Range<u64>) -> Option<&'static str> {
     })
 }
 
+/// `STEPPED_BUILDS` keeps only the command lines that contain it.
 fn builds() -> Vec<String> {
     let mut builds = Vec::new();
     for compiler in ["gcc", "clang"] {
@@ -191,6 +192,10 @@ fn builds() -> Vec<String> {
         "gcc -O2 -Wl,--no-eh-frame-hdr".into(),
         "clang -O2 -fuse-ld=lld".into(),
     ]);
+    if let Ok(part) = std::env::var("STEPPED_BUILDS") {
+        builds.retain(|build| build.contains(&part));
+        assert!(!builds.is_empty(), "no command line has {part:?}");
+    }
     builds
 }
 
