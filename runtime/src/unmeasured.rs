@@ -94,9 +94,8 @@ pub unsafe fn tell_of_launcher(job: &'static Job) {
         unsafe { Audience::new(&job.settings, job.is_started_by_user()).set() };
         let launcher = base_name(typed).escape_ascii();
         let text = format_args!(
-            "{launcher} runs under hprun, so ranks on other nodes may go unmeasured, and launches \
-             are added together; put hprun after the launcher: {launcher} [ITS OPTIONS] hprun \
-             [OPTIONS] PROGRAM"
+            "{launcher} runs under hprun, so ranks on other nodes may go unmeasured; put hprun \
+             after the launcher: {launcher} [ITS OPTIONS] hprun [OPTIONS] PROGRAM"
         );
         warn(Problem::WrongOrder, text);
     }

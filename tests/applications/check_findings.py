@@ -151,6 +151,11 @@ def gromacs_mpi():
 def gromacs_thread_mpi():
     mdrun = "hprun -q -o run gmx mdrun -ntmpi 2"
     gromacs("GROMACS with thread-MPI", mdrun, "Thread 0 lags")
+    waits = r"^ (?:Comm\. coord\.|Wait \+ Comm\. F|Comm\. energies) .* (\S+)$"
+    logged = sum(map(float, re.findall(waits, Path("md.log").read_text(), re.M)))
+    waiting = summary()["shares"]["other_waiting"]
+    print(f"  Its log waits for {logged:.0f}% of the time, and hpprof {waiting:.0f}%.")
+    assert abs(waiting - logged) <= 200 * TOLERANCE
 
 
 def espresso():

@@ -160,7 +160,9 @@ fn answer(
         return Ok(answer);
     }
     match arguments.view {
-        View::Summary if !job.programs.is_empty() => programs::answer(job, options, &mut answer)?,
+        View::Summary if !job.programs.is_empty() => {
+            programs::answer(job, options, &arguments.output.screen(), &mut answer)?
+        }
         View::Summary => overview::answer(
             job,
             &summary,

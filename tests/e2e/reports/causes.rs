@@ -1,6 +1,6 @@
 //! `--view causes`: what other ranks did while ranks waited in MPI.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::made_up::{MadeUp, Stack, read};
 use super::{Rows, assert_has, assert_near, hpprof, json, line_of, number};
@@ -13,6 +13,7 @@ tests![
     a_chain_of_waits_is_charged_to_its_head,
     a_rank_without_samples_is_off_the_cpu,
     brief_waits_are_not_trusted,
+    the_largest_cause_is_a_finding,
 ];
 
 fn measure(source: &str, options: &str) -> Scratch {
@@ -30,7 +31,7 @@ fn causes(scratch: &Scratch, arguments: &str) -> Rows {
 }
 
 fn a_load_that_moves_is_named() {
-    let scratch = measure("waiting/turns.c", "-t -e REALTIME");
+    let scratch = measure("waiting/turns.c", "-t");
     let rows = causes(&scratch, "run");
     let line = line_of("waiting/turns.c", "the work");
     let found = ["name", "line"].map(|key| &rows.0[0][key]);
@@ -109,4 +110,23 @@ fn brief_waits_are_not_trusted() {
     let (work, wait): (Stack, Stack) = (("main;solve", &[4]), ("main;PMPI_Wait", &[1]));
     let scratch = made_up(&[&[work, wait].repeat(50), &[wait, work].repeat(50)]);
     assert_eq!(causes(&scratch, "run").named("solve")["within_noise"], true);
+    assert_eq!(first_finding(&scratch)["kind"], "unexplained_waiting");
+}
+
+fn first_finding(scratch: &Scratch) -> Value {
+    json(read(scratch, "report -f json run"))["summary"]["findings"][0].take()
+}
+
+fn the_largest_cause_is_a_finding() {
+    let start: Stack = ("main;PMPI_Init", &[2000]);
+    let (work, wait): (Stack, Stack) = (("main;solve", &[500]), ("main;PMPI_Barrier", &[500]));
+    let moving = first_finding(&made_up(&[&[start, work, wait], &[start, wait, work]]));
+    assert_eq!(moving["kind"], "late_ranks");
+    assert_near(&moving["saving_seconds"], 0.5, 0.01);
+    let parts = ["for solve on different ranks in turn", "100%"];
+    assert_has(moving["text"].as_str().unwrap(), &parts);
+
+    let together = first_finding(&made_up(&[&[work, wait], &[work, wait]]));
+    assert_eq!(together["kind"], "communication");
+    assert_near(&together["saving_seconds"], 0.5, 0.01);
 }

@@ -77,6 +77,8 @@ fn a_program_of_one_rank_is_no_lag() {
             "{text}"
         );
     }
+    let text = read(&scratch, "report run").stdout;
+    assert_has(&text, &["1. solve\n2,000 samples: solve 100%", "2. plot"]);
     let flat = read(&scratch, "report -v flat run").stdout;
     assert_has(&flat, &["add up 2 programs", "--program"]);
     read(&scratch, "merge --program 1 -o solve.hpprof run").success();

@@ -8,6 +8,7 @@ mod efficiency;
 mod evidence;
 mod imbalance;
 mod io;
+mod late_ranks;
 mod noise;
 mod placement;
 mod rank_times;

@@ -1,15 +1,15 @@
 //! The time that is left when even the busiest rank's work is done.
 //!
 //! Totals cannot say why it passed: a load that moves from rank to rank, a late sender and a slow
-//! network all look the same. So a finding claims no cause, and names the run that would show one.
+//! network all look the same. So without a trace a finding claims no cause, and names the run that would show one.
 
 use anyhow::Result;
 use hpprof_model::Activity;
 
-use super::Finding;
 use super::culprit::Suspects;
 use super::evidence::Evidence;
 use super::rank_times::RankTimes;
+use super::{Finding, late_ranks};
 use crate::output::numbers::duration;
 
 pub(super) fn find(evidence: &Evidence) -> Result<Vec<Finding>> {
@@ -28,11 +28,10 @@ pub(super) fn find(evidence: &Evidence) -> Result<Vec<Finding>> {
         Some(blocked_ns) if evidence.clock.off_cpu.is_some() || !in_mpi => {
             Some(blocked(evidence, pacer, blocked_ns)?)
         }
-        _ if in_mpi => Some(in_mpi_calls(
-            evidence,
-            rest_ns,
-            blocked_ns.map(|ns| (pacer, ns)),
-        )),
+        _ if in_mpi => late_ranks::explain(evidence, rest_ns)?.or_else(|| {
+            let blocked = blocked_ns.map(|ns| (pacer, ns));
+            Some(in_mpi_calls(evidence, rest_ns, blocked))
+        }),
         _ if pacer.is_team => Some(in_teams(evidence, rest_ns)),
         _ => None,
     };

@@ -8,28 +8,44 @@ use itertools::Itertools;
 
 use super::flat;
 use super::options::ViewOptions;
+use super::rows::Row;
 use super::summary::{self, Summary};
 use super::tally::Tally;
 use crate::diagnosis::Diagnosis;
-use crate::output::numbers::counted;
-use crate::output::{Answer, Cell, Columns, Tone};
+use crate::output::numbers::{counted, percent};
+use crate::output::{Answer, Cell, Columns, Screen, Tone};
 
 const TEXT_PROGRAMS: usize = 3;
 const TEXT_FUNCTIONS: usize = 3;
+/// The last hint and the shell's prompt.
+const CLOSING_LINES: usize = 3;
 
-pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) -> Result<()> {
+pub fn answer(
+    job: &Job,
+    options: &ViewOptions,
+    screen: &Screen,
+    answer: &mut Answer,
+) -> Result<()> {
     list(job, answer);
-    let most = match options.limit {
-        None if options.is_text => TEXT_PROGRAMS,
-        _ => usize::MAX,
-    };
+    let is_brief = options.is_text && options.limit.is_none();
+    let most = if is_brief { TEXT_PROGRAMS } else { usize::MAX };
+    let height = screen.height.filter(|_| is_brief).unwrap_or(usize::MAX);
+    let (mut parts, mut lines) = (Vec::new(), answer.lines(screen).count() + CLOSING_LINES);
     let by_size = job.programs.iter().sorted_by_key(|it| Reverse(it.cpu_ns));
-    let shown = by_size.take(most).sorted_by_key(|program| program.number);
-    let parts: Vec<Answer> = shown.map(|it| part(job, it, options)).try_collect()?;
+    for program in by_size.take(most) {
+        let part = part(job, program, options)?;
+        lines += part.lines(screen).count();
+        if lines > height && !parts.is_empty() {
+            break;
+        }
+        parts.push((program.number, part));
+    }
+    parts.sort_by_key(|(number, _)| *number);
     let left_out = job.programs.len() - parts.len();
-    answer.parts("reports", parts);
+    answer.parts("reports", parts.into_iter().map(|it| it.1).collect());
     if !options.is_text {
-        functions(job, options, answer);
+        let tally = Tally::new(job, options, &options.shape());
+        answer.rows(tally.table(&functions(&tally), options.sort));
     }
     let more = match left_out {
         0 => String::new(),
@@ -65,34 +81,43 @@ pub fn list(job: &Job, answer: &mut Answer) {
     answer.side_table("programs", table.finish());
 }
 
+/// In JSON, the summary and the functions. In text, a few lines of them.
 fn part(job: &Job, program: &Program, options: &ViewOptions) -> Result<Answer> {
     let job = &job.only_program(program)?;
+    let (mut summary, diagnosis) = (Summary::of(job), Diagnosis::quick(job)?);
+    let tally = Tally::new(job, options, &options.shape());
+    let rows = functions(&tally);
+
     let mut answer = Answer::default();
-    answer.gap();
-    answer.fact("number", program.number);
-    let diagnosis = Diagnosis::quick(job)?;
-    let top =
-        (diagnosis.findings.first()).map(|it| format!("Save up to {}. {}", it.saving(), it.text));
-    let mut summary = Summary::of(job);
-    summary.diagnosis = Some(diagnosis);
-    summary.write(&mut answer);
-    if let Some(top) = top {
-        answer.say(Tone::Plain, top);
+    if !options.is_text {
+        summary.diagnosis = Some(diagnosis);
+        answer.fact("number", program.number);
+        answer.fact("summary", summary);
+        answer.rows(tally.table(&rows, options.sort));
+        return Ok(answer);
     }
-    let options = ViewOptions {
-        limit: options.limit.or(options.is_text.then_some(TEXT_FUNCTIONS)),
-        ..options.clone()
-    };
-    functions(job, &options, &mut answer);
+    answer.section(format!("{}. {}", program.number, summary.short_command()));
+    let top = rows
+        .iter()
+        .take(options.limit.map_or(TEXT_FUNCTIONS, |_| usize::MAX));
+    let top = top.filter_map(|row| {
+        let share = percent(row.amounts.by(options.sort)[0] as f64, tally.whole());
+        (share >= 1.0).then(|| format!("{} {share:.0}%", tally.label(row.function)))
+    });
+    let samples = counted(summary.samples, "sample");
+    answer.say(Tone::Plain, format!("{samples}: {}", top.format(", ")));
+    let finding = diagnosis.findings.first();
+    let finding = finding.map(|it| format!("Save up to {}. {}", it.saving(), it.text));
+    for line in diagnosis.efficiency.describe().into_iter().chain(finding) {
+        answer.say(Tone::Plain, line);
+    }
     Ok(answer)
 }
 
-fn functions(job: &Job, options: &ViewOptions, answer: &mut Answer) {
-    let tally = Tally::new(job, options, &options.shape());
-    let mut rows = flat::functions(&tally);
-    rows.retain(|row| !options.is_text || row.amounts.by(options.sort)[0] > 0);
+fn functions(tally: &Tally) -> Vec<Row> {
+    let (options, mut rows) = (tally.options, flat::functions(tally));
     options.cut(&mut rows, tally.whole(), |row| {
         row.amounts.by(options.sort)[0] as f64
     });
-    answer.rows(tally.table(&rows, options.sort));
+    rows
 }

@@ -10,6 +10,7 @@ use super::options::ViewOptions;
 use super::summary;
 use crate::output::numbers::{amount, percent};
 use crate::output::{Answer, Cell, Columns, Table, Tone};
+pub use ranks::causes as of_ranks;
 
 /// Text leaves out causes below this share of the waiting.
 const TEXT_PERCENT: f64 = 1.0;

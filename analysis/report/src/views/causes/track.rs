@@ -1,7 +1,10 @@
 //! One rank along the time axis: when it was in MPI, and where it was otherwise.
 
 use anyhow::Result;
-use hpprof_model::{Activity, Cost, Detail, Job, NodeId, Process, Role, Stretch, ThreadProfile};
+use hpprof_model::{
+    Activity, Cost, Detail, Job, MetricId, NodeId, Process, Quantity, Role, Stretch, Thread,
+    ThreadProfile,
+};
 use itertools::Itertools;
 
 use crate::views::summary;
@@ -34,14 +37,22 @@ pub struct Tracks<'j> {
     activities: Vec<Activity>,
     /// For each node, whether the program called MPI there, as it does not on MPI's own threads.
     in_call: Vec<bool>,
+    /// Likewise, whether it is in `MPI_Init`, before which no rank can be said to be late.
+    in_start: Vec<bool>,
     period_ns: u64,
 }
 
 impl<'j> Tracks<'j> {
     pub fn new(job: &'j Job) -> Self {
         let step = |above: bool, node| above || job.function_at(node).role == Role::MpiCall;
+        let starts = |above: bool, node| {
+            let site = job.site(node);
+            let called = &job.symbols[site.mpi_call.unwrap_or(site.outermost().function)];
+            above || ["MPI_Init", "MPI_Init_thread"].contains(&called.name.as_str())
+        };
         Self {
             job,
+            in_start: job.tree.descend(false, starts),
             activities: Activity::of_nodes(job),
             in_call: job.tree.descend(false, step),
             period_ns: summary::sample_weight(job) as u64,
@@ -74,6 +85,11 @@ impl<'j> Tracks<'j> {
         };
         for stretch in Stretch::of_timer(&profile.trace, self.period_ns) {
             let Cost { node, metric, .. } = stretch.cost;
+            if self.in_start[node.index()] {
+                track.clear();
+                reached_ns = stretch.end_ns;
+                continue;
+            }
             track.extend(gap(reached_ns, stretch.start_ns, latest));
             track.push(Interval {
                 start_ns: stretch.start_ns,
@@ -85,10 +101,35 @@ impl<'j> Tracks<'j> {
             });
             (reached_ns, latest) = (stretch.end_ns, Some(node));
         }
-        let ended_ns = thread.ended_ns.unwrap_or(process.last_seen_ns);
-        track.extend(gap(reached_ns, ended_ns, latest));
+        track.extend(gap(reached_ns, thread.life(process).end, latest));
         mark_long_waits(&mut track, self.period_ns);
+        fill_preemptions(&mut track, self.unsampled_queue_ns(process, thread));
         Ok(track)
+    }
+
+    /// The thread's time in the run queue, where the trace has gaps for it and for little else.
+    fn unsampled_queue_ns(&self, process: &Process, thread: &Thread) -> u64 {
+        let job = self.job;
+        let is_off_cpu = |id: &MetricId| job.metrics[id.index()].quantity == Quantity::OffCpuTime;
+        if !job.has_every_stack() || job.measure.metrics.iter().any(is_off_cpu) {
+            return 0;
+        }
+        let selected = summary::wall_ns(job) as f64 / thread.lifetime_ns(process).max(1) as f64;
+        (thread.queued_ns(process).unwrap_or(0) as f64 * selected.min(1.0)) as u64
+    }
+}
+
+/// A preempted thread goes on where it was, which its next sample shows. The trace does not say which
+/// gaps those are, so they are taken to be the shortest, up to the time that the kernel counted.
+fn fill_preemptions(track: &mut [Interval], mut queued_ns: u64) {
+    let is_gap = |&index: &usize| matches!(track[index].state, State::Unsampled(_));
+    let gaps = (0..track.len().saturating_sub(1)).filter(is_gap);
+    let gaps = gaps.map(|index| (track[index].end_ns - track[index].start_ns, index));
+    for (length_ns, index) in gaps.sorted_unstable() {
+        let Some(left_ns) = queued_ns.checked_sub(length_ns) else {
+            return;
+        };
+        (queued_ns, track[index].state) = (left_ns, track[index + 1].state);
     }
 }
 
@@ -110,5 +151,40 @@ fn mark_long_waits(track: &mut [Interval], period_ns: u64) {
                 interval.state = State::InMpi { is_long: true };
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_as_many_gaps_are_filled_as_the_run_queue_explains() {
+        let (work, gap) = (
+            State::At(NodeId::ROOT, Activity::Computing),
+            State::Unsampled(None),
+        );
+        let mut end_ns = 0;
+        let lengths = [
+            (gap, 4),
+            (work, 5),
+            (gap, 400),
+            (work, 5),
+            (gap, 8),
+            (work, 5),
+        ];
+        let mut track = lengths.map(|(state, length_ns)| {
+            end_ns += length_ns;
+            Interval {
+                start_ns: end_ns - length_ns,
+                end_ns,
+                state,
+            }
+        });
+        fill_preemptions(&mut track, 100);
+        assert_eq!(
+            track.map(|it| it.state),
+            [work, work, gap, work, work, work]
+        );
     }
 }

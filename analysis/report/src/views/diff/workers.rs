@@ -4,6 +4,8 @@ use anyhow::Result;
 use hpprof_model::{Activity, Detail, Job};
 use itertools::Itertools;
 
+use crate::diagnosis::most_at_once;
+
 /// A thread with less than this part of the busiest one's work is a library's helper.
 const LEAST_PART: u64 = 50;
 
@@ -33,18 +35,12 @@ pub fn count(job: &Job) -> Result<usize> {
                             _ => {}
                         }
                     }
-                    let ended_ns = thread.ended_ns.unwrap_or(process.last_seen_ns);
-                    threads.push((work, is_openmp, thread.started_ns, ended_ns));
+                    threads.push((work, is_openmp, thread.life(process)));
                 }
             }
             let most = threads.iter().map(|thread| thread.0).max().unwrap_or(0);
             threads.retain(|&(work, is_openmp, ..)| is_openmp || work > most / LEAST_PART);
-            let changes = (threads.iter()).flat_map(|&(.., start, end)| [(start, 1), (end, -1)]);
-            let alive = changes.sorted_unstable().scan(0, |alive, (_, change)| {
-                *alive += change;
-                Some(*alive)
-            });
-            *count += alive.fold(1_isize, isize::max) as usize;
+            *count += most_at_once(threads.into_iter().map(|(.., life)| life)).max(1);
             Ok(())
         },
     )?;
