@@ -267,7 +267,8 @@ pub struct ThreadRecord {
     pub shortfall_ns: AtomicU64,
     pub run_queue_ns: AtomicU64,
     pub(crate) run_queue_source: AtomicU32,
-    pub(crate) spare: [u32; 3],
+    pub openmp_workers: AtomicU32,
+    pub(crate) spare: [u32; 2],
 }
 
 stored_enum! {

@@ -31,6 +31,7 @@ mod loaded;
 #[cfg(panic = "abort")]
 mod memory_functions;
 mod new_modules;
+mod openmp;
 #[cfg(panic = "abort")]
 mod personality;
 mod process;

@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use hprun_wrappers::{Importer, Module, Segments, modules_ever_loaded};
 
-use crate::process;
+use crate::{openmp, process};
 
 /// What a library of wrappers exports, as an `extern "C" fn(Importer)`, to hear of modules.
 const LISTENER: &str = "hprun_module_loaded";
@@ -60,6 +60,7 @@ pub fn tell_of_first() {
 /// Tells of every module but the first `old_count`.
 fn tell(old_count: usize, is_late: bool) {
     let importers = || (Module::all().skip(old_count)).map(|module| Importer { module, is_late });
+    openmp::redirect(importers);
     let first_modules = Module::all().take(FIRST_COUNT.load(Relaxed));
     for listener in first_modules.filter_map(|module| module.function(LISTENER)) {
         // SAFETY: this is the signature that goes with the name.

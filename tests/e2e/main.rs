@@ -27,6 +27,7 @@ mod merge;
 mod modules;
 mod mpi;
 mod nfs;
+mod openmp;
 mod python;
 mod ranks;
 mod realtime;

@@ -26,11 +26,13 @@ fn measure(scratch: &Scratch, program: Fixture, event: &str) -> Folded {
         .arg(program.build());
     let outcome = hprun.run().success();
     let folded = scratch.profile().folded();
+    // An OpenMP worker's time lies under the function that opened its region too.
+    let of_timing_thread = scratch.profile().folded_with(&["--threads", "0"]);
     assert!(!outcome.stdout.is_empty());
     for line in outcome.stdout.lines() {
         let (function, seconds) = line.split_once(' ').unwrap();
         let seconds: f64 = seconds.parse().unwrap();
-        let found = folded.seconds(function);
+        let found = of_timing_thread.seconds(function);
         // On a loaded machine, a turn in the run queue may fall to either side of a call.
         let tolerance = (0.05 * seconds).max(0.04);
         assert!(

@@ -1,6 +1,6 @@
 //! The registers of one frame.
 
-use crate::arch::{REGISTER_COUNT, STACK_POINTER};
+use crate::arch::{CALLEE_SAVED, REGISTER_COUNT, STACK_POINTER};
 use crate::row::Register;
 
 /// A thread's integer registers, where a walk starts.
@@ -22,6 +22,17 @@ impl Registers {
             pc,
             interrupted: true,
             known: u64::MAX,
+            values,
+        }
+    }
+
+    /// The registers of a frame whose call is to return to `pc`. Only those that a call keeps count.
+    #[inline]
+    pub fn returning_to(pc: u64, values: [u64; REGISTER_COUNT]) -> Self {
+        Self {
+            pc,
+            interrupted: false,
+            known: CALLEE_SAVED.into(),
             values,
         }
     }

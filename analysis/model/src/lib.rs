@@ -6,6 +6,7 @@
 mod activity;
 pub mod call_paths;
 mod counted;
+mod idleness;
 mod ids;
 mod job;
 mod labels;
@@ -31,6 +32,7 @@ mod tree;
 mod values;
 
 pub use activity::Activity;
+pub use idleness::Idleness;
 pub use ids::*;
 pub use job::{Job, OtherJob, Record, Store, Unread};
 pub use libraries::STUB_SUFFIX;

@@ -65,8 +65,14 @@ impl Name {
         }
     }
 
-    pub fn is_region_body(&self) -> bool {
-        self.region_of.is_some() && self.bare.contains("_debug__")
+    /// Whether this, inlined into `outer`, is only the inner half of one OpenMP region or task.
+    pub fn is_body_of(&self, outer: &Self) -> bool {
+        self.region_of.is_some() && (self.bare.contains("_debug__") || outer.is_task_entry())
+    }
+
+    /// Whether it is a task of Clang's, whose name does not say where it was written.
+    pub fn is_task_entry(&self) -> bool {
+        self.bare.starts_with(".omp_task_entry")
     }
 
     fn of_function(symbol: &str, fortran: bool) -> Self {

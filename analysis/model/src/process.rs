@@ -54,6 +54,8 @@ pub struct Process {
     pub peak_rss_bytes: u64,
     /// The cores that a batch system gave the job on its host.
     pub allocated_cores: u32,
+    /// Its OpenMP workers' stacks continue their openers', as they do from version 2 of the format.
+    pub joins_regions: bool,
 }
 
 impl Process {
@@ -155,6 +157,8 @@ pub struct Thread {
     /// The CPUs that it was last allowed, one bit for each. Empty if they are not known.
     #[serde(rename = "cpus", serialize_with = "as_ranges", skip_deserializing)]
     pub cpu_mask: Vec<u8>,
+    /// The most other threads that served the outermost OpenMP regions that it opened.
+    pub openmp_workers: u32,
 }
 
 impl Thread {

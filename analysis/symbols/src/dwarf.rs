@@ -143,6 +143,31 @@ impl<'a> DebugInfo<'a> {
         Some((file.or_else(|| Some(frame.line?.0.to_owned()))?, line?))
     }
 
+    /// The symbol of the function in which a line was written: the last to be defined before it in
+    /// `address`'s unit, other than a lambda or what the compiler made up.
+    pub fn function_around(&self, address: u64, file: &str, line: u32) -> Option<String> {
+        let unit = self.finish(self.context.find_dwarf_and_unit(address))?;
+        let (mut entries, mut last) = (unit.entries(), None);
+        while let Ok(Some(entry)) = entries.next_dfs() {
+            let has = |name| entry.attr(name).is_some();
+            if entry.tag() == gimli::DW_TAG_subprogram
+                && !has(gimli::DW_AT_artificial)
+                && !has(gimli::DW_AT_declaration)
+                && let Some(symbol) = (entry.attr_value(gimli::DW_AT_linkage_name))
+                    .or_else(|| entry.attr_value(gimli::DW_AT_name))
+                && let Ok(symbol) = unit.attr_string(symbol)
+                && !symbol.starts_with(b"_ZZ")
+                && !symbol.starts_with(b".")
+                && let (its_file, Some(first)) = declared_at(unit, entry.offset(), MAX_REFERENCES)
+                && its_file.is_none_or(|its_file| its_file == file)
+                && first <= line
+            {
+                last = last.max(Some((first, symbol.slice())));
+            }
+        }
+        Some(String::from_utf8_lossy(last?.1).into_owned())
+    }
+
     fn finish<L: LookupContinuation<Buf = Reader<'a>>>(
         &self,
         mut lookup: LookupResult<L>,

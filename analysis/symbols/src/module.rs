@@ -165,13 +165,16 @@ impl ModuleReader<'_, '_> {
                 site.frames[depth].loops.push(described);
             }
             // Clang moves a region's body into a second function, and inlines that again.
-            if site
-                .frames
-                .get(1)
-                .is_some_and(|body| body.function.name.is_region_body())
+            while (site.frames.get(1))
+                .is_some_and(|body| body.function.name.is_body_of(&outermost.name))
             {
                 site.frames[1].function = Arc::clone(&outermost);
                 site.frames.remove(0);
+            }
+            // This address stands for the whole region, where a stack has lost its frame.
+            if directive.is_some() && extent.is_some_and(|it| it.addresses.start == address) {
+                site.frames = vec![frame(&outermost, None)];
+                site.frames[0].line = directive.cloned();
             }
             let target = loops
                 .as_ref()
@@ -250,6 +253,12 @@ impl ModuleReader<'_, '_> {
             let first_line = || frame.line.map(|(file, line)| (file.to_owned(), line));
             self.debug?.definition(start, &frame).or_else(first_line)
         });
+        if name.is_task_entry()
+            && let Some((debug, (file, line))) = self.debug.zip(source.as_ref())
+            && let Some(parent) = debug.function_around(start, file, *line)
+        {
+            name.region_of = Some(Name::demangle(&parent, fortran).bare);
+        }
         DescribedFunction {
             name,
             source,

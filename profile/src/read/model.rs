@@ -21,6 +21,7 @@ pub struct Process {
     pub phase: Phase,
     /// Present when the process called `exit` or `_exit`.
     pub exit_status: Option<i32>,
+    pub version: u32,
     /// It exited, or the copier saw it die.
     pub has_ended: bool,
     /// Its exit would leave no record, so the lack of one does not mean a crash.
@@ -189,6 +190,8 @@ pub struct Thread {
     pub run_queue: Option<(u64, RunQueueSource)>,
     /// The CPUs that it was last allowed, one bit for each. Empty if they are not known.
     pub cpus: Vec<u8>,
+    /// The most threads that served the OpenMP regions that it opened, without itself.
+    pub openmp_workers: u32,
     /// Stacks that were recorded.
     pub samples: u64,
     /// Of those, how many did not reach the thread's first frame.

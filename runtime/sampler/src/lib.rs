@@ -17,6 +17,7 @@ pub mod confinement;
 pub mod door;
 mod local;
 mod measurement;
+pub mod openmp;
 mod pause;
 pub mod signal;
 mod sources;

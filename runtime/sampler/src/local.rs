@@ -6,12 +6,14 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize
 
 use crate::Thread;
 use crate::arch::thread_local_address;
+use crate::openmp::Member;
 use crate::signal::Held;
 
 /// All zero in a new thread.
 #[repr(C)]
 pub struct Local {
     thread: AtomicPtr<Thread>,
+    pub(crate) openmp: AtomicPtr<Member>,
     /// A signal that the program sent to this thread, and has not yet been given.
     pub held: Held,
     /// A mapping that a vfork child may leave behind when it calls exec.

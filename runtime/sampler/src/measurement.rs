@@ -91,7 +91,7 @@ impl Measurement {
 
     /// Whether REALTIME is among the events.
     #[inline]
-    pub(crate) fn places_waits(&self) -> bool {
+    pub fn places_waits(&self) -> bool {
         (self.plan.time.as_ref()).is_some_and(|time| time.off_cpu.is_some())
     }
 

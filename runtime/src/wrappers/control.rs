@@ -42,8 +42,12 @@ export!(is_active -> c_int: hprun_sampling_is_active hprun_sampling_is_active_ h
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn hprun_wait_begin(callee: usize) -> u64 {
-    let registers = Registers::current();
-    let begin = |thread: &Thread| thread.begin_wait(callee as u64, &registers);
+    begin_wait(callee, &Registers::current())
+}
+
+#[inline(always)]
+pub fn begin_wait(callee: usize, at: &Registers) -> u64 {
+    let begin = |thread: &Thread| thread.begin_wait(callee as u64, at);
     let thread = (Local::get().thread()).filter(|_| confinement::dispatch_selector().is_null());
     thread.and_then(begin).unwrap_or(0)
 }
@@ -51,8 +55,15 @@ pub extern "C" fn hprun_wait_begin(callee: usize) -> u64 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn hprun_wait_end(token: u64) {
+    if token != 0 {
+        end_wait(token, &Registers::current());
+    }
+}
+
+#[inline(always)]
+pub fn end_wait(token: u64, at: &Registers) {
     if let Some(thread) = Local::get().thread().filter(|_| token != 0) {
-        thread.end_wait(token, &Registers::current());
+        thread.end_wait(token, at);
     }
 }
 

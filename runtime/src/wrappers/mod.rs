@@ -3,7 +3,7 @@
 
 mod actions;
 mod confinement;
-mod control;
+pub mod control;
 mod exec;
 mod lifetime;
 mod masks;

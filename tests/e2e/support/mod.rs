@@ -27,6 +27,8 @@ mod scratch;
 pub use fixture::Fixture;
 pub use kernel::{can_sample, has_harmless_timers, is_guest, require_event, require_guest};
 pub use mpi::Mpi;
+#[cfg(target_arch = "x86_64")]
+pub use paths::intel_openmp;
 pub use paths::{
     conda_python, hpprof_path, hprun_path, npm_package, program_source, python_tool, repository,
     require,

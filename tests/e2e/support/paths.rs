@@ -58,6 +58,11 @@ pub fn npm_package(set: &str, name: &str) -> PathBuf {
     require(venv(set).join("node_modules").join(name))
 }
 
+#[cfg(target_arch = "x86_64")]
+pub fn intel_openmp() -> PathBuf {
+    require(venv("intel-openmp").join("lib/libiomp5.so"))
+}
+
 pub(super) fn venv(name: &str) -> PathBuf {
     let cache = match std::env::var_os("XDG_CACHE_HOME") {
         Some(folder) if !folder.is_empty() => PathBuf::from(folder),

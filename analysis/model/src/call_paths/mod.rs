@@ -72,8 +72,8 @@ impl<'a> Index<PathId> for CallPaths<'a> {
     }
 }
 
-/// Where the values of each sampled node belong: in one place, or in one for each call path that
-/// may have opened its OpenMP region.
+/// Where the values of each sampled node belong: in one place, or for a profile of version 1, in
+/// one for each call path that may have opened its OpenMP region.
 pub struct Ends<T> {
     /// Each with its share. A node's first takes whatever the others leave.
     places: Vec<(T, f64)>,

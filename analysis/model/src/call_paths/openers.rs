@@ -1,6 +1,6 @@
-//! Which call paths opened each OpenMP region.
+//! Which call paths opened each OpenMP region, in a profile of version 1.
 //!
-//! A worker's stack begins in the OpenMP runtime and does not say who opened its region. But the
+//! There, a worker's stack begins in the runtime and does not say who opened its region. But the
 //! thread that did runs the same outlined function, with the whole path above it. Where several
 //! paths opened one region, the workers' time is divided as the openers' own was.
 

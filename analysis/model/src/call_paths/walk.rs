@@ -52,12 +52,13 @@ struct Walk<'a> {
     is_standard: Vec<bool>,
     frames: Vec<PathFrame<'a>>,
     cursors: Vec<Cursor>,
-    /// A node has one cursor, or one for each call path that opened its OpenMP region.
+    /// A node has one cursor, or one for each call path that may have opened its OpenMP region.
     of_node: Vec<Range<u32>>,
 }
 
 pub fn walk(job: &Job, folding: Folding) -> CallPaths<'_> {
-    let regions = (!folding.internals).then(|| Regions::find(job));
+    let must_guess = !folding.internals && job.processes.iter().any(|it| !it.joins_regions);
+    let regions = must_guess.then(|| Regions::find(job));
     let regions = regions.as_ref();
     let mut walk = Walk {
         job,

@@ -60,6 +60,7 @@ pub fn process(file: String, found: &profile::Process) -> Process {
         shortfall_ns: first_thread.map_or(0, |thread| plausible(thread.shortfall_ns)),
         peak_rss_bytes: plausible(found.peak_rss_bytes),
         allocated_cores: found.allocated_cores,
+        joins_regions: found.version > 1,
     }
 }
 
@@ -132,6 +133,7 @@ fn threads(found: &profile::Process) -> Vec<Thread> {
                 true => earlier.cpu_mask,
                 false => part.cpus.clone(),
             },
+            openmp_workers: earlier.openmp_workers.max(part.openmp_workers),
         });
     }
     threads.shrink_to_fit();

@@ -44,14 +44,15 @@ record! {
         file, rank, world_size, is_helper, is_daemon, host, pid, parent_pid, command, state,
         phase_code, started_ns, last_seen_ns, traced, measured_ranks, write_interval_ms,
         threads_started, lost_samples, threads, notes, damage, unlisted_threads,
-        children_cpu_ns, surplus_ns, shortfall_ns, peak_rss_bytes, allocated_cores; not slot
+        children_cpu_ns, surplus_ns, shortfall_ns, peak_rss_bytes, allocated_cores,
+        joins_regions; not slot
     }
     Rank { world, number }
     Note { time_ns, is_warning, text }
     Thread {
         number, tid, name, started_ns, ended_ns, cpu_ns, samples, partial, guessed, skipped, lost,
         signals, handler_ns, longest_handler_ns, in_handler_since_ns, waiting_since_ns,
-        run_queue_ns, is_run_queue_partial, cpu_mask
+        run_queue_ns, is_run_queue_partial, cpu_mask, openmp_workers
     }
 
     ValueRows { usual, rows, latest }

@@ -18,6 +18,10 @@ impl Account {
         self.values[metric] = self.values[metric].saturating_add(value);
     }
 
+    pub fn get(&self, metric: usize) -> u64 {
+        self.values[metric % MAX_METRICS]
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.present == 0

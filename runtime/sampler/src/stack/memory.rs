@@ -112,6 +112,8 @@ pub(super) struct HeapMemory {
     stack: Range<u64>,
     /// One more than the number of each page that can be read.
     pages: [u64; 32],
+    /// The objects are another thread's, which may free them meanwhile.
+    pub is_foreign: bool,
 }
 
 impl HeapMemory {
@@ -120,6 +122,7 @@ impl HeapMemory {
         Self {
             stack: sp..sp + bounds.readable_above(sp),
             pages: [0; _],
+            is_foreign: false,
         }
     }
 }
@@ -135,13 +138,16 @@ impl Memory for HeapMemory {
         if *known != page + 1 && !self.stack.contains(&address) {
             *known = sys::is_readable(address).then_some(page + 1)?;
         }
-        self.read_live_word(address)
+        // SAFETY: the word is aligned. It is in a live stack, or the kernel has just read its page.
+        Some(unsafe { (address as *const u64).read_volatile() })
     }
 
     #[inline(always)]
     fn read_live_word(&mut self, address: u64) -> Option<u64> {
-        // SAFETY: the word is aligned. It is in the thread's own stack or in an object that is
-        // alive, or the kernel has just read its page.
+        if self.is_foreign {
+            return self.read_word(address);
+        }
+        // SAFETY: the word is aligned, and in an object that is alive.
         Some(unsafe { (address as *const u64).read_volatile() })
     }
 

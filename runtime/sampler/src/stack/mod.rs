@@ -6,6 +6,7 @@ mod maps;
 mod memory;
 mod modules;
 mod python;
+mod regions;
 mod registry;
 mod return_slots;
 mod skid;
@@ -14,6 +15,7 @@ use hprun_profile::{Break, Location};
 use hprun_unwind::{Registers, Unwinder};
 
 use crate::arch::prefetch_lines;
+use crate::openmp::Member;
 pub(crate) use code_names::forget_code_names;
 pub use code_names::keep_code_names;
 use memory::ProcessMemory;
@@ -23,6 +25,7 @@ pub(crate) use modules::ModuleCache;
 pub use modules::Unloading;
 use python::{Python, Walked};
 pub(crate) use python::{forget_python_functions, python_position};
+use regions::Joined;
 pub(crate) use registry::forget_recorded_modules;
 
 /// A deeper stack keeps half this many frames from each end.
@@ -86,6 +89,7 @@ impl Walker {
         registers: &Registers,
         precise: Option<u64>,
         bounds: StackBounds,
+        is_sample: bool,
     ) -> Walk<'_> {
         let follows_unloading = self.modules.forget_if_stale();
         if follows_unloading {
@@ -138,12 +142,21 @@ impl Walker {
             frames[count] = FIRST_BREAK + stored_reason(reason) as u64;
             count += 1;
         }
-        Walk {
-            frames: &frames[..count],
-            modules: &mut self.modules,
+        let mut joined = Joined {
+            count,
             depth,
             is_partial: outcome.broken.is_some(),
             is_guessed,
+        };
+        if let Some(member) = Member::current() {
+            self.join_regions(member, is_sample, &mut joined);
+        }
+        Walk {
+            frames: &self.frames[..joined.count],
+            modules: &mut self.modules,
+            depth: joined.depth,
+            is_partial: joined.is_partial,
+            is_guessed: joined.is_guessed,
             follows_unloading,
         }
     }

@@ -65,6 +65,8 @@ impl Python {
         modules: &mut ModuleCache,
     ) -> Option<usize> {
         let mut heap = HeapMemory::new(stack.bounds, stack.registers.sp());
+        // SAFETY: it only reads the thread pointer.
+        heap.is_foreign = stack.pthread != unsafe { libc::pthread_self() };
         let Space {
             interpreter,
             reader,
@@ -99,8 +101,7 @@ impl Python {
                 count += 1;
             }
         });
-        // SAFETY: it only reads the thread pointer.
-        if stack.pthread == unsafe { libc::pthread_self() } {
+        if !heap.is_foreign {
             (Local::get().python_bookmark).store(reader.bookmark(interpreter).0, Relaxed);
         }
         Some(count)

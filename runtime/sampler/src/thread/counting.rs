@@ -13,6 +13,7 @@ use hprun_wrappers::{Table, mix};
 use super::Thread;
 use super::known_paths::{KnownPaths, MOST_SLOTS};
 use super::recorder::{Recorder, Visit};
+use super::tree::Node;
 use crate::stack::python_position;
 use crate::sys::{self, SignalsBlocked};
 use crate::{Measurement, Unloading, cannot_write, door};
@@ -147,6 +148,23 @@ impl Thread {
             }
             Some(cells)
         })?
+    }
+
+    /// Adds to counted metrics at a node that is known already. `recorder` is this thread's.
+    pub(super) fn count_at<const N: usize>(
+        &self,
+        node: Node,
+        metrics: &'static [Metric; N],
+        values: [u64; N],
+        recorder: &mut Recorder,
+    ) -> Option<()> {
+        // SAFETY: `is_busy` is held, since the recorder is borrowed.
+        let table = unsafe { &mut *self.counting.get_or_map()?.cells.get() };
+        let cells = cells_at(node.index(), metrics, None, table, recorder)?;
+        // SAFETY: there is a cell for each metric.
+        let cells = unsafe { &*cells.cast::<[Cell; N]>() };
+        (cells.iter().zip(values)).for_each(|(cell, value)| cell.add(value));
+        Some(())
     }
 
     /// For the calling thread, which this is.

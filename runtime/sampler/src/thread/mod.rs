@@ -33,6 +33,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use hprun_profile::Location;
 use rustix::io::Errno;
 
+use crate::openmp::{Member, Stack};
 use crate::sources::Source;
 use crate::sys::{self, CpuClock, SignalsBlocked, THIS_THREAD};
 use crate::{FILE, Local, Measurement, StackBounds, arch, confinement};
@@ -212,6 +213,7 @@ impl Thread {
             sampling.disarm();
             self.tid.store(0, Relaxed);
         });
+        Member::leave();
         if ended.is_some() {
             self.release();
         }
@@ -231,6 +233,19 @@ impl Thread {
         if confinement::dispatch_selector().is_null() {
             self.with_sampling(&SignalsBlocked::begin(), Sampling::start_perf);
         }
+    }
+
+    /// For the calling thread, which this is, with its tid.
+    pub(crate) fn describe_stack(&self) -> Option<(u32, Stack)> {
+        self.with_sampling(&SignalsBlocked::begin(), |it| {
+            let stack = Stack {
+                bounds: it.recorder.bounds,
+                start_function: self.start_function.load(Relaxed),
+                // SAFETY: it only reads the thread pointer.
+                pthread: unsafe { libc::pthread_self() },
+            };
+            (it.recorder.tid, stack)
+        })
     }
 
     pub(crate) fn has_records(&self, blocked: &SignalsBlocked) -> bool {
@@ -309,6 +324,7 @@ impl Thread {
         BRIEF_THREADS.store(0, Relaxed);
         // SAFETY: the caller's promise.
         unsafe { brief::reset_after_fork() };
+        Member::reset_after_fork();
         pool::reset_after_fork();
         let is_own = |thread| own.is_some_and(|own| ptr::eq(own, thread));
         // The caller's goes back last, and so is taken next: it may be running on that memory.

@@ -9,6 +9,7 @@ use hprun_unwind::Registers;
 use super::thinning::Thinning;
 use super::tree::{Node, Tree};
 use crate::arch::prefetch_lines;
+use crate::openmp::Member;
 use crate::sources::Account;
 use crate::stack::{StackBounds, Walker};
 use crate::{FILE, Measurement, sys, warning};
@@ -124,7 +125,10 @@ impl Recorder {
             return None;
         };
         let record = writer.record();
-        let walk = self.workspace.walker.walk(registers, precise, self.bounds);
+        let walk = self
+            .workspace
+            .walker
+            .walk(registers, precise, self.bounds, is_sample);
         let (is_partial, is_guessed) = (walk.is_partial, walk.is_guessed);
         self.depth = walk.depth;
         let node = self.workspace.tree.node_of(walk, writer, now_ns);
@@ -164,7 +168,11 @@ impl Recorder {
     /// whether they alone decide its call path.
     pub fn return_slots<'a>(&mut self, at: &Registers, room: &'a mut [u64]) -> (&'a [u64], bool) {
         let (slots, are_all) = self.workspace.walker.return_slots(at, self.bounds, room);
-        (slots, are_all && self.workspace.tree.is_latest_native())
+        let is_worker = Member::current().is_some_and(|it| it.joined_team().is_some());
+        (
+            slots,
+            are_all && !is_worker && self.workspace.tree.is_latest_native(),
+        )
     }
 
     /// The innermost callers in the latest walk.

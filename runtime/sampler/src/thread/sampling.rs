@@ -13,9 +13,10 @@ use super::recorder::{Recorder, Visit, increase};
 use super::tree::Node;
 use super::waiting::Waiting;
 use super::{Start, brief, unfollowed};
+use crate::openmp::{self, Member};
 use crate::sources::{Account, Counters, CpuTime, Pending, Source, Tail, Tick, TimePlan};
 use crate::sys::{self, THIS_THREAD};
-use crate::{is_paused, pause};
+use crate::{Local, is_paused, pause};
 
 /// The fields that every sample touches come first.
 #[repr(C)]
@@ -227,10 +228,37 @@ impl Sampling {
             .recorder
             .visit(registers, now_ns, Visit::Sample { precise_address })
         {
-            Some(node) => self.recorder.charge(node, &mut self.pending.here, now_ns),
+            Some(node) => {
+                if let Some(member) = Member::current() {
+                    self.blame(member, node);
+                }
+                self.recorder.charge(node, &mut self.pending.here, now_ns);
+            }
             None => self.pending.here.clear(),
         }
         true
+    }
+
+    /// Charges a sample with the time that other OpenMP threads have waited for it.
+    #[inline(never)]
+    fn blame(&mut self, member: &Member, node: Node) {
+        if member.is_leader() {
+            self.count_workers();
+        }
+        let time = self.recorder.measurement.plan.time.as_ref();
+        let metric = time.and_then(|time| time.metrics().next());
+        let cpu_ns = metric.map_or(0, |metric| self.pending.here.get(metric));
+        if let Some((waited_ns, thread)) = member.waiting_caused(cpu_ns).zip(Local::get().thread())
+        {
+            thread.count_at(node, &openmp::WAITING_CAUSED, waited_ns, &mut self.recorder);
+        }
+    }
+
+    fn count_workers(&self) {
+        if let Some(record) = self.recorder.record() {
+            let workers = openmp::workers_of(self.recorder.tid);
+            record.openmp_workers.fetch_max(workers, Relaxed);
+        }
     }
 
     /// Whether an overflow at `address` was in our code or its clock's, and the thread at `pc` is not.
@@ -317,6 +345,7 @@ impl Sampling {
             record.cpu_ns.fetch_add(cpu_ns, Relaxed);
         }
         self.placement.settle(&mut self.recorder, tid, now_ns);
+        self.count_workers();
         self.start_ns + cpu_ns
     }
 

@@ -23,6 +23,7 @@ pub struct Importer {
 pub struct Import {
     pub name: &'static CStr,
     slot: *mut usize,
+    symbol: usize,
     importer: Importer,
 }
 
@@ -34,11 +35,14 @@ pub struct Definition {
 
 impl Importer {
     pub fn imports(self) -> impl Iterator<Item = Import> {
-        self.module.imports().map(move |(slot, name)| Import {
-            name,
-            slot,
-            importer: self,
-        })
+        self.module
+            .imports()
+            .map(move |(slot, name, symbol)| Import {
+                name,
+                symbol,
+                slot,
+                importer: self,
+            })
     }
 }
 
@@ -47,9 +51,10 @@ impl Import {
     /// been redirected already, or if the loader's choice cannot be foreseen.
     pub fn definition(&self) -> Option<Definition> {
         let name = self.name.to_str().ok()?;
+        let version = self.importer.module.needed_version(self.symbol);
         let definitions = || {
             Module::all().filter_map(|module| {
-                let address = module.function(name)?;
+                let address = module.function_for(name, version)?;
                 Some(Definition { module, address })
             })
         };

@@ -21,8 +21,12 @@ const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
 const DT_RELACOUNT: usize = 0x6fff_fff9;
+const DT_VERDEF: usize = 0x6fff_fffc;
+const DT_VERNEED: usize = 0x6fff_fffe;
 const STT_GNU_IFUNC: u8 = 10;
 const OLD_VERSION: u16 = 0x8000;
+/// Lower numbers mean that a symbol has no version.
+const FIRST_VERSION: u16 = 2;
 
 /// The public part of glibc's `struct link_map`.
 #[repr(C)]
@@ -101,13 +105,54 @@ impl Module {
 
     /// The address of the default version of a function that this module defines.
     pub fn function(&self, name: &str) -> Option<usize> {
+        self.function_where(name, |version| version & OLD_VERSION == 0)
+    }
+
+    /// The function to which the loader would bind an import of this name and version.
+    pub fn function_for(&self, name: &str, wanted: Option<&[u8]>) -> Option<usize> {
+        let number = |version: u16| version & !OLD_VERSION;
+        let Some(wanted) = wanted else {
+            let oldest = self.function_where(name, |it| number(it) <= FIRST_VERSION);
+            return oldest.or_else(|| self.function(name));
+        };
+        self.function_where(name, |it| {
+            it < FIRST_VERSION || self.defined_version(number(it)) == Some(wanted)
+        })
+    }
+
+    fn defined_version(&self, number: u16) -> Option<&[u8]> {
+        // SAFETY: an `Elf64_Verdef` has its number in the low half of word 1, the distance to its
+        // names in word 3, and that to the next in word 4. A name's record starts with its string.
+        unsafe {
+            let mut definitions = linked_records(self.table(DT_VERDEF)?, 4);
+            let definition = definitions.find(|it| *it.add(1) as u16 == number)?;
+            self.string(*definition.byte_add(*definition.add(3) as usize) as usize)
+        }
+    }
+
+    /// The version that the import of this symbol names.
+    pub(crate) fn needed_version(&self, symbol: usize) -> Option<&[u8]> {
+        // SAFETY: each symbol has a version. An `Elf64_Verneed` has the distance to its versions in
+        // word 2. Each of those has its number in the high half of word 1, and its string in word 2.
+        // Both have the distance to the next in word 3.
+        unsafe {
+            let number = *self.table::<u16>(DT_VERSYM)?.add(symbol) & !OLD_VERSION;
+            let libraries = linked_records(self.table(DT_VERNEED)?, 3);
+            let mut versions =
+                libraries.flat_map(|it| linked_records(it.byte_add(*it.add(2) as usize), 3));
+            let version = versions.find(|it| (*it.add(1) >> 16) as u16 & !OLD_VERSION == number)?;
+            self.string(*version.add(2) as usize)
+        }
+    }
+
+    fn function_where(&self, name: &str, is_wanted: impl Fn(u16) -> bool) -> Option<usize> {
         let versions = self.table::<u16>(DT_VERSYM);
         let is_match = |index: usize| {
             // SAFETY: the index is from the module's hash table, and each symbol has a version.
             unsafe {
                 self.symbol(index).is_some_and(|(symbol, its_name)| {
                     symbol.st_shndx != 0 && its_name == name.as_bytes()
-                }) && versions.is_none_or(|versions| *versions.add(index) & OLD_VERSION == 0)
+                }) && versions.is_none_or(|versions| is_wanted(*versions.add(index)))
             }
         };
         // SAFETY: each table is of the kind that its tag says. A function with the type IFUNC
@@ -127,8 +172,9 @@ impl Module {
         }
     }
 
-    /// Each place that the loader fills with the address of another module's symbol, and its name.
-    pub fn imports(&self) -> impl Iterator<Item = (*mut usize, &CStr)> {
+    /// Each place that the loader fills with the address of another module's symbol, with the
+    /// symbol's name and index.
+    pub fn imports(&self) -> impl Iterator<Item = (*mut usize, &CStr, usize)> {
         let relocations = |(table, bytes, first)| {
             let count = self.value(bytes)? / size_of::<Elf64_Rela>();
             // SAFETY: the two tags give the table's place and size.
@@ -147,7 +193,7 @@ impl Module {
             // SAFETY: a symbol's name lies in the string table.
             let name = unsafe { CStr::from_ptr(names?.add(symbol.st_name as usize)) };
             let place = self.bias.wrapping_add(relocation.r_offset as usize);
-            Some((place as *mut usize, name))
+            Some((place as *mut usize, name, index))
         })
     }
 
@@ -176,10 +222,15 @@ impl Module {
     }
 
     fn strings(&self, tag: usize) -> impl Iterator<Item = &[u8]> {
-        self.values(tag).filter_map(|offset| {
-            // SAFETY: these tags hold offsets into the string table.
-            Some(unsafe { CStr::from_ptr(self.table::<c_char>(DT_STRTAB)?.add(offset)) }.to_bytes())
-        })
+        // SAFETY: these tags hold offsets into the string table.
+        (self.values(tag)).filter_map(|offset| unsafe { self.string(offset) })
+    }
+
+    /// # Safety
+    /// A string of the module's string table starts there.
+    unsafe fn string(&self, offset: usize) -> Option<&[u8]> {
+        // SAFETY: as the caller promises.
+        Some(unsafe { CStr::from_ptr(self.table::<c_char>(DT_STRTAB)?.add(offset)) }.to_bytes())
     }
 
     fn table<T>(&self, tag: usize) -> Option<*const T> {
@@ -188,6 +239,16 @@ impl Module {
         let bias = if address < self.bias { self.bias } else { 0 };
         Some(address.wrapping_add(bias) as *const T)
     }
+}
+
+/// # Safety
+/// Word `link` of each record is the distance in bytes to the next, or zero in the last.
+unsafe fn linked_records(first: *const u32, link: usize) -> impl Iterator<Item = *const u32> {
+    // SAFETY: as the caller promises.
+    core::iter::successors(Some(first), move |record| unsafe {
+        let distance = *record.add(link) as usize;
+        (distance != 0).then(|| record.byte_add(distance))
+    })
 }
 
 /// # Safety

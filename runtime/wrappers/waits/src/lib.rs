@@ -10,7 +10,6 @@ extern crate hprun_wrappers;
 
 mod calls;
 mod hooks;
-mod openmp;
 mod stdio;
 
 #[used]
@@ -20,5 +19,4 @@ static CONSTRUCTOR: extern "C" fn() = redirect_inner_calls;
 /// Catches the waits that no exported name leads to.
 extern "C" fn redirect_inner_calls() {
     stdio::redirect();
-    openmp::redirect();
 }

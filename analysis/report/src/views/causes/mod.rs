@@ -1,6 +1,7 @@
 //! Causes of waiting: the code that ran while others waited for it.
 
 mod ranks;
+mod threads;
 mod track;
 
 use anyhow::Result;
@@ -30,12 +31,21 @@ pub enum Subject {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Waiters {
     Ranks,
+    /// OpenMP's, while their opener is outside every region.
+    Workers,
+    /// The other threads of an OpenMP region.
+    Team,
+    /// Those who want an OpenMP lock or critical section.
+    Lock,
 }
 
 impl Waiters {
     fn name(self) -> &'static str {
         match self {
             Self::Ranks => "ranks",
+            Self::Workers => "workers",
+            Self::Team => "team",
+            Self::Lock => "lock",
         }
     }
 }
@@ -93,6 +103,7 @@ impl Cause {
 /// Largest first.
 pub fn of(job: &Job, options: &ViewOptions) -> Result<Vec<Cause>> {
     let mut causes = ranks::causes(job, options)?;
+    causes.extend(threads::causes(job, options)?);
     causes.sort_by(|a, b| (b.total_ns.total_cmp(&a.total_ns)).then(a.subject.cmp(&b.subject)));
     Ok(causes)
 }
@@ -101,6 +112,7 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) -> Result<(
     let mut causes = of(job, options)?;
     let whole_ns: f64 = causes.iter().map(|cause| cause.total_ns).sum();
     let has_ranks = causes.iter().any(|it| it.waiters == Waiters::Ranks);
+    let has_threads = causes.iter().any(|it| it.waiters != Waiters::Ranks);
     let wanted = options.wanted(job);
     causes.retain(|cause| match cause.subject {
         Subject::Function(function) => wanted[function.index()],
@@ -137,6 +149,18 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) -> Result<(
     if has_ranks {
         explain_method(&causes, whole_ns, answer);
     }
+    if has_threads {
+        answer.say(
+            Tone::Hint,
+            "Waiting is summed over OpenMP threads: workers wait for serial code, a team for its slower threads, and a lock's waiters for its holder.",
+        );
+        if job.window.is_some() {
+            answer.say(
+                Tone::Hint,
+                "Waiting inside regions is counted for the whole run, and is left out with --from or --to.",
+            );
+        }
+    }
     Ok(())
 }
 
@@ -158,7 +182,7 @@ fn explain_method(causes: &[Cause], whole_ns: f64, answer: &mut Answer) {
 
 fn table(job: &Job, options: &ViewOptions, causes: &[Cause], whole_ns: f64) -> Table {
     let time = |ns: f64| Cell::Amount(ns, Unit::Nanoseconds);
-    let has_several_kinds = causes.iter().any(|it| it.waiters != causes[0].waiters);
+    let has_threads = causes.iter().any(|it| it.waiters != Waiters::Ranks);
     Columns::of(causes)
         .data("name", |cause| cause.name(job, options))
         .both("total", "Waiting", |cause| time(cause.total_ns))
@@ -168,9 +192,7 @@ fn table(job: &Job, options: &ViewOptions, causes: &[Cause], whole_ns: f64) -> T
         .data("within_noise", |cause| Cell::Flag(!cause.is_sure()))
         .text("", |cause| (!cause.is_sure()).then_some("~"))
         .data("waiters", |cause| cause.waiters.name())
-        .text("Waiters", |cause| {
-            has_several_kinds.then(|| cause.waiters.name())
-        })
+        .text("Waiters", |cause| has_threads.then(|| cause.waiters.name()))
         .both("rank", "Rank", |cause| {
             cause.rank.map(|rank| Cell::Id(rank.number.into()))
         })

@@ -103,7 +103,7 @@ type Spot = Option<(FunctionId, Option<SourceLine>)>;
 
 /// What one subject has been charged.
 #[derive(Default)]
-struct Account {
+pub struct Account {
     waiting: Waiting,
     /// With the activity as a number, which orders ties.
     by_spot: FxHashMap<(Spot, Option<usize>), f64>,
@@ -121,7 +121,17 @@ impl Account {
         }
     }
 
-    fn cause(self, subject: Subject) -> Cause {
+    /// For waiting whose cause was seen, and not only met at the same instant.
+    pub fn charge(&mut self, spot: (FunctionId, Option<SourceLine>), activity: Activity, ns: f64) {
+        self.waiting += Waiting {
+            total_ns: ns,
+            sure_ns: ns,
+        };
+        let key = (Some(spot), Some(activity as usize));
+        *self.by_spot.entry(key).or_default() += ns;
+    }
+
+    pub fn cause(self, subject: Subject) -> Cause {
         let spots = self.by_spot.into_iter();
         let worst = spots.max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0)));
         let (spot, activity) = worst.map_or((None, None), |(key, _)| key);
@@ -234,7 +244,7 @@ fn blame(
 }
 
 /// For a node, the nearest function on its path that is the program's, and its line there.
-fn authors<'j>(
+pub fn authors<'j>(
     job: &'j Job,
     options: &ViewOptions,
 ) -> impl Fn(NodeId) -> (FunctionId, Option<SourceLine>) + Sync + use<'j> {
