@@ -117,7 +117,9 @@ def compare(name, logged_saving, logged_time, laggard):
 def lammps():
     Path("in.slab").write_text(SLAB)
     log = run(f"{TWO_RANKS} lmp -in in.slab")
-    rows = re.findall(r"^(?:Pair|Neigh|Modify) +\| \S+ +\| (\S+) +\| (\S+)", log, re.M)
+    rows = re.findall(
+        r"^(?:Pair|Neigh|Modify) +\| \S+ +\| (\S+) +\| (\S+)", log, re.MULTILINE
+    )
     saving = sum(float(most) - float(mean) for mean, most in rows)
     compare("LAMMPS", saving, figure(r"^Loop time of (\S+)", log), "Rank 0 lags")
     started = time.monotonic()
@@ -152,7 +154,9 @@ def gromacs_thread_mpi():
     mdrun = "hprun -q -o run gmx mdrun -ntmpi 2"
     gromacs("GROMACS with thread-MPI", mdrun, "Thread 0 lags")
     waits = r"^ (?:Comm\. coord\.|Wait \+ Comm\. F|Comm\. energies) .* (\S+)$"
-    logged = sum(map(float, re.findall(waits, Path("md.log").read_text(), re.M)))
+    logged = sum(
+        map(float, re.findall(waits, Path("md.log").read_text(), re.MULTILINE))
+    )
     waiting = summary()["shares"]["other_waiting"]
     print(f"  Its log waits for {logged:.0f}% of the time, and hpprof {waiting:.0f}%.")
     assert abs(waiting - logged) <= 200 * TOLERANCE
