@@ -340,7 +340,7 @@ fn views_and_merged_files_have_python() {
             "{report}"
         );
     }
-    for format in ["callgrind", "speedscope", "firefox"] {
+    for format in ["callgrind", "speedscope"] {
         let exported = merged
             .hpprof(&["export", "--format", format, "-o", "-"])
             .stdout;

@@ -14,7 +14,8 @@ import tempfile
 from pathlib import Path
 
 WORK = Path(__file__).with_name("work.py")
-RATE = 1000
+# py-spy cannot keep up with the first, so it is compared at the second.
+HANDLER_RATE, DEFAULT_RATE = 1000, 200
 MOST_ADDED_US = 3
 
 
@@ -33,11 +34,11 @@ def seconds(command, folder, home):
     return float(found[1])
 
 
-def profiled(work, folder, home):
+def profiled(work, rate, folder, home):
     """The work's seconds, and the handler's microseconds for each sample."""
     out = tempfile.mkdtemp(dir=folder)
     elapsed = seconds(
-        ["hprun", "-e", f"CPUTIME@f{RATE}", "-o", out, *work], folder, home
+        ["hprun", "-e", f"CPUTIME@f{rate}", "-o", out, *work], folder, home
     )
     info = json.loads(subprocess.check_output(["hpprof", "info", "--json", out]))
     thread = info["processes"][0]["threads"][0]
@@ -59,7 +60,7 @@ def compare(python, depth, options, folder):
         "record",
         "--native",
         "-r",
-        str(RATE),
+        str(DEFAULT_RATE),
         "-f",
         "raw",
         "-o",
@@ -69,8 +70,9 @@ def compare(python, depth, options, folder):
     rounds = []
     for _ in range(options.rounds):
         bare = seconds([python, *work], folder, home)
-        ours, with_python = profiled([python, *work], folder, home)
-        _, native = profiled([unknown, *work], folder, home)
+        ours, _ = profiled([python, *work], DEFAULT_RATE, folder, home)
+        _, with_python = profiled([python, *work], HANDLER_RATE, folder, home)
+        _, native = profiled([unknown, *work], HANDLER_RATE, folder, home)
         theirs = seconds([*spy, python, *work], folder, home)
         rounds.append((with_python, with_python - native, ours / bare, theirs / bare))
     whole, added, ours, theirs = map(statistics.median, zip(*rounds))
