@@ -231,7 +231,7 @@ pub struct ModuleRecord {
     pub file_size: u64,
     pub modified_ns: u64,
     pub flags: u32,
-    pub reserved: u32,
+    pub loaded_hash: u32,
 }
 
 /// Followed by the text.

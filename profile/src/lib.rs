@@ -26,7 +26,8 @@ pub use read::{
 pub use text::{PathText, Text};
 pub use trace::TraceRecord;
 pub use vocabulary::{
-    Break, Combine, Location, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity, Rank, Rate, Unit,
+    Break, Combine, Location, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity, Rank, Rate,
+    Unit, is_pathless,
 };
 pub use write::{
     CountedMetricId, ImageId, MOST_FILE_BYTES, MOST_VALUES, NewCountedMetric, NewFrame, NewImage,

@@ -264,3 +264,11 @@ bitflags::bitflags! {
         const RUNTIME = 1 << 2;
     }
 }
+
+/// Whether a module with this path was loaded from memory or through a descriptor, so that the path
+/// means nothing to another process.
+pub fn is_pathless(path: &[u8]) -> bool {
+    let is_descriptor = path.windows(4).any(|part| part == b"/fd/")
+        && (path.starts_with(b"/proc/") || path.starts_with(b"/dev/fd/"));
+    is_descriptor || path.starts_with(b"/memfd:")
+}

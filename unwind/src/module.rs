@@ -5,7 +5,7 @@
 
 use core::ops::Range;
 
-use libc::{Elf64_Phdr, PF_R, PF_X, PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE};
+use libc::{Elf64_Phdr, PF_R, PF_W, PF_X, PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE};
 
 use crate::code::Code;
 use crate::elf;
@@ -153,6 +153,13 @@ impl Module {
     /// Where the function that holds `address` starts, if the module's index covers it.
     pub fn function_start(&self, address: u64) -> Option<u64> {
         Some(crate::cfi::search_index(self, address)?.function_start)
+    }
+
+    /// The segments that are in memory as they are in the file.
+    pub fn read_only_segments(&self) -> impl Iterator<Item = &[u8]> {
+        self.segments(PT_LOAD)
+            .filter(|segment| segment.p_flags & (PF_R | PF_W) == PF_R)
+            .map(|segment| self.contents(&segment).unwrap_or_default())
     }
 
     /// The GNU build id.

@@ -13,6 +13,7 @@ const GRAVE: &[&str] = &[
     "missing_ranks",
     "changed_binary",
     "missing_binary",
+    "unread_symbols",
     "substituted_event",
     "lost_samples",
 ];

@@ -13,11 +13,12 @@ use crate::Style;
 
 pub fn write(job: &Job, per: Per, style: Style, out: &mut dyn Write) -> Result<()> {
     let stacks = Stacks::new(job, style);
-    let names = job
-        .symbols
-        .functions
-        .iter()
-        .map(|function| harmless(&function.bare_name(style.full_names)).replace(';', ":"));
+    let names = job.symbols.functions.iter().map(|function| {
+        // An offset says which function it is, where a name may not.
+        let hint = function.hint.iter().filter(|_| !function.is_unnamed());
+        let hint: String = hint.map(|hint| format!(" ({hint})")).collect();
+        harmless(&(function.bare_name(style.full_names) + &hint)).replace(';', ":")
+    });
     let names = names.chain([Marker::Root.name().to_owned()]).collect_vec();
     for_each_portion(job, per, Detail::Values, |portion| {
         let process = portion

@@ -26,6 +26,8 @@ pub struct ModuleKey {
     pub kind: ModuleKind,
     /// For a file with no build id, its size and the time of its last change in nanoseconds.
     pub stamp: Option<(u64, u64)>,
+    /// In place of that, if the file was deleted while it ran: a hash of what was loaded.
+    pub loaded_hash: Option<u32>,
     /// Set where the profile itself names a function. That is then the whole module, and its
     /// addresses are lines, so that it is one and the same in every process.
     pub function: Option<NamedFrame>,
@@ -45,11 +47,17 @@ impl ModuleKey {
         self.function.as_ref().is_some_and(|it| it.is_python)
     }
 
+    /// It was loaded from memory, or through a descriptor.
+    pub fn is_pathless(&self) -> bool {
+        hprun_profile::is_pathless(self.path.as_os_str().as_encoded_bytes())
+    }
+
     /// The file's name without its folder.
     pub fn name(&self) -> String {
         match self.kind {
             ModuleKind::Generated if self.is_python() => "[Python]".to_owned(),
             ModuleKind::Generated => "[generated]".to_owned(),
+            _ if self.is_pathless() => self.path.display().to_string(),
             ModuleKind::Elf | ModuleKind::Runtime => base_name(&self.path),
         }
     }
@@ -64,6 +72,8 @@ fn base_name(path: &Path) -> String {
 pub struct Module {
     pub key: ModuleKey,
     pub found: Found,
+    /// A clause that says why more could not be read, where `found` does not.
+    pub obstacle: Option<String>,
 }
 
 /// How much could be read of a module.
@@ -113,7 +123,8 @@ pub struct Function {
     pub role: Role,
     /// For an outlined OpenMP region or task, the name of the function that it was written in.
     pub region_of: Option<String>,
-    /// For an unnamed function, what its callers tell of it: `main`, or `via memcpy`.
+    /// For an unnamed function, what its callers tell of it: `main`, or `via memcpy`. For
+    /// another, the file that tells it from its namesakes, or what else it may be: `or omega`.
     pub hint: Option<String>,
 }
 

@@ -11,6 +11,30 @@ pub struct DescribedFunction {
     pub source: Option<(String, u32)>,
     /// It is the program's entry point.
     pub is_entry: bool,
+    /// Set where only the symbol table can tell it from others of its name.
+    pub local: Option<LocalFunction>,
+    /// What else its code may be: `or omega`.
+    pub alternative: Option<String>,
+}
+
+impl DescribedFunction {
+    pub fn new(name: Name, source: Option<(String, u32)>) -> Self {
+        Self {
+            name,
+            source,
+            is_entry: false,
+            local: None,
+            alternative: None,
+        }
+    }
+}
+
+/// A function that only its own file can call.
+#[derive(Clone, PartialEq, Eq)]
+pub struct LocalFunction {
+    /// The same for all its parts and copies.
+    pub address: u64,
+    pub file: Option<String>,
 }
 
 #[derive(Clone)]
@@ -50,12 +74,7 @@ pub struct DescribedRun {
 impl DescribedRun {
     /// One address of which only a name is known.
     pub fn named(name: Name) -> Self {
-        let function = Arc::new(DescribedFunction {
-            name,
-            source: None,
-            is_entry: false,
-        });
-        Self::of_function(function, None)
+        Self::of_function(Arc::new(DescribedFunction::new(name, None)), None)
     }
 
     /// One address in a function that has no machine code.
@@ -77,6 +96,7 @@ impl DescribedRun {
 
 pub struct DescribedModule {
     pub found: Found,
+    pub obstacle: Option<String>,
     /// Together they cover the addresses that were asked for, in order.
     pub runs: Vec<DescribedRun>,
 }

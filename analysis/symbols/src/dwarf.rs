@@ -1,24 +1,19 @@
 //! Source lines and inlined calls, from DWARF that may be compressed, shared or split.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{
-    AttributeValue, Dwarf, DwarfPackage, DwarfSections, EndianSlice, LittleEndian, UnitOffset,
-    UnitRef,
-};
+use gimli::{Dwarf, DwarfPackage, DwarfSections, EndianSlice, LittleEndian, UnitOffset};
 use hpprof_model::SearchPaths;
 use typed_arena::Arena;
 
+use super::declarations::{Declarations, Entry};
 use super::elf::ElfFile;
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
-
-/// A definition refers to its declaration through at most a few other entries.
-const MAX_REFERENCES: usize = 8;
+pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
 /// A module's debug sections, decompressed.
 pub struct Sections<'a> {
@@ -51,13 +46,17 @@ fn load_sections(file: &ElfFile) -> Option<DwarfSections<Cow<'_, [u8]>>> {
 
 /// Keeps split-DWARF files for as long as a [`DebugInfo`] refers to them.
 #[derive(Default)]
-pub struct SplitFiles(Arena<Vec<u8>>);
+pub struct SplitFiles {
+    sections: Arena<Vec<u8>>,
+    /// The first that could not be found.
+    pub missing: OnceCell<PathBuf>,
+}
 
 impl SplitFiles {
     fn keep(&self, file: &ElfFile, id: gimli::SectionId) -> gimli::Result<Reader<'_>> {
         let data = id.dwo_name().map(|name| file.section(name).into_owned());
         Ok(Reader::new(
-            self.0.alloc(data.unwrap_or_default()),
+            self.sections.alloc(data.unwrap_or_default()),
             LittleEndian,
         ))
     }
@@ -81,6 +80,7 @@ impl DwarfFrame<'_> {
 
 pub struct DebugInfo<'a> {
     context: Context<Reader<'a>>,
+    declarations: Declarations<'a>,
     binary: &'a Path,
     search: &'a SearchPaths,
     split_files: &'a SplitFiles,
@@ -104,6 +104,7 @@ impl<'a> DebugInfo<'a> {
         let context = Context::from_dwarf(dwarf).ok()?;
         Some(Self {
             context,
+            declarations: Declarations::default(),
             binary,
             search,
             split_files,
@@ -137,8 +138,7 @@ impl<'a> DebugInfo<'a> {
 
     /// Where the function of one of `address`'s frames is defined.
     pub fn definition(&self, address: u64, frame: &DwarfFrame) -> Option<(String, u32)> {
-        let unit = self.finish(self.context.find_dwarf_and_unit(address))?;
-        let (file, line) = declared_at(unit, frame.entry?, MAX_REFERENCES);
+        let (file, line) = self.declarations.place(self.entry(address, frame)?);
         // A split unit has no table of files.
         Some((file.or_else(|| Some(frame.line?.0.to_owned()))?, line?))
     }
@@ -158,7 +158,8 @@ impl<'a> DebugInfo<'a> {
                 && let Ok(symbol) = unit.attr_string(symbol)
                 && !symbol.starts_with(b"_ZZ")
                 && !symbol.starts_with(b".")
-                && let (its_file, Some(first)) = declared_at(unit, entry.offset(), MAX_REFERENCES)
+                && let offset = entry.offset()
+                && let (its_file, Some(first)) = self.declarations.place(Entry { unit, offset })
                 && its_file.is_none_or(|its_file| its_file == file)
                 && first <= line
             {
@@ -166,6 +167,21 @@ impl<'a> DebugInfo<'a> {
             }
         }
         Some(String::from_utf8_lossy(last?.1).into_owned())
+    }
+
+    /// The name with its scopes, of a C++ function for which DWARF has no symbol.
+    pub fn qualified_name(&self, address: u64, frame: &DwarfFrame) -> Option<String> {
+        (!frame.name?.starts_with(b"_Z")).then_some(())?;
+        self.declarations
+            .qualified_name(self.entry(address, frame)?)
+    }
+
+    fn entry(&self, address: u64, frame: &DwarfFrame) -> Option<Entry<'_, 'a>> {
+        let unit = self.finish(self.context.find_dwarf_and_unit(address))?;
+        Some(Entry {
+            unit,
+            offset: frame.entry?,
+        })
     }
 
     fn finish<L: LookupContinuation<Buf = Reader<'a>>>(
@@ -179,6 +195,11 @@ impl<'a> DebugInfo<'a> {
                     let unit = self
                         .packaged_unit(&load)
                         .or_else(|| self.separate_unit(&load));
+                    if unit.is_none()
+                        && let Some(name) = load.path
+                    {
+                        self.split_files.missing.get_or_init(|| path_of(name));
+                    }
                     lookup = continuation.resume(unit.map(Arc::new));
                 }
             }
@@ -217,60 +238,6 @@ impl<'a> DebugInfo<'a> {
     }
 }
 
-fn path_of(text: Reader) -> PathBuf {
+pub fn path_of(text: Reader) -> PathBuf {
     PathBuf::from(text.to_string_lossy().as_ref())
-}
-
-/// An entry's file and line. Each may stand on the entry itself or on the one that it refers to.
-fn declared_at(
-    unit: UnitRef<Reader>,
-    offset: UnitOffset,
-    references: usize,
-) -> (Option<String>, Option<u32>) {
-    let Ok(entry) = unit.entry(offset) else {
-        return (None, None);
-    };
-    let number = |name| {
-        entry
-            .attr(name)
-            .and_then(|attribute| attribute.udata_value())
-    };
-    let file = number(gimli::DW_AT_decl_file).and_then(|index| file_path(unit, index));
-    let line = number(gimli::DW_AT_decl_line).and_then(|line| u32::try_from(line).ok());
-    if file.is_some() && line.is_some() || references == 0 {
-        return (file, line);
-    }
-    let origin = entry
-        .attr_value(gimli::DW_AT_abstract_origin)
-        .or_else(|| entry.attr_value(gimli::DW_AT_specification));
-    let inherited = match origin {
-        Some(AttributeValue::UnitRef(offset)) => Some(declared_at(unit, offset, references - 1)),
-        // Link-time optimisation refers across units.
-        Some(AttributeValue::DebugInfoRef(offset)) => {
-            unit.dwarf.units().map_while(Result::ok).find_map(|header| {
-                let offset = offset.to_unit_offset(&header)?;
-                let other = unit.dwarf.unit(header).ok()?;
-                Some(declared_at(
-                    other.unit_ref(unit.dwarf),
-                    offset,
-                    references - 1,
-                ))
-            })
-        }
-        _ => None,
-    };
-    let (inherited_file, inherited_line) = inherited.unwrap_or_default();
-    (file.or(inherited_file), line.or(inherited_line))
-}
-
-fn file_path(unit: UnitRef<Reader>, index: u64) -> Option<String> {
-    let header = unit.line_program.as_ref()?.header();
-    let file = header.file(index)?;
-    let mut path = unit.comp_dir.map(path_of).unwrap_or_default();
-    // Directory 0 is the compilation directory.
-    if file.directory_index() != 0 {
-        path.push(path_of(unit.attr_string(file.directory(header)?).ok()?));
-    }
-    path.push(path_of(unit.attr_string(file.path_name()).ok()?));
-    Some(path.to_string_lossy().into_owned())
 }

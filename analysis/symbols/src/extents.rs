@@ -2,13 +2,17 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
+use hpprof_model::names::{Name, original_symbol};
+use itertools::Itertools;
 use object::{
     Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget, SymbolKind,
 };
 use rustc_hash::FxHashMap;
 
+use super::described::LocalFunction;
 use super::elf::{ElfFile, Text};
 use super::roles::is_runtime_entry;
 
@@ -27,8 +31,12 @@ impl Extent<'_> {
     }
 }
 
-/// Both lists are sorted by address.
+/// The lists are sorted by address.
 pub struct Extents<'a> {
+    /// Of those at one address, the preferred one is first.
+    symbols: Vec<Candidate<'a>>,
+    /// Indices of `symbols`, in an order that puts each function's next to those of its parts and copies.
+    families: OnceLock<Vec<usize>>,
     named: Vec<Extent<'a>>,
     unwindable: Vec<Range<u64>>,
     /// It has a stub that leads into MPI or OpenMP.
@@ -40,9 +48,16 @@ struct Candidate<'a> {
     size: u64,
     name: &'a [u8],
     is_local: bool,
+    is_weak: bool,
+    /// For a local symbol, the index and the name of the symbol for its source file.
+    file: Option<(usize, &'a [u8])>,
 }
 
-impl Candidate<'_> {
+impl<'a> Candidate<'a> {
+    fn family(&self) -> &'a [u8] {
+        str::from_utf8(self.name).map_or(self.name, |name| original_symbol(name).as_bytes())
+    }
+
     /// Of several names for one function, the least is the one that callers write. `PMPI_` comes
     /// first because it proves that a function is MPI's.
     fn preference(&self) -> impl Ord {
@@ -58,6 +73,7 @@ impl Candidate<'_> {
             underscores,
             self.name.len(),
             self.name,
+            self.file.is_none(),
         )
     }
 }
@@ -81,10 +97,11 @@ impl<'a> Extents<'a> {
                 .cmp(&b.address)
                 .then_with(|| a.preference().cmp(&b.preference()))
         });
-        candidates.dedup_by_key(|candidate| candidate.address);
+        candidates.dedup_by_key(|candidate| (candidate.address, candidate.name));
 
         let mut named: Vec<Extent> = candidates
             .iter()
+            .dedup_by(|a, b| a.address == b.address)
             .filter_map(|candidate| {
                 // Assembly may give no size. Guessing one would lend the name to what follows.
                 let end = match candidate.size {
@@ -111,10 +128,79 @@ impl<'a> Extents<'a> {
             extent.is_stub && extent.name().is_some_and(|name| is_runtime_entry(&name))
         });
         Self {
+            symbols: candidates,
+            families: OnceLock::new(),
             named,
             unwindable,
             imports_a_runtime,
         }
+    }
+
+    fn symbols_of(&self, extent: &Extent) -> &[Candidate<'a>] {
+        let start = extent.addresses.start;
+        let first = self.symbols.partition_point(|it| it.address < start);
+        let after = self.symbols.partition_point(|it| it.address <= start);
+        let is_named = extent.symbol.is_some() && !extent.is_stub;
+        &self.symbols[first..if is_named { after } else { first }]
+    }
+
+    /// The other functions whose code a linker or a compiler has found equal, and made one with this.
+    /// The usual aliases, such as `__write` and `write`, do not count.
+    pub fn folded_with(&self, extent: &Extent, fortran: bool) -> impl Iterator<Item = String> {
+        let symbols = self.symbols_of(extent);
+        let name =
+            move |it: &Candidate| Name::demangle(&String::from_utf8_lossy(it.name), fortran).bare;
+        let is_alias = |it: &Candidate| it.is_weak && !it.name.starts_with(b"_Z");
+        let others = symbols.iter().skip(1);
+        others
+            .filter(move |it| it.size == symbols[0].size && !is_alias(it) && !is_alias(&symbols[0]))
+            .map(name)
+            .filter(move |other| !are_spellings_of_one(other, &name(&symbols[0])))
+            .unique()
+    }
+
+    /// `None` if the extent is of a function that the whole module knows by its name.
+    pub fn local_function(&self, extent: &Extent) -> Option<LocalFunction> {
+        let symbol = self.symbols_of(extent).first().filter(|it| it.is_local)?;
+        let whole = match symbol.family() == symbol.name {
+            true => symbol,
+            false => self.original_of(symbol)?,
+        };
+        Some(LocalFunction {
+            address: whole.address,
+            file: (whole.file).map(|(_, name)| String::from_utf8_lossy(name).into_owned()),
+        })
+    }
+
+    /// The local symbol that stands for the function of which this is a part or a copy.
+    fn original_of<'s>(&'s self, part: &'s Candidate<'a>) -> Option<&'s Candidate<'a>> {
+        let family_of = |&index: &usize| self.symbols[index].family();
+        let order = (self.families).get_or_init(|| {
+            (0..self.symbols.len())
+                .sorted_by_cached_key(family_of)
+                .collect()
+        });
+        let name = part.family();
+        let members = order[order.partition_point(|it| family_of(it) < name)..].iter();
+        let members = members.take_while(|it| family_of(it) == name);
+        let family = members.map(|&index| &self.symbols[index]);
+        let wholes = family.clone().filter(|it| it.name == name);
+        let in_its_file = |it: &&Candidate| it.is_local && it.file == part.file;
+        match wholes.clone().filter(in_its_file).at_most_one() {
+            Ok(Some(whole)) => return Some(whole),
+            // The symbols of files are stripped, so it could be of either.
+            Err(_) => return Some(part),
+            Ok(None) => {}
+        }
+        // A linker makes a hidden function local, in no file.
+        if let Some(whole) = wholes.into_iter().find(|it| it.file.is_none()) {
+            return whole.is_local.then_some(whole);
+        }
+        // Each file may have its own copy of a template or an inline function.
+        let is_shared = name.starts_with(b"_Z")
+            && !name.starts_with(b"_ZL")
+            && !name.windows(10).any(|part| part == b"_GLOBAL__N");
+        family.into_iter().find(in_its_file).filter(|_| !is_shared)
     }
 
     pub fn find(&self, address: u64) -> Option<Extent<'a>> {
@@ -140,16 +226,30 @@ impl<'a> Extents<'a> {
     }
 }
 
+/// As `dgemm_` and `DGEMM` are, or `malloc` and `je_malloc`.
+fn are_spellings_of_one(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(|name| format!("_{}", name.trim_matches('_').to_lowercase()));
+    a.ends_with(&b) || b.ends_with(&a)
+}
+
 fn function_symbols(file: &ElfFile) -> Vec<Candidate<'_>> {
     let object = file.object();
     let symbols = object.symbols().chain(object.dynamic_symbols());
+    // A file's local symbols follow the symbol that names it.
+    let symbols = symbols.scan(None, |file, symbol| {
+        if symbol.kind() == SymbolKind::File {
+            let name = symbol.name_bytes().ok().filter(|name| !name.is_empty());
+            *file = name.map(|name| (symbol.index().0, name));
+        }
+        Some((file.filter(|_| symbol.is_local()), symbol))
+    });
     symbols
-        .filter(|symbol| !symbol.is_undefined())
-        .filter(|symbol| {
+        .filter(|(_, symbol)| !symbol.is_undefined())
+        .filter(|(_, symbol)| {
             symbol.kind() == SymbolKind::Text
                 || symbol.kind() == SymbolKind::Unknown && symbol.size() > 0
         })
-        .filter_map(|symbol| {
+        .filter_map(|(file, symbol)| {
             let versioned = symbol.name_bytes().ok()?;
             let name = versioned
                 .split(|&byte| byte == b'@')
@@ -160,6 +260,8 @@ fn function_symbols(file: &ElfFile) -> Vec<Candidate<'_>> {
                 size: symbol.size(),
                 name,
                 is_local: symbol.is_local(),
+                is_weak: symbol.is_weak(),
+                file,
             })
         })
         .collect()

@@ -7,6 +7,7 @@ use hpprof_model::names::Name;
 use hpprof_model::{Found, ModuleKey, NamedFrame, SearchPaths};
 
 use super::described::{DescribedFunction, DescribedModule, DescribedRun};
+use super::jit_names;
 
 const UNNAMED: &str = "[generated code]";
 
@@ -26,34 +27,49 @@ pub fn describe(module: &ModuleKey, addresses: &[u64], search: &SearchPaths) -> 
         Found::Missing
     };
     let map = String::from_utf8_lossy(map.as_deref().unwrap_or_default());
-    let runs = (names_in_map(&map, addresses).into_iter())
-        .map(|name| DescribedRun::named(Name::plain(name.unwrap_or(UNNAMED).to_owned())));
+    let runs = frames_in_map(&map, addresses).map(|frame| match frame {
+        Some(frame) => DescribedRun::of_function(function(&frame), None),
+        None => DescribedRun::named(Name::plain(UNNAMED.to_owned())),
+    });
     DescribedModule {
         found,
+        obstacle: None,
         runs: runs.collect(),
     }
 }
 
+fn line_in(frame: &NamedFrame, line: u32) -> Option<(String, u32)> {
+    (line != 0 && !frame.file.is_empty()).then(|| (frame.file.clone(), line))
+}
+
+fn function(frame: &NamedFrame) -> Arc<DescribedFunction> {
+    let name = Name::plain(frame.name.clone());
+    Arc::new(DescribedFunction::new(
+        name,
+        line_in(frame, frame.first_line),
+    ))
+}
+
 fn describe_named(frame: &NamedFrame, lines: &[u64]) -> DescribedModule {
-    let at = |line: u32| (line != 0 && !frame.file.is_empty()).then(|| (frame.file.clone(), line));
-    let function = Arc::new(DescribedFunction {
-        name: Name::plain(frame.name.clone()),
-        source: at(frame.first_line),
-        is_entry: false,
-    });
-    let run = |line: &u64| DescribedRun::of_function(Arc::clone(&function), at(*line as u32));
+    let function = function(frame);
+    let run =
+        |line: &u64| DescribedRun::of_function(Arc::clone(&function), line_in(frame, *line as u32));
     DescribedModule {
         found: if frame.file.is_empty() {
             Found::Names
         } else {
             Found::Lines
         },
+        obstacle: None,
         runs: lines.iter().map(run).collect(),
     }
 }
 
-/// What the text of a `perf-PID.map` calls each of `addresses`, which is sorted.
-pub fn names_in_map<'m>(map: &'m str, addresses: &[u64]) -> Vec<Option<&'m str>> {
+/// The function at each of `addresses`, which is sorted, by the text of a `perf-PID.map`.
+pub fn frames_in_map<'m>(
+    map: &'m str,
+    addresses: &[u64],
+) -> impl Iterator<Item = Option<NamedFrame>> + use<'m> {
     let mut names = vec![None; addresses.len()];
     // A later line replaces an earlier one, as the code did.
     for (start, size, name) in map.lines().filter_map(parse_line) {
@@ -61,7 +77,7 @@ pub fn names_in_map<'m>(map: &'m str, addresses: &[u64]) -> Vec<Option<&'m str>>
         let after = addresses.partition_point(|&address| address < start.saturating_add(size));
         names[first..after].fill(Some(name));
     }
-    names
+    names.into_iter().map(|name| name.map(jit_names::frame))
 }
 
 /// `START SIZE NAME`, with the numbers in hexadecimal.

@@ -6,17 +6,21 @@
 mod callers;
 mod calls;
 pub mod code;
+mod debuginfod;
+mod declarations;
 mod described;
 mod dwarf;
 mod elf;
 mod extents;
 mod generated;
+mod jit_names;
 mod module;
 mod numbering;
 mod python;
 mod roles;
 mod search;
 mod source_loops;
+mod source_paths;
 
 use hpprof_model::{
     Module, ModuleId, ModuleKey, ModuleKind, Place, Progress, SearchPaths, Site, Symbols,
@@ -27,7 +31,7 @@ use rayon::prelude::*;
 pub use callers::learn_from_callers;
 use described::DescribedModule;
 pub use elf::ElfFile;
-pub use generated::names_in_map;
+pub use generated::frames_in_map;
 use numbering::Numbering;
 
 /// Symbolises `places`, whose module ids index `modules`. Site `i` of the result is `places[i]`.
@@ -68,6 +72,7 @@ pub fn resolve(
         .map(|(key, described)| Module {
             key: key.clone(),
             found: described.found,
+            obstacle: described.obstacle.clone(),
         });
     let mut numbering = Numbering::new(found.collect());
     let mut sites = vec![Vec::new(); modules.len()];
@@ -90,5 +95,6 @@ pub fn resolve(
         numbering.symbols.sites.push(site);
     }
     numbering.follow_stubs();
+    numbering.tell_namesakes_apart();
     numbering.symbols
 }

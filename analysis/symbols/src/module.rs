@@ -1,9 +1,9 @@
 //! Describing the sampled addresses of one ELF module.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hpprof_model::names::Name;
-use hpprof_model::{Code, Found, ModuleKey, SearchPaths};
+use hpprof_model::{Code, ModuleKey, SearchPaths};
 use itertools::Itertools;
 use object::Object;
 use rayon::prelude::*;
@@ -16,7 +16,7 @@ use super::described::{
 use super::dwarf::{DebugInfo, DwarfFrame, Sections, SplitFiles};
 use super::elf::{ElfFile, Text};
 use super::extents::{Extent, Extents};
-use super::search::{self, Binary};
+use super::search::{self, ModuleFiles};
 use super::source_loops::FunctionLoops;
 
 /// Each thread indexes the module's DWARF anew, which pays only for this many functions.
@@ -24,23 +24,11 @@ const FUNCTIONS_PER_THREAD: usize = 200;
 
 /// `addresses` is sorted.
 pub fn describe(module: &ModuleKey, addresses: &[u64], search: &SearchPaths) -> DescribedModule {
-    let (binary, absence) = match search::binary(search, module) {
-        Binary::Matching(file) => (Some(file), None),
-        Binary::Changed => (None, Some(Found::Changed)),
-        Binary::Missing => (None, Some(Found::Missing)),
-    };
-    let binary = binary.as_ref();
-    let separate = match binary {
-        Some(binary) if binary.has_dwarf() => None,
-        _ => search::by_build_id(search, &module.build_id)
-            .or_else(|| search::by_debuglink(search, binary?)),
-    };
-    let separate = separate.as_ref();
-    let with_dwarf = separate.or(binary).filter(|file| file.has_dwarf());
-    let supplement = with_dwarf.and_then(|file| search::supplement(search, file));
+    let files = ModuleFiles::find(search, module);
+    let (binary, separate) = (files.binary.as_ref(), files.separate.as_ref());
     let text = binary.and_then(ElfFile::text);
     let (sections, extents) = rayon::join(
-        || Sections::load(with_dwarf?, supplement.as_ref()),
+        || Sections::load(files.with_dwarf()?, files.supplement.as_ref()),
         || Extents::read(binary, separate, text.as_ref()),
     );
 
@@ -70,6 +58,7 @@ pub fn describe(module: &ModuleKey, addresses: &[u64], search: &SearchPaths) -> 
         .len()
         .div_ceil(rayon::current_num_threads())
         .max(FUNCTIONS_PER_THREAD);
+    let missing_split_file = OnceLock::new();
     let runs = functions.par_chunks(share).flat_map_iter(|functions| {
         let split_files = SplitFiles::default();
         let debug = sections
@@ -86,16 +75,18 @@ pub fn describe(module: &ModuleKey, addresses: &[u64], search: &SearchPaths) -> 
         let runs = functions
             .iter()
             .map(|(extent, addresses)| reader.describe(extent.as_ref(), addresses));
-        runs.collect::<Vec<_>>()
+        let runs = runs.collect::<Vec<_>>();
+        if let Some(name) = split_files.missing.get() {
+            missing_split_file.get_or_init(|| name.clone());
+        }
+        runs
     });
-    let found = match (with_dwarf, absence) {
-        (Some(_), _) => Found::Lines,
-        (None, Some(absence)) if separate.is_none() => absence,
-        (None, _) => Found::Names,
-    };
+    let runs = runs.collect();
+    let missing = missing_split_file.into_inner();
     DescribedModule {
-        found,
-        runs: runs.collect(),
+        found: files.found(),
+        obstacle: (files.obstacle.clone()).or(missing.as_deref().map(search::missing_part)),
+        runs,
     }
 }
 
@@ -180,6 +171,12 @@ impl ModuleReader<'_, '_> {
                 .as_ref()
                 .and_then(|loops| loops.call_target(address))
                 .zip(self.text);
+            // GCC inlines the start of a function and calls the rest, which is no recursion.
+            if let [_, .., start] = &site.frames[..]
+                && target.is_some_and(|(target, _)| self.is_rest_of(&start.function, target))
+            {
+                site.frames.pop();
+            }
             if let Some(callee) = target.and_then(|(target, text)| {
                 callees
                     .entry(target)
@@ -195,6 +192,17 @@ impl ModuleReader<'_, '_> {
             sites: sites.collect(),
             code,
         }
+    }
+
+    fn is_rest_of(&self, function: &DescribedFunction, address: u64) -> bool {
+        let extent = self.extents.find(address);
+        let part = extent
+            .as_ref()
+            .and_then(Extent::name)
+            .filter(|name| name.contains(".part."));
+        part.is_some_and(|part| {
+            Name::demangle(&part, self.links_fortran).bare == function.name.bare
+        })
     }
 
     fn describe_frames(
@@ -259,24 +267,32 @@ impl ModuleReader<'_, '_> {
         {
             name.region_of = Some(Name::demangle(&parent, fortran).bare);
         }
+        let others = extent
+            .into_iter()
+            .flat_map(|extent| self.extents.folded_with(extent, fortran));
+        let alternative = match &others.take(2).collect_vec()[..] {
+            [] => None,
+            [other] => Some(format!("or {other}")),
+            [other, ..] => Some(format!("or {other} and others")),
+        };
+        let by_symbol = extent.filter(|_| source.is_none());
         DescribedFunction {
-            name,
-            source,
             is_entry: self.entry == Some(start),
+            local: by_symbol.and_then(|extent| self.extents.local_function(extent)),
+            alternative,
+            ..DescribedFunction::new(name, source)
         }
     }
 
     fn inlined_function(&self, address: u64, frame: &DwarfFrame) -> DescribedFunction {
-        DescribedFunction {
-            name: Name::demangle(
-                frame.name().as_deref().unwrap_or("[unnamed]"),
-                frame.is_fortran,
-            ),
-            source: self
-                .debug
-                .and_then(|debug| debug.definition(address, frame)),
-            is_entry: false,
-        }
+        let qualified = self.debug.and_then(|it| it.qualified_name(address, frame));
+        let name = qualified.map(Name::plain).unwrap_or_else(|| {
+            let name = frame.name().unwrap_or("[unnamed]".into());
+            // Julia ends each with a semicolon.
+            Name::demangle(name.trim_end_matches(';'), frame.is_fortran)
+        });
+        let source = self.debug.and_then(|it| it.definition(address, frame));
+        DescribedFunction::new(name, source)
     }
 }
 

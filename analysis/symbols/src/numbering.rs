@@ -1,22 +1,53 @@
 //! Gathering what the modules said into tables, with one number for each function and file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use hpprof_model::{
     CodeId, FileId, Frame, Function, FunctionId, LineRange, Loop, Module, ModuleId, ModuleKind,
     Place, Role, STUB_SUFFIX, Site, SourceFile, SourceLine, Symbols,
 };
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::described::{DescribedFrame, DescribedFunction, DescribedRun};
+use super::described::{DescribedFrame, DescribedFunction, DescribedRun, LocalFunction};
 use super::roles::Classifier;
+use super::source_paths;
+
+/// A function's copies, parts and inlined instances are all one function.
+#[derive(PartialEq, Eq, Hash)]
+struct Identity {
+    module: Option<ModuleId>,
+    name: String,
+    source: Option<SourceLine>,
+    local_address: Option<u64>,
+}
+
+impl Identity {
+    fn of(function: &Function, local: Option<&LocalFunction>) -> Self {
+        // The C function and its Fortran wrappers live in different libraries.
+        let is_placed = function.role != Role::MpiCall;
+        Self {
+            module: function.module.filter(|_| is_placed),
+            // DWARF may name an inlined instance without its parameters. Its line tells overloads apart.
+            name: match function.source {
+                Some(_) => function.name.clone(),
+                None => function.signature.clone(),
+            },
+            source: function.source.filter(|_| is_placed),
+            local_address: local.filter(|_| is_placed).map(|local| local.address),
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Numbering {
     pub symbols: Symbols,
-    files: FxHashMap<String, FileId>,
-    /// A function's copies, parts and inlined instances are all one function.
-    functions: FxHashMap<(Option<ModuleId>, String, Option<SourceLine>), FunctionId>,
+    files: FxHashMap<PathBuf, FileId>,
+    /// By the paths that the current module has for them, which may be relative to its binary.
+    recorded_files: FxHashMap<String, FileId>,
+    binary: Option<PathBuf>,
+    functions: FxHashMap<Identity, FunctionId>,
+    locals: FxHashMap<FunctionId, LocalFunction>,
     /// The first of each set of modules that are one: a file under two paths, or all generated code.
     representatives: FxHashMap<(ModuleKind, Vec<u8>, PathBuf), ModuleId>,
 }
@@ -65,6 +96,8 @@ impl Numbering {
             .entry((key.kind, key.build_id.clone(), path))
             .or_insert(id);
         let classifier = Classifier::new(key);
+        self.binary = (key.kind == ModuleKind::Elf).then(|| key.path.clone());
+        self.recorded_files = FxHashMap::default();
 
         let mut sites = Vec::new();
         for run in runs {
@@ -143,6 +176,31 @@ impl Numbering {
         }
     }
 
+    /// Gives a hint to each function that has no source line and shares its name with another.
+    pub fn tell_namesakes_apart(&mut self) {
+        let functions = self.symbols.functions.iter().enumerate();
+        let by_name = functions
+            .filter(|(_, it)| it.source.is_none() && it.role == Role::Program)
+            .map(|(index, it)| ((it.module, it.signature.clone()), FunctionId::new(index)))
+            .into_group_map();
+        for namesakes in by_name.into_values().filter(|ids| ids.len() > 1) {
+            let locals = || {
+                namesakes
+                    .iter()
+                    .filter_map(|id| Some((id, self.locals.get(id)?)))
+            };
+            let in_file = locals().counts_by(|(_, local)| &local.file);
+            for (id, LocalFunction { address, file }) in locals() {
+                let place = match file {
+                    Some(name) if in_file[file] == 1 => name.clone(),
+                    _ => format!("at {address:#x}"),
+                };
+                let hint = &mut self.symbols.functions[id.index()].hint;
+                *hint = Some([place].into_iter().chain(hint.take()).join("; "));
+            }
+        }
+    }
+
     pub fn marker(&mut self, name: &str) -> Frame {
         Frame::bare(self.number(Function::bare(name, None, Role::Marker)))
     }
@@ -214,44 +272,42 @@ impl Numbering {
     ) -> FunctionId {
         let source = described.source.as_ref().map(|line| self.line(line));
         let name = &described.name;
-        if let Some(&known) = self.functions.get(&(
-            Some(module),
-            identity(&name.bare, &name.signature, source),
-            source,
-        )) {
-            return known;
-        }
+        let local = described.local.as_ref();
         let mut function = Function {
             name: name.bare.clone(),
             signature: name.signature.clone(),
             module: Some(module),
             source,
-            role: if described.is_entry {
-                Role::System
-            } else {
-                classifier.role(name.bare.trim_end_matches(STUB_SUFFIX))
-            },
+            role: Role::Program,
             hint: None,
             region_of: name.region_of.clone(),
+        };
+        if let Some(&known) = self.functions.get(&Identity::of(&function, local)) {
+            return known;
+        }
+        function.role = match described.is_entry {
+            true => Role::System,
+            false => classifier.role(name.bare.trim_end_matches(STUB_SUFFIX)),
         };
         if let Some(standard) = classifier.mpi_call(&name.bare) {
             function.signature.clone_from(&standard);
             function.name = standard;
             function.role = Role::MpiCall;
         }
-        self.number(function)
+        // The system's libraries are full of second names.
+        if function.role == Role::Program {
+            function.hint.clone_from(&described.alternative);
+        }
+        let id = self.number_as(Identity::of(&function, local), function);
+        self.locals.extend(local.map(|local| (id, local.clone())));
+        id
     }
 
     fn number(&mut self, function: Function) -> FunctionId {
-        let key = match function.role {
-            // The C function and its Fortran wrappers live in different libraries.
-            Role::MpiCall => (None, function.name.clone(), None),
-            _ => (
-                function.module,
-                identity(&function.name, &function.signature, function.source),
-                function.source,
-            ),
-        };
+        self.number_as(Identity::of(&function, None), function)
+    }
+
+    fn number_as(&mut self, key: Identity, function: Function) -> FunctionId {
         let id = *self
             .functions
             .entry(key)
@@ -273,27 +329,19 @@ impl Numbering {
     }
 
     fn file(&mut self, path: &str) -> FileId {
-        if let Some(&known) = self.files.get(path) {
+        if let Some(&known) = self.recorded_files.get(path) {
             return known;
         }
-        let tidy: PathBuf = Path::new(path).components().collect();
-        let id = *self
-            .files
-            .entry(tidy.to_string_lossy().into_owned())
-            .or_insert_with_key(|tidy| {
-                self.symbols.files.push(SourceFile {
-                    path: tidy.clone(),
-                    text: None,
-                    is_newer: false,
-                });
-                FileId::new(self.symbols.files.len() - 1)
+        let tidy = source_paths::tidy(path, self.binary.as_deref());
+        let id = *self.files.entry(tidy).or_insert_with_key(|tidy| {
+            self.symbols.files.push(SourceFile {
+                path: tidy.to_string_lossy().into_owned(),
+                text: None,
+                is_newer: false,
             });
-        self.files.insert(path.to_owned(), id);
+            FileId::new(self.symbols.files.len() - 1)
+        });
+        self.recorded_files.insert(path.to_owned(), id);
         id
     }
-}
-
-/// DWARF may name an inlined instance without its parameters. Its line tells overloads apart then.
-fn identity(name: &str, signature: &str, source: Option<SourceLine>) -> String {
-    if source.is_some() { name } else { signature }.to_owned()
 }

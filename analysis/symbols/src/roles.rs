@@ -296,6 +296,7 @@ mod tests {
             build_id: Vec::new(),
             kind: ModuleKind::Elf,
             stamp: None,
+            loaded_hash: None,
             function: None,
         })
     }

@@ -164,7 +164,11 @@ pub struct Module {
     /// Recorded only for a file with no build id; otherwise zero.
     pub file_size: u64,
     pub modified_ns: u64,
+    /// Takes their place if that file was deleted already.
+    pub loaded_hash: u32,
     pub flags: ModuleFlags,
+    /// Its functions as lines of a perf map, if its file had no path.
+    pub code_names: Vec<u8>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -188,7 +188,11 @@ impl Contents {
             }
             ChunkKind::CodeNames => {
                 let text = next_string(&mut { chunk.payload })?;
-                self.images[image?].code_names.extend(text);
+                let names = match self.module_places.get(&chunk.owner) {
+                    Some(&(image, at)) => &mut self.images[image].modules[at as usize].code_names,
+                    None => &mut self.images[image?].code_names,
+                };
+                names.extend(text);
             }
             ChunkKind::Cpus => {
                 let &(image, thread) = self.thread_places.get(&chunk.owner)?;
@@ -393,6 +397,8 @@ fn parse_module(payload: &[u8]) -> Option<Module> {
         range: record.start..record.end,
         file_size: record.file_size,
         modified_ns: record.modified_ns,
+        loaded_hash: record.loaded_hash,
+        code_names: Vec::new(),
         flags: ModuleFlags::from_bits_truncate(record.flags),
     })
 }

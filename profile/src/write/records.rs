@@ -67,6 +67,8 @@ pub struct NewModule<'a> {
     /// These two notice a change to a file that has no build id. Zero when not known.
     pub file_size: u64,
     pub modified_ns: u64,
+    /// Takes their place if that file is deleted already.
+    pub loaded_hash: u32,
     pub flags: ModuleFlags,
 }
 
@@ -170,6 +172,12 @@ impl ProfileFile {
         Ok(())
     }
 
+    /// The same for a module's functions, at their link-time addresses.
+    pub fn add_module_names(&self, module: u32, text: &[u8]) -> Result<(), WriteError> {
+        self.add_record(ChunkKind::CodeNames, module, (), [text].into_iter())?;
+        Ok(())
+    }
+
     /// Returns the id that `Location::Code` names the module by.
     pub fn add_module(&self, image: ImageId, module: &NewModule) -> Result<u32, WriteError> {
         let record = ModuleRecord {
@@ -179,7 +187,7 @@ impl ProfileFile {
             file_size: module.file_size,
             modified_ns: module.modified_ns,
             flags: module.flags.bits(),
-            reserved: 0,
+            loaded_hash: module.loaded_hash,
         };
         let strings = [module.path, module.build_id].into_iter();
         let chunk = self.add_record(ChunkKind::Module, image.0, record, strings)?;

@@ -22,3 +22,11 @@ impl StableHash {
         self.0
     }
 }
+
+/// Identifies a module by its readable segments that cannot be written. Never zero.
+pub fn hash_of_loaded<'a>(segments: impl Iterator<Item = &'a [u8]>) -> u32 {
+    const HASHED_BYTES: usize = 256 << 10;
+    let starts = segments.map(|bytes| bytes.get(..HASHED_BYTES).unwrap_or(bytes));
+    let hash = starts.fold(StableHash::default(), StableHash::with);
+    (hash.value() >> 32) as u32 | 1
+}

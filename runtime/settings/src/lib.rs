@@ -25,7 +25,7 @@ mod system_call;
 pub use counted::{COUNTED_EVENTS, CountedEvent};
 pub use daemon::{is_launcher_command, is_launcher_daemon};
 pub use event::{Counter, Event, EventKind, Events, MAX_EVENTS, PmuEvent, Rate};
-pub use hash::StableHash;
+pub use hash::{StableHash, hash_of_loaded};
 pub use launch::Launch;
 pub use launchers::{LAUNCHERS, Launcher, job_variable};
 pub use libraries::{

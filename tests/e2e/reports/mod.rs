@@ -5,6 +5,8 @@ mod causes;
 mod diagnosis;
 mod figures;
 mod formats;
+mod function_names;
+mod generated_code;
 pub mod made_up;
 mod named_frames;
 mod programs;

@@ -10,47 +10,7 @@ use hprun_profile::{
 use super::{Rows, hpprof};
 use crate::support::*;
 
-tests![
-    a_killed_jit_keeps_its_names_and_takes_no_other_process_s,
-    generated_code_with_no_names_is_a_warning,
-    frames_links_and_counted_metrics_reach_reports_and_merged_files,
-];
-
-/// Returns the path of the map, which is gone.
-fn run_node(scratch: &Scratch, options: &[&str]) -> String {
-    let mut hprun = scratch.hprun();
-    hprun.args(["-o", "run"]).arg(require("node")).args(options);
-    let running = hprun.arg(program_source("reports/compiled.js")).start();
-    running.wait_for_output("compiled");
-    running.signal(libc::SIGKILL);
-    let map = format!("/tmp/perf-{}.map", running.finish().pid);
-    let _ = fs::remove_file(&map);
-    map
-}
-
-fn a_killed_jit_keeps_its_names_and_takes_no_other_process_s() {
-    let scratch = Scratch::new();
-    let map = run_node(&scratch, &["--perf-basic-prof"]);
-    let later = std::time::SystemTime::now() + std::time::Duration::from_secs(60);
-    fs::write(&map, "0 7fffffffffff stranger\n").unwrap();
-    fs::File::open(&map).unwrap().set_modified(later).unwrap();
-    let folded = Profile::at(scratch.join("run")).folded();
-    fs::remove_file(map).unwrap();
-
-    let in_script = folded.value_where(|frames| frames.iter().any(|it| it.contains("search")));
-    assert!(in_script * 2 > folded.total(), "{folded}");
-    assert_eq!(folded.value("stranger"), 0, "{folded}");
-}
-
-fn generated_code_with_no_names_is_a_warning() {
-    let scratch = Scratch::new();
-    run_node(&scratch, &[]);
-    let report = hpprof(&scratch, "report run");
-    assert!(
-        report.stdout.contains("generated code with no names"),
-        "{report}"
-    );
-}
+tests![frames_links_and_counted_metrics_reach_reports_and_merged_files,];
 
 /// Each of two processes has a worker that continues its first thread's path.
 fn frames_links_and_counted_metrics_reach_reports_and_merged_files() {

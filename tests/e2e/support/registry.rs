@@ -72,6 +72,9 @@ pub fn run_tests() -> ExitCode {
     // Another user must be able to read what the tests make.
     // SAFETY: umask takes no pointer and cannot fail.
     unsafe { libc::umask(0o022) };
+    // Some systems name a server by default, and no test may reach one that is not its own.
+    // SAFETY: no other thread has started yet.
+    unsafe { std::env::remove_var("DEBUGINFOD_URLS") };
     // Programs under test must start with the standard streams alone, whatever started us.
     for descriptor in 3..2048 {
         // SAFETY: this takes no pointer, and fails harmlessly on a descriptor that is not open.

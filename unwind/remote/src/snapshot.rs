@@ -152,6 +152,8 @@ impl MappedModule {
             range: self.range.clone(),
             file_size: self.stamp.0,
             modified_ns: self.stamp.1,
+            loaded_hash: 0,
+            code_names: Vec::new(),
             flags: ModuleFlags::from_bits_retain(self.flags),
         }
     }

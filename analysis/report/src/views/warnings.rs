@@ -16,6 +16,20 @@ const TOLERABLE_POINTS: f64 = 5.0;
 const NOTABLE_PERCENT: f64 = 0.5;
 /// Unnamed functions are mentioned once they have this much of the program's own time.
 const UNNAMED_PERCENT: f64 = 20.0;
+/// Or this much of all time, where we can say what would name them.
+const NAMEABLE_PERCENT: f64 = 5.0;
+/// By the name of a runtime's module, what makes it tell the names of the code that it generates.
+const JIT_SWITCHES: [(&str, &str); 3] = [
+    (
+        "julia",
+        "run Julia with ENABLE_JITPROFILING=1 in the environment",
+    ),
+    (
+        "jvm",
+        "run java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer, and let it exit",
+    ),
+    ("node", "run node with --perf-basic-prof"),
+];
 /// A run this long that is on a CPU for less than this share has spent its time elsewhere.
 const LONG_RUN_NS: u64 = 1_000_000_000;
 const BUSY_PERCENT: f64 = 50.0;
@@ -335,6 +349,7 @@ impl Warnings<'_> {
         let (job, values) = (self.job, self.job.values());
         let mut is_used = vec![false; job.symbols.modules.len()];
         let mut unnamed = vec![0; job.symbols.modules.len()];
+        let mut own = unnamed.clone();
         let inclusive = job.tree.inclusive(values.clone());
         let mut in_program = 0;
         for (node, _) in job.tree.iter() {
@@ -344,6 +359,7 @@ impl Warnings<'_> {
                 continue;
             };
             is_used[module.index()] |= inclusive[node.index()] > 0;
+            own[module.index()] += values[node.index()];
             if function.role == Role::Program {
                 in_program += values[node.index()];
                 unnamed[module.index()] += if function.is_unnamed() {
@@ -383,14 +399,45 @@ impl Warnings<'_> {
             matches!(job.site(node).place, Place::Code { module, .. } if has_no_names(&job.symbols[module]))
         });
         let nameless = nameless.map(|(node, _)| values[node.index()] as f64).sum();
-        if let share @ UNNAMED_PERCENT.. = percent(nameless, inclusive[0] as f64) {
-            self.add("unnamed_generated_code", format!("{share:.0}% is generated code with no names; have its compiler write /tmp/perf-PID.map, as node --perf-basic-prof does."));
+        let modules = || job.symbols.modules.iter().map(|module| module.key.name());
+        let switch = JIT_SWITCHES.iter().find(|(runtime, _)| {
+            modules().any(|name| {
+                name.trim_start_matches("lib").split(['.', '-']).next() == Some(runtime)
+            })
+        });
+        let share = percent(nameless, inclusive[0] as f64);
+        if share >= switch.map_or(UNNAMED_PERCENT, |_| NAMEABLE_PERCENT) {
+            let advice =
+                switch.map_or("have its compiler write a perf map or a jitdump", |it| it.1);
+            self.add(
+                "unnamed_generated_code",
+                format!("{share:.0}% is generated code with no names; {advice}."),
+            );
         }
         if let Some(names) = names(&|_, found| found == Found::Changed) {
-            self.add("changed_binary", format!("{names} changed since the run (another build id), so functions have no names; give the old build's folder with --search-path."));
+            self.add("changed_binary", format!("{names} changed since the run, so functions have no names; give the old build's folder with --search-path."));
         }
-        if let Some(names) = names(&|_, found| found == Found::Missing) {
-            self.add("missing_binary", format!("{names} cannot be found, so functions have no names; give the folder with --search-path."));
+        let obstacle = |index: usize| job.symbols.modules[index].obstacle.as_ref();
+        for (is_hindered, verb) in [(false, "found"), (true, "read")] {
+            if let Some(names) = names(&|index, found| {
+                found == Found::Missing && obstacle(index).is_some() == is_hindered
+            }) {
+                self.add("missing_binary", format!("{names} cannot be {verb}, so functions have no names; give the folder with --search-path."));
+            }
+        }
+        let matters = |index: usize, found| {
+            matches!(found, Found::Missing | Found::Changed)
+                || percent(own[index] as f64, inclusive[0] as f64) >= NAMEABLE_PERCENT
+        };
+        for reason in (0..own.len()).filter_map(obstacle).unique() {
+            if let Some(names) =
+                names(&|index, found| obstacle(index) == Some(reason) && matters(index, found))
+            {
+                self.add(
+                    "unread_symbols",
+                    format!("Names or lines are missing for {names}: {reason}."),
+                );
+            }
         }
         if let Some(names) = names(&|index, found| {
             found == Found::Names

@@ -167,6 +167,7 @@ pub fn module(found: &profile::Module) -> ModuleKey {
             ModuleKind::Elf
         },
         stamp: (found.file_size > 0).then_some((found.file_size, found.modified_ns)),
+        loaded_hash: Some(found.loaded_hash).filter(|hash| *hash != 0),
         function: None,
     }
 }

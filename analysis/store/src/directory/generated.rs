@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 /// A file's time is coarser than the clock, and a compiler may write just after the last sample.
 const SLACK_NS: u64 = 1_000_000_000;
 
-/// The text of an image's `perf-PID.map`.
+/// Names of code, as the text of a `perf-PID.map`.
 #[derive(Default)]
 pub struct PerfMap(String);
 
@@ -30,19 +30,17 @@ impl PerfMap {
         Self(String::from_utf8_lossy(&text).into_owned())
     }
 
-    /// The module of each of these run-time addresses that has a name.
+    pub fn of_module(module: &hprun_profile::Module) -> Self {
+        Self(String::from_utf8_lossy(&module.code_names).into_owned())
+    }
+
+    /// The module of each of these addresses that has a name.
     pub fn modules(&self, addresses: impl Iterator<Item = u64>) -> FxHashMap<u64, ModuleKey> {
         let addresses = addresses.sorted_unstable().dedup().collect_vec();
-        let names = hpprof_symbols::names_in_map(&self.0, &addresses);
-        let frame = |name: &str| NamedFrame {
-            name: name.to_owned(),
-            file: String::new(),
-            first_line: 0,
-            is_python: false,
-        };
-        let named = addresses.into_iter().zip(names);
+        let frames = hpprof_symbols::frames_in_map(&self.0, &addresses);
+        let named = addresses.iter().zip(frames);
         named
-            .filter_map(|(address, name)| Some((address, module_of(frame(name?)))))
+            .filter_map(|(address, frame)| Some((*address, module_of(frame?))))
             .collect()
     }
 }
@@ -76,6 +74,7 @@ pub fn unnamed_module(identity: &Identity) -> ModuleKey {
         build_id: Vec::new(),
         kind: ModuleKind::Generated,
         stamp: None,
+        loaded_hash: None,
         function: None,
     }
 }

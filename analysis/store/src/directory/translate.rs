@@ -45,6 +45,8 @@ struct Translator<'a, N> {
     process: &'a profile::Process,
     /// The generated code that has names, once some has been met.
     generated: Option<FxHashMap<u64, ModuleKey>>,
+    /// Likewise for each module that had no path.
+    pathless: FxHashMap<u32, FxHashMap<u64, ModuleKey>>,
     /// Each is numbered when it is first met, so that a module with no samples is never opened.
     modules: Vec<Option<ModuleId>>,
     metrics: Vec<Option<MetricId>>,
@@ -74,6 +76,7 @@ impl<'a, N: Numbers> Translator<'a, N> {
             image,
             process,
             generated: None,
+            pathless: FxHashMap::default(),
             modules: vec![None; image.modules.len()],
             metrics,
         }
@@ -82,6 +85,9 @@ impl<'a, N: Numbers> Translator<'a, N> {
     fn place(&mut self, location: Location) -> Option<Place> {
         Some(match location {
             Location::Code { module, address } => {
+                if let Some(key) = self.kept_function(module, address) {
+                    return self.place_in(key, 0);
+                }
                 let known = self.modules.get_mut(module as usize)?;
                 if known.is_none() {
                     *known = self
@@ -127,6 +133,22 @@ impl<'a, N: Numbers> Translator<'a, N> {
             });
             PerfMap::of(self.process, self.image).modules(addresses)
         })
+    }
+
+    fn kept_function(&mut self, module: u32, address: u64) -> Option<ModuleKey> {
+        let found = self.image.modules.get(module as usize);
+        let found = found.filter(|found| !found.code_names.is_empty())?;
+        let functions = self.pathless.entry(module).or_insert_with(|| {
+            let nodes = self.image.threads.iter().flat_map(|thread| &thread.nodes);
+            PerfMap::of_module(found).modules(nodes.filter_map(|node| match node.location {
+                Location::Code {
+                    module: other,
+                    address,
+                } if other == module => Some(address),
+                _ => None,
+            }))
+        });
+        functions.get(&address).cloned()
     }
 
     /// The job's node for the path that a link stands for. Our runtime's frames are left out.

@@ -27,8 +27,8 @@ record! {
     Totals { samples, columns }
 
     Symbols { modules, files, functions, sites, code }
-    Module { key, found }
-    ModuleKey { path, build_id, kind, stamp, function }
+    Module { key, found, obstacle }
+    ModuleKey { path, build_id, kind, stamp, function, loaded_hash }
     NamedFrame { name, file, first_line, is_python }
     SourceFile { path, text, is_newer }
     SourceLine { file, line }

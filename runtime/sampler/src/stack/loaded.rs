@@ -109,7 +109,7 @@ impl Loaded {
         };
         let is_relative = !matches!(known, [b'/' | b'[', ..]);
         let mapped = is_relative.then(|| maps::path_at(header_address)).flatten();
-        mapped.unwrap_or_else(|| Path::of(known, format_args!("")))
+        mapped.map_or_else(|| Path::of(known, format_args!("")), |(path, _)| path)
     }
 
     pub fn flags(&self) -> ModuleFlags {

@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use rustix::fd::OwnedFd;
 use rustix::fs::{Mode, OFlags};
 
 use crate::{Path, Text, sys};
@@ -11,31 +12,60 @@ pub(super) struct Mapping {
     /// Where the start of the same file is mapped, if a file or the vDSO is mapped here.
     pub header_address: Option<u64>,
     pub is_executable: bool,
+    pub inode: u64,
 }
 
 pub(super) fn mapping_at(address: u64) -> Option<Mapping> {
-    find(address, None)
+    let (mut file_start, mut found) = (None, None);
+    visit(&mut |line| {
+        if line.offset == 0 && line.is_backed() {
+            file_start = Some((line.inode, line.range.start));
+        }
+        if line.range.contains(&address) {
+            let file_start = file_start.filter(|start| line.is_backed() && start.0 == line.inode);
+            found = Some(Mapping {
+                range: line.range.clone(),
+                header_address: file_start.map(|start| start.1),
+                is_executable: line.permissions.contains(&b'x'),
+                inode: line.inode,
+            });
+        }
+        line.range.end <= address
+    });
+    found
 }
 
-/// The file that is mapped at `address`.
-pub(super) fn path_at(address: u64) -> Option<Path> {
-    let mut path = Path::new();
-    find(address, Some(&mut path)).map(|_| path)
+/// The file that is mapped at `address`, under the name that it has now, and whether it is deleted.
+pub(super) fn path_at(address: u64) -> Option<(Path, bool)> {
+    let (mut path, mut is_deleted) = (Path::new(), None);
+    visit(&mut |line| {
+        if line.range.contains(&address) {
+            let deleted = line.path.strip_suffix(b" (deleted)");
+            path.push(deleted.unwrap_or(line.path));
+            is_deleted = Some(deleted.is_some());
+        }
+        line.range.end <= address
+    });
+    Some((path, is_deleted?))
 }
 
+/// A file in `/proc/self`, where those that tell of memory are empty once the first thread has ended.
+pub(super) fn open_own(name: &str) -> Option<OwnedFd> {
+    let open = |path: core::fmt::Arguments| {
+        let (path, flags) = (Text::<48>::of(b"", path), OFlags::RDONLY | OFlags::CLOEXEC);
+        rustix::fs::open(path.as_c_str(), flags, Mode::empty()).ok()
+    };
+    open(format_args!("/proc/self/task/{}/{name}", sys::tid()))
+        .or_else(|| open(format_args!("/proc/self/{name}")))
+}
+
+/// Passes the mappings in order of address, for as long as `go_on` says so.
 #[inline(never)]
-fn find(address: u64, path: Option<&mut Path>) -> Option<Mapping> {
-    let open = |path: &_| rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
-    // The process's own file is empty once its first thread has ended.
-    let of_task = Text::<48>::of(b"", format_args!("/proc/self/task/{}/maps", sys::tid()));
-    let file = open(of_task.as_c_str())
-        .or_else(|_| open(c"/proc/self/maps"))
-        .ok()?;
-
+pub(super) fn visit(go_on: &mut dyn FnMut(&Line) -> bool) -> Option<()> {
+    let file = open_own("maps")?;
     // Room for the longest line.
     let mut buffer = [0; libc::PATH_MAX as usize + 128];
     let mut filled = 0;
-    let mut file_start = None;
     loop {
         let count = rustix::io::read(&file, buffer.get_mut(filled..)?).ok()?;
         filled += count;
@@ -44,34 +74,19 @@ fn find(address: u64, path: Option<&mut Path>) -> Option<Mapping> {
             .iter()
             .rposition(|byte| *byte == b'\n')?;
         for line in buffer[..whole].split(|byte| *byte == b'\n') {
-            let line = Line::parse(line)?;
-            if line.offset == 0 && line.is_backed() {
-                file_start = Some((line.inode, line.range.start));
-            }
-            if line.range.end > address {
-                let file_start =
-                    file_start.filter(|start| line.is_backed() && start.0 == line.inode);
-                if let Some(path) = path {
-                    path.push(line.path.strip_suffix(b" (deleted)").unwrap_or(line.path));
-                }
-                return line.range.contains(&address).then(|| Mapping {
-                    range: line.range.clone(),
-                    header_address: file_start.map(|start| start.1),
-                    is_executable: line.is_executable,
-                });
-            }
+            go_on(&Line::parse(line)?).then_some(())?;
         }
         buffer.copy_within(whole + 1..filled, 0);
         filled -= whole + 1;
     }
 }
 
-struct Line<'a> {
-    range: Range<u64>,
-    is_executable: bool,
+pub(super) struct Line<'a> {
+    pub range: Range<u64>,
+    permissions: &'a [u8],
     offset: u64,
     inode: u64,
-    path: &'a [u8],
+    pub path: &'a [u8],
 }
 
 impl<'a> Line<'a> {
@@ -81,7 +96,7 @@ impl<'a> Line<'a> {
         let mut range = fields.next()?.split(|byte| *byte == b'-');
         Some(Self {
             range: number(range.next()?, 16)?..number(range.next()?, 16)?,
-            is_executable: fields.next()?.contains(&b'x'),
+            permissions: fields.next()?,
             offset: number(fields.next()?, 16)?,
             inode: number(fields.nth(1)?, 10)?,
             path: fields.next().unwrap_or_default().trim_ascii_start(),
@@ -90,5 +105,11 @@ impl<'a> Line<'a> {
 
     fn is_backed(&self) -> bool {
         self.inode != 0 || self.path == b"[vdso]"
+    }
+
+    /// Whether it could be a module's initialised variables.
+    pub fn is_data_of_a_file(&self) -> bool {
+        let is_device = self.path.starts_with(b"/dev/") && !self.path.starts_with(b"/dev/shm/");
+        self.permissions == b"rw-p" && self.inode != 0 && !is_device
     }
 }

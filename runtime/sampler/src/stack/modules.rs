@@ -125,10 +125,7 @@ impl ModuleCache {
     fn locate_new(&mut self, address: u64) -> Option<Location> {
         match self.find(address) {
             Some(loaded) => Some(self.add_segment(&loaded, address)?.location(address)),
-            None => {
-                super::code_names::meet_generated_code();
-                Some(Location::Unmapped { address })
-            }
+            None => Some(generated_code(address)),
         }
     }
 
@@ -231,11 +228,16 @@ impl ModuleCache {
     }
 }
 
+fn generated_code(address: u64) -> Location {
+    super::code_names::meet_generated_code(address);
+    Location::Unmapped { address }
+}
+
 impl Entry {
     #[inline]
     fn location(&self, address: u64) -> Location {
         match self.id {
-            0 => Location::Unmapped { address },
+            0 => generated_code(address),
             module => Location::Code {
                 module,
                 address: address.wrapping_sub(self.bias),

@@ -6,13 +6,14 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
 use hprun_profile::{ModuleFlags, NewModule};
-use hprun_settings::StableHash;
+use hprun_settings::{StableHash, hash_of_loaded};
 use rustix::fs::{Mode, OFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
 use super::loaded::Loaded;
-use crate::{FILE, Measurement, sys, warning};
+use super::{code_names, maps};
+use crate::{FILE, Measurement, Path, sys, warning};
 
 const CAPACITY: usize = 4096;
 const NOT_RECORDED: u32 = 0;
@@ -102,14 +103,49 @@ fn record(loaded: &Loaded) -> Option<u32> {
         ModuleFlags::RUNTIME,
         hprun_settings::is_runtime_library(module.path),
     );
-    if module.build_id.is_empty()
-        && let Ok(status) = rustix::fs::stat(path.as_c_str())
-    {
+    if module.build_id.is_empty() {
+        stamp(loaded, &mut module, &path);
+    }
+    let id = FILE.add_module(Measurement::current()?.image, &module);
+    let id = id.map_err(warning::cannot_write).ok()?;
+    if hprun_profile::is_pathless(module.path) {
+        keep_symbols(loaded, id, &path);
+    }
+    Some(id)
+}
+
+/// Another file may have taken the module's path since it was loaded.
+#[inline(never)]
+fn stamp(loaded: &Loaded, module: &mut NewModule, path: &Path) {
+    let mapped = maps::path_at(loaded.module.header_address());
+    let path = match &mapped {
+        Some((_, true)) => {
+            module.loaded_hash = hash_of_loaded(loaded.module.read_only_segments());
+            return;
+        }
+        Some((path, false)) => path,
+        None => path,
+    };
+    if let Ok(status) = rustix::fs::stat(path.as_c_str()) {
         module.file_size = status.st_size as u64;
         module.modified_ns = status.st_mtime as u64 * 1_000_000_000 + status.st_mtime_nsec;
     }
-    let id = FILE.add_module(Measurement::current()?.image, &module);
-    id.map_err(warning::cannot_write).ok()
+}
+
+/// A module that was loaded through a descriptor can be read only while that is open.
+#[inline(never)]
+fn keep_symbols(loaded: &Loaded, id: u32, path: &Path) -> Option<()> {
+    let path = match loaded.flags() {
+        ModuleFlags::EXECUTABLE => c"/proc/self/exe",
+        _ => path.as_c_str(),
+    };
+    // The descriptor may be another file's by now, and closing that would release its locks.
+    let status = rustix::fs::stat(path).ok()?;
+    let is_mapped_file = maps::mapping_at(loaded.module.header_address())?.inode == status.st_ino;
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    let file = is_mapped_file.then(|| rustix::fs::open(path, flags, Mode::empty()).ok())??;
+    code_names::keep_module_names(id, &file, status.st_size as u64);
+    Some(())
 }
 
 /// The module's whole file, for the sections that are not loaded. It is mapped once and kept.

@@ -89,6 +89,7 @@ fn describe(file: &ProfileFile, image: &Image) -> Result<(ImageId, Vec<u32>)> {
                 end: module.range.end,
                 file_size: module.file_size,
                 modified_ns: module.modified_ns,
+                loaded_hash: module.loaded_hash,
                 flags: module.flags,
             },
         )?);

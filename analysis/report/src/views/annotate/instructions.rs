@@ -36,6 +36,12 @@ pub fn write(
 ) -> Result<()> {
     let job = tally.job;
     let sampled = sampled_addresses(tally, functions);
+    let module = job.symbols[functions[0]].module;
+    ensure!(
+        module.is_none_or(|it| job.symbols[it].key.kind != hpprof_model::ModuleKind::Generated),
+        "{} has no binary, and the profile keeps only its name; --view top-down shows what it calls",
+        tally.label(functions[0])
+    );
     ensure!(
         !sampled.is_empty(),
         "the code of {} is not at hand; give its binary's folder with --search-path",
