@@ -30,12 +30,12 @@ fn meaning(option: &str) -> Option<Meaning> {
         "-m" | "--merge-threads" | "-ck" | "--control-knob" => NeedlessWithValue,
         "-dd" | "--dynamic-debug" | "-fnb" | "--fnbounds" => NeedlessWithValue,
         "-ms" | "--memsize" | "-lm" | "--low-memsize" => NeedlessWithValue,
+        "-mp" | "--memleak-prob" => NeedlessWithValue,
         "-nu" | "--no-unwind" | "-a" | "--attribution" => Refused(
             "hprun always records native call paths; leave it out, and for a flat profile use \
              hpprof report --view flat",
         ),
         "--omp-serial-only" => Refused("hprun samples every thread; leave it out"),
-        "-mp" | "--memleak-prob" => Refused("hprun does not look for memory leaks; leave it out"),
         "--rocprofiler-path" => Refused("hprun does not measure GPUs; leave it out"),
         _ => return None,
     })

@@ -222,6 +222,9 @@ mod tests {
         let realtime = crate::events::resolve(&["realtime".into()], None).unwrap();
         let list = preload_list(b"", Path::new("/new"), &realtime.events());
         assert_eq!(list, b"/new/libhprun.so:/new/libhprun-waits.so");
+        let memory = crate::events::resolve(&["memory".into()], None).unwrap();
+        let list = preload_list(b"a.so", Path::new("/new"), &memory.events());
+        assert_eq!(list, b"/new/libhprun-memory.so:a.so:/new/libhprun.so");
     }
 
     #[test]

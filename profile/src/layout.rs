@@ -51,6 +51,7 @@ records! {
     TraceStart: 8,
     FrameRecord: 8,
     ValueRecord: 16,
+    MemoryRecord: 32,
 }
 
 /// The start of the file: what belongs to the process whichever program it runs.
@@ -160,6 +161,7 @@ stored_enum! {
         Values = 9,
         CodeNames = 256,
         Cpus = 270,
+        MemoryTrace = 310,
     }
 }
 
@@ -348,6 +350,17 @@ impl ValueRecord {
     pub fn add_shared(&self, amount: u64) {
         self.value.fetch_add(amount, Relaxed);
     }
+}
+
+/// A process's memory from one instant until the next record's.
+#[repr(C)]
+pub struct MemoryRecord {
+    /// Stored last.
+    pub time_ns: AtomicU64,
+    pub resident_bytes: AtomicU64,
+    /// Live allocations, at their highest and at the end of that time.
+    pub most_bytes: AtomicU64,
+    pub last_bytes: AtomicU64,
 }
 
 // SAFETY: it has no bytes. It is the record of a chunk that holds only strings.

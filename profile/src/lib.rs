@@ -16,12 +16,14 @@ mod vocabulary;
 mod write;
 
 pub use identity::{Identity, Stat};
-pub use layout::{ChunkKind, Header, MetricRecord, RunQueueSource, ThreadRecord, ValueRecord};
+pub use layout::{
+    ChunkKind, Header, MemoryRecord, MetricRecord, RunQueueSource, ThreadRecord, ValueRecord,
+};
 pub use pack::{MOST_UNPACKED, PACK_SUFFIX};
 #[cfg(feature = "std")]
 pub use read::{
-    CountedValue, Image, Liveness, Metric, Module, NamedFrame, Node, Note, Process, ReadError,
-    Thread, is_pack, pack_members,
+    CountedValue, Image, Liveness, MemoryPoint, Metric, Module, NamedFrame, Node, Note, Process,
+    ReadError, Thread, is_pack, pack_members,
 };
 pub use text::{PathText, Text};
 pub use trace::TraceRecord;

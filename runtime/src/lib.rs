@@ -28,8 +28,6 @@ mod environment;
 mod hold;
 mod job;
 mod loaded;
-#[cfg(panic = "abort")]
-mod memory_functions;
 mod new_modules;
 mod openmp;
 #[cfg(panic = "abort")]

@@ -6,7 +6,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-SHIPPED = ["hprun", "hprun-runtime", "hprun-waits"]
+SHIPPED = ["hprun", "hprun-runtime", "hprun-io", "hprun-memory", "hprun-waits"]
 NOTICES = ("LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE", "UNLICENSE")
 
 

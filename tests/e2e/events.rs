@@ -150,7 +150,7 @@ fn bad_events_are_refused_before_the_program_starts() {
     for (event, message) in [
         ("instrucions", "did you mean instructions?"),
         ("gpu=nvidia", "GPU"),
-        ("MEMLEAK", "MEMLEAK"),
+        ("MEMLEAK@f100", "bytes between samples"),
         ("CPUTIME@0", "above zero"),
     ] {
         let scratch = Scratch::new();

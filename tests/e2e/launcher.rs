@@ -122,7 +122,7 @@ fn bad_requests_are_refused_before_the_program_starts() {
     for (options, why) in [
         (&["-e", "CPUTYME"][..], "CPUTIME"),
         (&["-e", "CPUTIME@f0"], "CPUTIME@f0"),
-        (&["-e", "MEMLEAK"], "MEMLEAK"),
+        (&["-e", "IO@5"], "no rate"),
         (&["--rank", "0"], "--ranks"),
         (&["--ranks", "3-1"], "runs backwards"),
         (&["--ranks", "-1"], "expected a rank number"),

@@ -14,6 +14,7 @@ use hpprof_report::views::summary::{Summary, why_empty};
 use hpprof_report::views::{
     bottom_up, causes, flat, lines, modules, mpi, overview, programs, top_down,
 };
+use hpprof_report::views::{io, memory};
 
 use crate::destination::Destination;
 use crate::input::Input;
@@ -43,10 +44,26 @@ enum View {
     /// The code that keeps others waiting; for MPI it needs hprun -t
     #[value(alias = "cause")]
     Causes,
+    /// Who holds the memory, by function, line and rank; needs hprun -e MEMORY
+    Memory,
+    /// Files with their bytes, calls and time, and the lines behind them; needs hprun -e IO
+    #[value(alias = "i/o")]
+    Io,
     /// Which ranks lag, and in which functions
     Ranks,
     /// Which threads lag, and in which functions
     Threads,
+}
+
+impl View {
+    /// The event without which it has nothing to show.
+    fn counted_event(self) -> Option<&'static str> {
+        match self {
+            Self::Memory => Some("MEMORY"),
+            Self::Io => Some("IO"),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -69,7 +86,7 @@ pub struct Arguments {
     #[arg(short, long, ignore_case = true)]
     format: Option<Format>,
 
-    /// With --view ranks or threads: one row for each of them
+    /// With --view ranks, threads, memory or io: one row for each rank, thread or file
     #[arg(long)]
     each: bool,
 
@@ -89,8 +106,12 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
     ensure!(
-        !arguments.each || matches!(arguments.view, View::Ranks | View::Threads),
-        "--each lists ranks or threads; add --view ranks or --view threads"
+        !arguments.each
+            || matches!(
+                arguments.view,
+                View::Ranks | View::Threads | View::Memory | View::Io
+            ),
+        "--each lists ranks, threads or files; add --view ranks, threads, memory or io"
     );
     let format = match arguments
         .output
@@ -124,11 +145,15 @@ fn write_page(arguments: &Arguments, build: Build) -> Result<()> {
         arguments.output.file().is_some() || !std::io::stdout().is_terminal(),
         "the page is for a browser, not a terminal; add -o report.html"
     );
-    let job = arguments.input.open_for(output::Format::Text, build)?;
+    let mut job = arguments.input.open_for(output::Format::Text, build)?;
+    if let Some(event) = arguments.view.counted_event() {
+        job.choose_counted(event)?;
+    }
     let options = arguments.options.get(false);
     options.check(&[&job])?;
     let opening = match arguments.view {
         View::Summary | View::Modules | View::Mpi | View::Causes => Tab::Flame,
+        View::Memory | View::Io => Tab::Flame,
         View::Flat => Tab::Flat,
         View::TopDown => Tab::TopDown,
         View::BottomUp => Tab::BottomUp,
@@ -155,9 +180,13 @@ fn answer(
         summary.diagnosis = Some(Diagnosis::quick(job)?);
     }
     summary.write(&mut answer);
-    if summary.is_empty() && options.is_text {
+    if summary.is_empty() && options.is_text && arguments.view.counted_event().is_none() {
         answer.say(Tone::Plain, why_empty(job));
         return Ok(answer);
+    }
+    if arguments.view == View::Summary && options.is_text {
+        let headlines = [memory::headline(job, options)?, io::headline(job)?];
+        (headlines.into_iter().flatten()).for_each(|text| answer.say(Tone::Plain, text));
     }
     match arguments.view {
         View::Summary if !job.programs.is_empty() => {
@@ -177,6 +206,8 @@ fn answer(
         View::Modules => modules::answer(job, options, &mut answer),
         View::Causes => causes::answer(job, options, &mut answer)?,
         View::Mpi => mpi::answer(job, options, &mut answer),
+        View::Memory => memory::answer(job, options, arguments.each, &mut answer)?,
+        View::Io => io::answer(job, options, arguments.each, &mut answer)?,
         View::Ranks => balance::answer(job, options, Compared::Ranks, arguments.each, &mut answer)?,
         View::Threads => {
             balance::answer(job, options, Compared::Threads, arguments.each, &mut answer)?

@@ -26,7 +26,10 @@ pub fn write(job: &Job, style: Style, out: &mut dyn Write) -> Result<()> {
     for_each_process(job, Detail::WithTraces, |process, threads| {
         let threads = timeline::of_threads(job, &threads);
         // A rank is shown even if it was never sampled; its wrapper scripts are not.
-        if threads.is_empty() && (process.is_helper || process.rank.is_none()) {
+        if threads.is_empty()
+            && process.memory_trace.is_empty()
+            && (process.is_helper || process.rank.is_none())
+        {
             return Ok(());
         }
         writer.process(process, &threads)
@@ -129,6 +132,12 @@ impl Writer<'_> {
             process: Some(described),
             ..Track::default()
         })?;
+        self.memory(process_track, process, "Allocated memory", |it| {
+            it.live_bytes
+        })?;
+        self.memory(process_track, process, "Resident memory", |it| {
+            it.resident_bytes
+        })?;
         for (thread, stretches) in threads {
             let tid = if thread.number == 0 {
                 pid
@@ -148,6 +157,37 @@ impl Writer<'_> {
             if self.job.measure.unit != Unit::Nanoseconds {
                 self.running_count(process_track, thread, stretches)?;
             }
+        }
+        Ok(())
+    }
+
+    fn memory(
+        &mut self,
+        process_track: u64,
+        process: &Process,
+        name: &str,
+        bytes: fn(&hpprof_model::MemoryLevel) -> u64,
+    ) -> Result<()> {
+        if process.memory_trace.is_empty() {
+            return Ok(());
+        }
+        let track = self.track(Track {
+            name: Some(name.to_owned()),
+            parent: Some(process_track),
+            counter: Some(CounterTrack { unit: UNIT_BYTES }),
+            ..Track::default()
+        })?;
+        let (from_ns, to_ns) = (self.job.window).map_or((0, u64::MAX), |it| (it.from_ns, it.to_ns));
+        let levels = &process.memory_trace;
+        let first = (levels.partition_point(|it| it.time_ns <= from_ns)).saturating_sub(1);
+        for level in levels[first..].iter().take_while(|it| it.time_ns <= to_ns) {
+            let event = Event {
+                kind: COUNTER,
+                track,
+                count: Some(bytes(level) as i64),
+                ..Event::default()
+            };
+            self.event(level.time_ns.max(from_ns), event)?;
         }
         Ok(())
     }
@@ -210,6 +250,7 @@ const SLICE_BEGIN: i32 = 1;
 const SLICE_END: i32 = 2;
 const COUNTER: i32 = 4;
 const UNIT_COUNT: i32 = 2;
+const UNIT_BYTES: i32 = 3;
 
 #[derive(Message)]
 struct Trace {

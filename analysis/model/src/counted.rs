@@ -30,6 +30,15 @@ impl Job {
         Ok(())
     }
 
+    /// Makes the event's first part the measure, unless another of its parts is.
+    pub fn choose_counted(&mut self, event: &str) -> Result<()> {
+        self.require_counted(event)?;
+        if self.measure.counted_event(&self.metrics) != Some(event) {
+            self.measure = self.find_measure(event)?;
+        }
+        Ok(())
+    }
+
     pub fn is_measure_counted(&self) -> bool {
         self.measure.counted_event(&self.metrics).is_some()
     }

@@ -38,7 +38,7 @@ pub use job::{Job, OtherJob, Record, Store, Unread};
 pub use libraries::STUB_SUFFIX;
 pub use metric::{Combine, Measure, Metric, Quantity, Rate, Unit};
 pub use pattern::Pattern;
-pub use process::{Note, Process, Rank, State, Thread};
+pub use process::{MemoryLevel, Note, Process, Rank, State, Thread};
 pub use programs::{Program, mark_helpers};
 pub use progress::Progress;
 pub use ranks::{World, rank_ranges};

@@ -56,6 +56,8 @@ pub struct Process {
     pub allocated_cores: u32,
     /// Its OpenMP workers' stacks continue their openers', as they do from version 2 of the format.
     pub joins_regions: bool,
+    /// In order of time. Empty unless MEMORY was traced.
+    pub memory_trace: Vec<MemoryLevel>,
 }
 
 impl Process {
@@ -120,6 +122,14 @@ impl State {
             Self::Unknown => "unknown",
         }
     }
+}
+
+/// A process's memory at its highest, from this instant until the next level's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemoryLevel {
+    pub time_ns: u64,
+    pub live_bytes: u64,
+    pub resident_bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

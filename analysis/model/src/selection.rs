@@ -125,7 +125,7 @@ impl Job {
         self.filter_stacks(selection)
     }
 
-    fn find_measure(&self, name: &str) -> Result<Measure> {
+    pub(super) fn find_measure(&self, name: &str) -> Result<Measure> {
         let plain = |name: &str| {
             let name = name.split('@').next().unwrap_or(name).to_lowercase();
             name.trim()

@@ -162,14 +162,6 @@ pub const REFUSED: &[(&[&str], &str)] = &[
         "hprun does not measure GPU events; -e REALTIME shows where the host waits for the GPU",
     ),
     (
-        &["MEMLEAK"],
-        "hprun does not track allocations; -e page-faults shows where memory is first touched",
-    ),
-    (
-        &["IO"],
-        "hprun does not count bytes read and written; -e REALTIME shows the time that I/O takes",
-    ),
-    (
         &[
             "BLOCKTIME",
             "PTHREAD_WAIT",

@@ -360,6 +360,21 @@ fn cycles_fall_back_to_cputime_with_one_warning() {
 }
 
 #[test]
+fn a_counted_event_runs_beside_a_timer() {
+    let names = |text: &str| {
+        let resolved = resolve_on(&server(), &[text.to_owned()], Some("f50")).unwrap();
+        let events = resolved.events();
+        Vec::from_iter(events.iter().map(|it| format!("{}@{}", it.name, it.rate))).join(" ")
+    };
+    assert_eq!(names("memleak, io"), "CPUTIME@f50 MEMORY@524288 IO@1");
+    assert_eq!(
+        names("Memory@64k MEMLEAK realtime"),
+        "REALTIME@f50 MEMORY@64000"
+    );
+    assert_eq!(names("IO faults"), "page-faults@f50 CPUTIME@f50 IO@1");
+}
+
+#[test]
 fn the_default_count_is_for_counters() {
     let texts = ["CPUTIME faults cycles@90000".to_owned()];
     let with = |rate| {
@@ -419,8 +434,8 @@ fn refusals_give_the_cause() {
         ("cycles+CPUTIME", "cannot hold a timer"),
         ("r1+r2+r3+r4+r5 r6+r7+r8+r9", "at most 8"),
         ("gpu=nvidia,pc", "GPU events"),
-        ("memleak", "allocations"),
-        ("IO", "bytes read"),
+        ("memleak@5ms", "bytes between samples"),
+        ("IO@3", "no rate"),
         ("cs", "REALTIME"),
         ("cycles:k", "inside the kernel"),
         ("energy-pkg", "whole socket"),

@@ -6,7 +6,8 @@ mod pack;
 mod parse;
 
 pub use model::{
-    CountedValue, Image, Liveness, Metric, Module, NamedFrame, Node, Note, Process, Thread,
+    CountedValue, Image, Liveness, MemoryPoint, Metric, Module, NamedFrame, Node, Note, Process,
+    Thread,
 };
 pub use pack::{is_pack, pack_members};
 

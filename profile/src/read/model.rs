@@ -111,6 +111,8 @@ pub struct Image {
     pub threads: Vec<Thread>,
     /// What a compiler in the process wrote to its `perf-PID.map`.
     pub code_names: Vec<u8>,
+    /// Empty unless MEMORY was traced.
+    pub memory_trace: Vec<MemoryPoint>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -120,6 +122,15 @@ pub struct NamedFrame {
     pub file: String,
     pub first_line: u32,
     pub is_python: bool,
+}
+
+/// [`crate::MemoryRecord`] describes each field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryPoint {
+    pub time_ns: u64,
+    pub resident_bytes: u64,
+    pub most_bytes: u64,
+    pub last_bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,14 +1,14 @@
 //! Turns the file's chunks into the model.
 
 use super::{
-    CountedValue, Image, Liveness, Metric, Module, NamedFrame, Node, Note, Process, ReadError,
-    Thread,
+    CountedValue, Image, Liveness, MemoryPoint, Metric, Module, NamedFrame, Node, Note, Process,
+    ReadError, Thread,
 };
 use crate::layout::{
     CHUNK_ALIGNMENT, ChunkHeader, ChunkKind, ENTERED_UNIT_NS, FILLED_MASK, FIRST_OPTIONAL_KIND,
     FRAME_OF_PYTHON, FrameRecord, Header, IMAGE_FROM_LAUNCHER, IMAGE_TRACED, ImageRecord, MAGIC,
-    MetricRecord, ModuleRecord, NodeRecord, NoteRecord, Record, ThreadRecord, TraceStart,
-    ValueRecord,
+    MemoryRecord, MetricRecord, ModuleRecord, NodeRecord, NoteRecord, Record, ThreadRecord,
+    TraceStart, ValueRecord,
 };
 use crate::{
     Combine, FORMAT_VERSION, Location, MAX_METRICS, MetricFlags, ModuleFlags, NoteKind, Phase,
@@ -199,6 +199,10 @@ impl Contents {
                 let mask = next_string(&mut { chunk.payload })?;
                 self.images[image].threads[thread].cpus = mask.to_vec();
             }
+            ChunkKind::MemoryTrace => {
+                let points = parse_memory_trace(chunk.payload);
+                self.images[image?].memory_trace.extend(points);
+            }
             ChunkKind::Values => self.add_values(chunk)?,
             ChunkKind::Module => {
                 let modules = &mut self.images[image?].modules;
@@ -368,6 +372,7 @@ fn parse_image(payload: &[u8]) -> Option<Image> {
         frames: Vec::new(),
         threads: Vec::new(),
         code_names: Vec::new(),
+        memory_trace: Vec::new(),
     })
 }
 
@@ -410,6 +415,20 @@ fn parse_frame(payload: &[u8]) -> Option<NamedFrame> {
         file: text(next_string(&mut rest)?),
         first_line: record.first_line,
         is_python: record.flags & FRAME_OF_PYTHON != 0,
+    })
+}
+
+fn parse_memory_trace(mut rest: &[u8]) -> impl Iterator<Item = MemoryPoint> {
+    std::iter::from_fn(move || {
+        let record;
+        (record, rest) = MemoryRecord::split_from(rest)?;
+        let bytes = |field: AtomicU64| Some(field.into_inner()).filter(|&n| n < IMPLAUSIBLE);
+        Some(MemoryPoint {
+            time_ns: Some(record.time_ns.into_inner()).filter(|&ns| ns != 0)?,
+            resident_bytes: bytes(record.resident_bytes)?,
+            most_bytes: bytes(record.most_bytes)?,
+            last_bytes: bytes(record.last_bytes)?,
+        })
     })
 }
 

@@ -11,7 +11,7 @@
 extern crate std;
 
 #[cfg(panic = "abort")]
-#[path = "../../src/memory_functions.rs"]
+#[path = "../../wrappers/base/src/memory_functions.rs"]
 mod memory_functions;
 mod process;
 

@@ -1,8 +1,8 @@
 //! The runtime's side of [`hprun_wrappers::runtime`], which describes each call.
 
-use core::ptr;
+use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use hprun_profile::{
     CYCLE_COUNTER_FAULTS, Combine, CountedMetricId, NewCountedMetric, NewFrame, NoteKind,
@@ -11,11 +11,13 @@ use hprun_profile::{
 use hprun_settings::{LIBRARIES, Rate};
 use hprun_unwind::Registers;
 use hprun_wrappers::runtime::{Cell, ChunkKind, Door, Frame, Metric, Moment, Owner, Path, Watcher};
+use rustix::mm::{Advice, madvise};
 
+use crate::confinement;
 use crate::measurement::IS_ACTIVE;
-use crate::sys::SignalsBlocked;
+use crate::sys::{self, SignalsBlocked};
 use crate::warning::has_warned;
-use crate::{FILE, Local, Measurement, Problem, cannot_write, is_paused, warn};
+use crate::{FILE, Local, Measurement, Problem, cannot_write, is_paused, memory_trace, warn};
 
 pub const fn new() -> Door {
     Door {
@@ -26,10 +28,11 @@ pub const fn new() -> Door {
         add_chunk,
         watch,
         note,
-        is_measured: || Measurement::of_this_process().is_some(),
+        is_measured,
         period,
         is_traced: || Measurement::current().is_some_and(|it| it.trace),
         now_ns: || Measurement::current().map_or(0, Measurement::now_ns),
+        trace_heap,
     }
 }
 
@@ -37,6 +40,33 @@ static WATCHERS: [AtomicPtr<()>; LIBRARIES.len()] =
     [const { AtomicPtr::new(ptr::null_mut()) }; LIBRARIES.len()];
 /// Counts the profiles that this memory has served. An id is kept with it, in the high half.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
+
+/// A flag in a page that the kernel clears in the child of any fork. Null before Linux 4.14.
+static IS_OWN_MEMORY: AtomicPtr<AtomicBool> = AtomicPtr::new(ptr::null_mut());
+
+fn is_measured() -> bool {
+    // SAFETY: it is null, or a page that is never unmapped.
+    match unsafe { IS_OWN_MEMORY.load(Acquire).as_ref() } {
+        Some(is_own) => {
+            is_own.load(Relaxed) && IS_ACTIVE.load(Acquire) && !confinement::forbids_system_calls()
+        }
+        None => Measurement::of_this_process().is_some(),
+    }
+}
+
+fn mark_own_memory() {
+    let new_page = || {
+        let page = sys::map_sparse(1)?.as_ptr();
+        // SAFETY: the page is new, and holds only the flag.
+        unsafe { madvise(page.cast(), 1, Advice::LinuxWipeOnFork) }.ok()?;
+        NonNull::new(page.cast::<AtomicBool>())
+    };
+    if let Some(flag) = NonNull::new(IS_OWN_MEMORY.load(Acquire)).or_else(new_page) {
+        // SAFETY: the page is never unmapped.
+        unsafe { flag.as_ref() }.store(true, Relaxed);
+        IS_OWN_MEMORY.store(flag.as_ptr(), Release);
+    }
+}
 
 pub(crate) fn forget_ids() {
     GENERATION.fetch_add(1, Relaxed);
@@ -49,6 +79,9 @@ pub fn tell(moment: Moment) -> bool {
     for watcher in watchers.take_while(|watcher| !watcher.is_null()) {
         // SAFETY: `watch` stored a function of this type.
         let watcher = unsafe { core::mem::transmute::<*mut (), Watcher>(watcher) };
+        if moment == Moment::Begin {
+            mark_own_memory();
+        }
         watcher(moment);
         is_watched = true;
     }
@@ -60,6 +93,7 @@ fn watch(watcher: Watcher) {
         (place.compare_exchange(ptr::null_mut(), watcher as *mut (), Release, Relaxed)).is_ok()
     };
     if WATCHERS.iter().any(take) && Measurement::of_this_process().is_some() {
+        mark_own_memory();
         watcher(Moment::Begin);
     }
 }
@@ -144,4 +178,18 @@ fn period(name: &str) -> Option<u64> {
         Rate::Period(period) => Some(period),
         Rate::Frequency(_) => None,
     }
+}
+
+fn trace_heap(live_bytes: u64) {
+    let Some(measurement) = Measurement::current().filter(|it| it.traces_memory) else {
+        return;
+    };
+    let now_ns = measurement.now_ns();
+    if memory_trace::is_due(now_ns) {
+        write(|it| {
+            memory_trace::add_point_if_due(it, now_ns);
+            Some(())
+        });
+    }
+    memory_trace::set_live(live_bytes);
 }

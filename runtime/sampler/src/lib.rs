@@ -17,6 +17,7 @@ pub mod confinement;
 pub mod door;
 mod local;
 mod measurement;
+mod memory_trace;
 pub mod openmp;
 mod pause;
 pub mod signal;

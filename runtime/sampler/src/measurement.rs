@@ -42,6 +42,7 @@ pub struct NewMeasurement {
 pub struct Measurement {
     wall_minus_monotonic_ns: u64,
     pub(crate) trace: bool,
+    pub(crate) traces_memory: bool,
     pid: u32,
     pub(crate) image: ImageId,
     pub(crate) executable: &'static [u8],
@@ -56,6 +57,7 @@ impl Measurement {
         let measurement = Self {
             wall_minus_monotonic_ns: wall_clock_ns().wrapping_sub(sys::monotonic_ns()),
             trace: new.trace,
+            traces_memory: new.trace && new.events.iter().any(|it| it.name == "MEMORY"),
             pid: sys::pid(),
             image: new.image,
             executable: new.executable,
@@ -66,6 +68,9 @@ impl Measurement {
         crate::stack::forget_code_names();
         crate::door::forget_ids();
         crate::stack::forget_python_functions();
+        if measurement.traces_memory {
+            crate::memory_trace::begin(measurement.now_ns());
+        }
         // SAFETY: readers wait for `active`, and the caller says that no earlier one is left.
         let measurement = unsafe { (*CURRENT.measurement.get()).insert(measurement) };
         CURRENT.active.store(true, Release);

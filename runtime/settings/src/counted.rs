@@ -9,4 +9,17 @@ pub struct CountedEvent {
     pub period: Option<u64>,
 }
 
-pub const COUNTED_EVENTS: &[CountedEvent] = &[];
+pub const COUNTED_EVENTS: &[CountedEvent] = &[
+    CountedEvent {
+        name: "MEMORY",
+        synonyms: &["MEMLEAK"],
+        meaning: "bytes allocated, live at the peak and not freed (also MEMLEAK)",
+        period: Some(512 << 10),
+    },
+    CountedEvent {
+        name: "IO",
+        synonyms: &[],
+        meaning: "bytes, calls and time for each file",
+        period: None,
+    },
+];

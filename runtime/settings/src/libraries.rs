@@ -24,6 +24,19 @@ pub const LIBRARIES: &[Library] = &[
         is_first: false,
     },
     Library {
+        file_name: "libhprun-memory.so",
+        package: "hprun-memory",
+        event: Some("MEMORY"),
+        is_first: true,
+    },
+    // Ahead of the waits, which expect to call libc directly.
+    Library {
+        file_name: "libhprun-io.so",
+        package: "hprun-io",
+        event: Some("IO"),
+        is_first: false,
+    },
+    Library {
         file_name: "libhprun-waits.so",
         package: "hprun-waits",
         event: Some("REALTIME"),

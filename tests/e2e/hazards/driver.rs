@@ -183,6 +183,8 @@ impl Measured {
     /// Our lines on stderr after the first, which says what is sampled.
     pub fn warnings(&self) -> Vec<&str> {
         let lines = self.outcome.stderr.lines();
+        // MEMORY is right to say so of a program that does.
+        let lines = lines.filter(|line| !line.contains("has its own malloc"));
         lines.filter(|line| is_ours(line)).skip(1).collect()
     }
 

@@ -34,6 +34,14 @@ impl Profile {
         serde_json::from_str(&self.hpprof(&["info", "--json"]).stdout).unwrap()
     }
 
+    /// `hpprof report --format json`, with options between spaces.
+    #[track_caller]
+    pub fn json_report(&self, options: &str) -> serde_json::Value {
+        let words = ["report", "--format=json"].into_iter();
+        let arguments = Vec::from_iter(words.chain(options.split_whitespace()));
+        serde_json::from_str(&self.hpprof(&arguments).stdout).unwrap()
+    }
+
     #[track_caller]
     pub fn folded(&self) -> Folded {
         self.folded_with(&[])

@@ -8,6 +8,7 @@ mod efficiency;
 mod evidence;
 mod imbalance;
 mod io;
+mod io_patterns;
 mod late_ranks;
 mod noise;
 mod placement;
@@ -33,6 +34,7 @@ const RULES: &[Rule] = &[
     imbalance::among_threads,
     imbalance::serial_code,
     io::find,
+    io_patterns::find,
     placement::idle_cores,
     placement::oversubscription,
     waiting::find,

@@ -5,6 +5,7 @@
 
 mod calls;
 mod heat_map;
+mod memory;
 mod page;
 mod palettes;
 mod payload;

@@ -290,6 +290,12 @@ pub fn answers(job: &Job, options: &ViewOptions) -> Result<Markup> {
     };
     let mut answer = Answer::default();
     programs::list(job, &mut answer);
+    if job.has_counted("MEMORY") {
+        crate::views::memory::answer(job, &options, false, &mut answer)?;
+    }
+    if job.has_counted("IO") {
+        crate::views::io::answer(job, &options, false, &mut answer)?;
+    }
     overview::tables(job, &options, OVERVIEW_ROWS, &mut answer);
     if summary::activities(job)[Activity::Mpi as usize] > 0 {
         mpi::answer(job, &options, &mut answer);
@@ -298,5 +304,6 @@ pub fn answers(job: &Job, options: &ViewOptions) -> Result<Markup> {
         causes::answer(job, &options, &mut answer)?;
     }
     modules::answer(job, &options, &mut answer);
-    Ok(answer.markup(clipped))
+    let graph = super::memory::graph(job).unwrap_or_default();
+    Ok(html! { (graph) (answer.markup(clipped)) })
 }

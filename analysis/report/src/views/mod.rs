@@ -4,11 +4,14 @@
 pub mod annotate;
 pub mod balance;
 pub mod bottom_up;
+pub(crate) mod callers;
 pub mod causes;
 pub mod diff;
 pub mod flat;
 pub mod info;
+pub mod io;
 pub mod lines;
+pub mod memory;
 pub mod modules;
 pub mod mpi;
 pub mod options;

@@ -61,6 +61,7 @@ pub fn process(file: String, found: &profile::Process) -> Process {
         peak_rss_bytes: plausible(found.peak_rss_bytes),
         allocated_cores: found.allocated_cores,
         joins_regions: found.version > 1,
+        memory_trace: super::memory::levels(found),
     }
 }
 

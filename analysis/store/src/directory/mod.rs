@@ -8,6 +8,7 @@ pub mod facts;
 mod files;
 mod gather;
 pub mod generated;
+mod memory;
 mod store;
 mod translate;
 

@@ -68,6 +68,7 @@ impl<'a, N: Numbers> Translator<'a, N> {
         for (position, metric) in image.metrics.iter().enumerate() {
             // Two events that fell back to one timer must not count its time twice.
             let id = numbers.metric(facts::metric(metric, position));
+            let id = id.filter(|_| !super::memory::is_superseded(process, image, metric));
             let is_counted = metric.quantity == profile::Quantity::Counted;
             metrics.push(id.filter(|_| is_counted || !metrics.contains(&id)));
         }

@@ -45,9 +45,10 @@ record! {
         phase_code, started_ns, last_seen_ns, traced, measured_ranks, write_interval_ms,
         threads_started, lost_samples, threads, notes, damage, unlisted_threads,
         children_cpu_ns, surplus_ns, shortfall_ns, peak_rss_bytes, allocated_cores,
-        joins_regions; not slot
+        joins_regions, memory_trace; not slot
     }
     Rank { world, number }
+    MemoryLevel { time_ns, live_bytes, resident_bytes }
     Note { time_ns, is_warning, text }
     Thread {
         number, tid, name, started_ns, ended_ns, cpu_ns, samples, partial, guessed, skipped, lost,

@@ -21,6 +21,12 @@ pub(super) fn allows(threads: u64, bytes: u64) -> bool {
             && (threads <= FEW_THREADS || most_mappings().is_none_or(|it| threads * SHARE <= it))
 }
 
+/// Zero if it cannot be read.
+pub(crate) fn resident_bytes() -> u64 {
+    let [_, pages] = numbers_in(c"/proc/self/statm").unwrap_or_default();
+    pages * rustix::param::page_size() as u64
+}
+
 /// What can still be mapped under `ulimit -v` and `ulimit -d`, if either is set.
 pub(super) fn room_bytes() -> Option<u64> {
     let limits = [Resource::As, Resource::Data].map(|it| getrlimit(it).current);

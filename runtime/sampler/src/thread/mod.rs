@@ -37,6 +37,7 @@ use crate::openmp::{Member, Stack};
 use crate::sources::Source;
 use crate::sys::{self, CpuClock, SignalsBlocked, THIS_THREAD};
 use crate::{FILE, Local, Measurement, StackBounds, arch, confinement};
+pub(crate) use allowance::resident_bytes;
 use calls::Calls;
 use guard::Guard;
 use recorder::{Recorder, Workspace};

@@ -172,6 +172,9 @@ impl Sampling {
             let cpu_ns = self.handler_time.end(handler_start, end_ns - start_ns);
             self.count_signal(record, source, cpu_ns, end_ns - start_ns);
         }
+        if measurement.traces_memory {
+            crate::memory_trace::add_point_if_due(measurement, end_ns);
+        }
         // This seldom does anything, and is not counted as the cost of a sample.
         if let Some(time) = &measurement.plan.time {
             self.cpu_time.adjust(time, self.recorder.tid);

@@ -14,10 +14,13 @@ extern crate std;
 
 mod imports;
 mod lock;
+#[cfg(panic = "abort")]
+mod memory_functions;
 mod module;
 mod per_thread;
 pub mod runtime;
 mod slots;
+mod stdio;
 mod stopwatch;
 mod table;
 mod wrap;
@@ -26,6 +29,7 @@ pub use imports::{Definition, Import, Importer};
 pub use lock::Lock;
 pub use module::Module;
 pub use slots::{Segments, modules_ever_loaded};
+pub use stdio::redirect_stdio;
 pub use stopwatch::Stopwatch;
 pub use table::{Pages, Table, mix};
 pub use wrap::{Arguments, Function, Symbol};

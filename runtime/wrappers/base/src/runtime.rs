@@ -97,6 +97,7 @@ pub struct Door {
     pub period: fn(&str) -> Option<u64>,
     pub is_traced: fn() -> bool,
     pub now_ns: fn() -> u64,
+    pub trace_heap: fn(u64),
 }
 
 #[inline(always)]
@@ -147,7 +148,8 @@ pub fn is_active() -> bool {
     door().is_some_and(|door| door.is_active.load(Relaxed))
 }
 
-/// Whether this very process has a profile, and may make system calls of ours. It makes one.
+/// Whether this memory belongs to the process that has the profile, as it does in a child of `vfork`
+/// too, and the thread may make system calls of ours.
 pub fn is_measured() -> bool {
     door().is_some_and(|door| (door.is_measured)())
 }
@@ -164,4 +166,9 @@ pub fn is_traced() -> bool {
 /// The profile's clock. Zero if there is no profile.
 pub fn now_ns() -> u64 {
     door().map_or(0, |door| (door.now_ns)())
+}
+
+/// Says how many bytes are live now, for the trace of memory if there is one.
+pub fn trace_heap(live_bytes: u64) {
+    door().inspect(|door| (door.trace_heap)(live_bytes));
 }

@@ -49,7 +49,13 @@ impl Symbol {
     #[inline(always)]
     pub fn next(&self) -> Function {
         // SAFETY: see `Function`.
-        unsafe { self.find(Module::after_ours) }.unwrap_or(not_implemented)
+        unsafe { self.find(Module::after_ours) }.unwrap_or_else(|| self.set(not_implemented))
+    }
+
+    /// Decides what `next` is from now on.
+    pub fn set(&self, function: Function) -> Function {
+        self.address.store(function as usize, Relaxed);
+        function
     }
 }
 

@@ -1,7 +1,7 @@
 //! The functions that compiled code calls to copy, fill and compare memory.
 //!
 //! A sanitizer, or the program itself, replaces libc's, with versions that are not safe in a signal
-//! handler or before they are set up. These are hidden, and so serve this library alone.
+//! handler or before they are set up. These are hidden, and so serve each of our libraries alone.
 
 use core::arch::{asm, global_asm};
 
@@ -33,7 +33,11 @@ unsafe extern "C" fn copy(to: *mut u8, from: *const u8, bytes: usize) -> *mut u8
             to.add(at).cast::<Block>().write_unaligned(block);
         };
         match to.addr().wrapping_sub(from.addr()) < bytes {
-            true => (0..bytes).rev().for_each(|offset| byte(opaque(offset))),
+            true => in_pieces(
+                bytes,
+                |at| block(bytes - BLOCK - at),
+                |at| byte(bytes - 1 - at),
+            ),
             false => in_pieces(bytes, block, byte),
         }
     }
