@@ -21,6 +21,8 @@ use crate::{Bookmark, Interpreter, Thread, lines};
 pub const MOST_FRAMES: usize = 8192;
 /// So many frames at the head of the chain may be half built, or freed.
 const UNSETTLED_FRAMES: usize = 2;
+/// How deep the native calls go that the evaluation function makes while it has no frame.
+const HELPER_DEPTH: usize = 2;
 const CACHED_LINES: usize = 2048;
 /// From 3.12 on, the owners from this one up are those of frames on the native stack.
 const NATIVE_OWNER: u8 = 3;
@@ -136,6 +138,31 @@ impl Reader {
 
 impl<M: Memory, N: FnMut(&Function) -> Option<u32>> Pass<'_, M, N> {
     fn follow(&mut self) -> Option<()> {
+        let followed = self.follow_from_head();
+        if self.placed == 0
+            && let Chain::CFrames(innermost, outer) = self.objects.layout.chain
+            && let Some(record) = self.second_record()
+        {
+            (self.count, self.sound_frames, self.unsound_frames) = (0, 0, 0);
+            return self.follow_records(record, innermost, outer);
+        }
+        followed
+    }
+
+    /// A call may publish its record before it links that to the next. But every call keeps its
+    /// record at one place in its native frame.
+    #[cold]
+    fn second_record(&mut self) -> Option<u64> {
+        let (layout, state) = (self.objects.layout, self.reader.thread_state);
+        let first = self.objects.word(state, layout.thread_frame)?;
+        let is_evaluating = |frame: &&NativeFrame| self.interpreter.is_evaluating(frame.address);
+        let (innermost, callers) = self.native.frames.split_first()?;
+        let is_its = (innermost.sp..callers.first()?.sp).contains(&first);
+        let second = callers.iter().find(is_evaluating)?;
+        (is_its && is_evaluating(&innermost)).then(|| second.sp.wrapping_add(first - innermost.sp))
+    }
+
+    fn follow_from_head(&mut self) -> Option<()> {
         let (thread, last) = (self.native.thread, self.reader.thread_state);
         let Some(state) = self
             .interpreter
@@ -162,9 +189,9 @@ impl<M: Memory, N: FnMut(&Function) -> Option<u32>> Pass<'_, M, N> {
                 .is_evaluating(self.native.frames[*index].address)
         };
         let mut calls = (0..self.native.frames.len()).filter(evaluating).peekable();
-        // The innermost call may not have linked its frame in yet.
+        // The innermost call may not have linked its frame in yet, or have taken it out.
         if self.native.is_whole && calls.clone().count() == self.count + 1 {
-            calls.next_if_eq(&0);
+            calls.next_if(|index| *index <= HELPER_DEPTH);
         }
         let beyond = self.beyond();
         for found in &mut self.reader.found[..self.count] {
@@ -434,7 +461,7 @@ impl<M: Memory, N: FnMut(&Function) -> Option<u32>> Pass<'_, M, N> {
                 GARBAGE_COLLECTION
             } else if is_paired || has_said_so || !self.interpreter.is_evaluating(address) {
                 continue;
-            } else if index == 0 && is_complete {
+            } else if index <= HELPER_DEPTH && is_complete {
                 // It has yet to link its frame in, or has taken it out.
                 continue;
             } else {
