@@ -195,9 +195,10 @@ fn no_frame_lends_a_wrong_name(python: &Path) {
     ] {
         assert!(paths.value(right) > 0 && paths.value(wrong) == 0, "{paths}");
     }
+    // One sample of system time is worth a tick, which is a point here.
     profile(&scratch)
         .call_paths(&[])
-        .assert_share(NOT_READ, 0.0, 0.2);
+        .assert_share(NOT_READ, 0.0, 3.0);
 }
 
 fn blocked_threads_are_read_from_outside(python: &Path) {
