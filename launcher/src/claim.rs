@@ -167,7 +167,11 @@ impl Host {
     }
 
     pub fn process_name(&self) -> String {
-        let (host, pid) = (&self.name, self.identity.pid);
+        self.name_for(self.identity.pid)
+    }
+
+    pub fn name_for(&self, pid: u32) -> String {
+        let host = &self.name;
         ProcessName { host, pid }.to_string()
     }
 

@@ -28,6 +28,8 @@ pub enum Reach {
     ThisNode,
     /// The program is a launcher, which may pass LD_PRELOAD to nodes with another `/tmp`.
     OtherNodes,
+    /// Other users may inherit LD_PRELOAD, so none of them must be able to create its path.
+    OtherUsers,
 }
 
 impl Libraries {
@@ -65,7 +67,7 @@ impl Libraries {
         }
     }
 
-    fn installed_folder(&self) -> io::Result<PathBuf> {
+    pub(crate) fn installed_folder(&self) -> io::Result<PathBuf> {
         let mut prefix = std::env::current_exe()?;
         prefix.pop();
         prefix.pop();
@@ -128,6 +130,9 @@ impl Libraries {
 
 /// Local disks come first, to spare a shared file system the load of every rank.
 fn bases(reach: Reach) -> Vec<PathBuf> {
+    if reach == Reach::OtherUsers {
+        return vec!["/var/cache".into()];
+    }
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
     let cache = variable("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
     let cache = cache.or_else(|| Some(variable("HOME")?.join(".cache")));

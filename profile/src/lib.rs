@@ -19,7 +19,6 @@ pub use identity::{Identity, Stat};
 pub use layout::{
     ChunkKind, Header, MemoryRecord, MetricRecord, RunQueueSource, ThreadRecord, ValueRecord,
 };
-pub use pack::{MOST_UNPACKED, PACK_SUFFIX};
 #[cfg(feature = "std")]
 pub use read::{
     CountedValue, Image, Liveness, MemoryPoint, Metric, Module, NamedFrame, Node, Note, Process,
@@ -34,7 +33,7 @@ pub use vocabulary::{
 pub use write::{
     CountedMetricId, ImageId, MOST_FILE_BYTES, MOST_VALUES, NewCountedMetric, NewFrame, NewImage,
     NewMetric, NewModule, NewProcess, NodeRef, PRIVATE_FILE_MODE, ProfileFile, ThreadWriter,
-    WriteError,
+    WriteError, add_to_pack,
 };
 #[cfg(feature = "std")]
 pub use write::{Mirror, Outlook, Unsynced};

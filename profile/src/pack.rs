@@ -8,8 +8,6 @@ use crate::{Header, Phase};
 /// How a pack's name ends. `PACK/OFFSET` then names one profile in it.
 pub const PACK_SUFFIX: &str = ".pack.hprun";
 
-/// So many brief processes of a node keep their own files, as a small job's all do.
-pub const MOST_UNPACKED: u64 = 24;
 const LONGEST_BRIEF_NS: u64 = 10_000_000_000;
 const MOST_BRIEF_BYTES: u64 = 1 << 20;
 

@@ -141,10 +141,20 @@ pub struct Rank {
 /// How often an event is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rate {
-    /// One sample for so many of the metric's units: nanoseconds or events.
+    /// One sample for so many units. In a profile, those are the metric's.
     Period(u64),
     /// So many samples a second.
     Frequency(u64),
+}
+
+/// As it follows the `@` of an event.
+impl core::fmt::Display for Rate {
+    fn fmt(&self, out: &mut core::fmt::Formatter) -> core::fmt::Result {
+        match self {
+            Self::Period(period) => write!(out, "{period}"),
+            Self::Frequency(frequency) => write!(out, "f{frequency}"),
+        }
+    }
 }
 
 /// What a node of the calling-context tree stands for.

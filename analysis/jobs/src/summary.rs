@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use hpprof_model::{Activity, Job, Process, Quantity, SearchPaths, Selection, State};
+use anyhow::{Result, bail, ensure};
+use hpprof_model::{Activity, Job, Process, Quantity, SearchPaths, Selection, State, World};
 use hpprof_report::diagnosis::Diagnosis;
 use hpprof_report::output::numbers::percent;
 use hpprof_report::views::summary::{Summary, activities};
@@ -31,6 +31,8 @@ pub struct JobSummary {
     pub program: String,
     pub started_ns: u64,
     pub ranks: usize,
+    /// Where these are fewer, the times are scaled up to all ranks.
+    pub measured_ranks: usize,
     pub hosts: usize,
     pub wall_seconds: f64,
     pub cpu_seconds: f64,
@@ -55,6 +57,7 @@ pub struct TopFinding {
 impl JobSummary {
     pub(crate) fn of(found: &FoundJob, search: &SearchPaths) -> Result<Self> {
         let files = found.count_profiles();
+        ensure!(files > 0, "it holds no profile");
         let mut job = hpprof_store::open(&found.directory, None, search, |_, _| Box::new(|| ()))?;
         let unread = job.unread.iter().map(|it| (&it.file, &it.reason));
         let damaged = (job.processes.iter()).filter_map(|it| Some((&it.file, it.damage.as_ref()?)));
@@ -73,6 +76,12 @@ impl JobSummary {
         // A rank holds a core while it sleeps, unless it has to share one.
         let cores = whole.ranks.max(1);
         let cores = cores.min(diagnosis.placement.cores_given.unwrap_or(cores));
+        let size = |world: &World| match world.size.filter(|_| world.is_subset) {
+            Some(size) => size as usize,
+            None => world.present.len(),
+        };
+        let ranks = job.worlds.iter().map(size).sum::<usize>().max(whole.ranks);
+        let scale = ranks.max(1) as f64 / whole.ranks.max(1) as f64;
         Ok(Self {
             directory: found.name(),
             id: found.id.clone(),
@@ -81,11 +90,12 @@ impl JobSummary {
             user: found.owner,
             program: program(&job),
             started_ns: job.started_ns,
-            ranks: whole.ranks,
+            ranks,
+            measured_ranks: whole.ranks,
             hosts: whole.hosts,
             wall_seconds: whole.wall_seconds,
-            cpu_seconds: whole.cpu_seconds,
-            core_seconds: whole.cpu_seconds.max(cores as f64 * whole.wall_seconds),
+            cpu_seconds: scale * whole.cpu_seconds,
+            core_seconds: scale * whole.cpu_seconds.max(cores as f64 * whole.wall_seconds),
             efficiency_percent: diagnosis.efficiency.parallel,
             mpi_percent: share(Activity::Mpi),
             io_percent: share(Activity::Io),
@@ -96,7 +106,7 @@ impl JobSummary {
                 text: it.text,
                 saving_seconds: it.saving_seconds,
             }),
-            libraries: libraries(&job),
+            libraries: libraries(&job, scale),
         })
     }
 
@@ -126,7 +136,11 @@ fn ending(job: &Job) -> String {
     if job.processes.iter().any(is_live) {
         return RUNNING.to_owned();
     }
-    let ranks = job.processes.iter().filter(|process| !process.is_helper);
+    // What a rank's script ran last may have failed after its main program had done well.
+    let by_rank = job.processes.iter().into_grouping_map_by(|it| it.rank);
+    let last = by_rank.max_by_key(|_, process| process.last_seen_ns);
+    let main = job.processes.iter().filter(|process| !process.is_helper);
+    let ranks = main.chain(last.into_values());
     let gravity = |state: &State| match state {
         State::Exited(Some(1..)) => 3,
         State::Dead => 2,
@@ -152,7 +166,7 @@ fn program(job: &Job) -> String {
     busiest.map_or("[unknown]", |(name, _)| name).to_owned()
 }
 
-fn libraries(job: &Job) -> Vec<(String, f64)> {
+fn libraries(job: &Job, scale: f64) -> Vec<(String, f64)> {
     let is_cpu_time = |it: Quantity| matches!(it, Quantity::CpuTime | Quantity::OnCpuTime);
     let column = job.metrics.iter().position(|it| is_cpu_time(it.quantity));
     let values = column.map_or(&[][..], |column| &job.totals.columns[column]);
@@ -174,5 +188,6 @@ fn libraries(job: &Job) -> Vec<(String, f64)> {
         _ => ("[other]".to_owned(), ns),
     });
     let sums = named.into_grouping_map().sum().into_iter().sorted();
-    sums.map(|(name, ns)| (name, ns as f64 / 1e9)).collect()
+    sums.map(|(name, ns)| (name, scale * ns as f64 / 1e9))
+        .collect()
 }

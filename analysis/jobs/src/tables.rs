@@ -116,6 +116,12 @@ fn each_job(jobs: &[JobSummary], users: &UserNames, most_rows: usize) -> (Table,
         .text("Started", |job| date(job.started_ns))
         .minor()
         .both("ranks", "Ranks", |job| Cell::Count(job.ranks as u64))
+        .data("measured_ranks", |job| {
+            Cell::Count(job.measured_ranks as u64)
+        })
+        .text("Measured", |job| {
+            (job.measured_ranks < job.ranks).then_some(Cell::Count(job.measured_ranks as u64))
+        })
         .data("hosts", |job| Cell::Count(job.hosts as u64))
         .data("wall_seconds", |job| seconds(job.wall_seconds))
         .data("cpu_seconds", |job| seconds(job.cpu_seconds))

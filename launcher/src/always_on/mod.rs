@@ -7,7 +7,7 @@ mod proxy;
 mod root;
 
 use std::ffi::{CStr, OsStr, OsString};
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
@@ -43,11 +43,19 @@ pub fn exports<'a>(
     let hprun = std::env::current_exe().map_err(|error| cause(&error))?;
     // Root's home is neither shared between nodes nor open to those who inherit its environment.
     let reach = match rustix::process::geteuid().is_root() {
-        true => Reach::ThisNode,
+        true => Reach::OtherUsers,
         false => Reach::OtherNodes,
     };
+    let folder = libraries.locate(reach)?;
+    let is_home = std::env::home_dir().is_some_and(|home| folder.starts_with(home));
+    let is_installed = libraries.installed_folder().is_ok_and(|it| it == folder);
+    if !is_home && !is_installed && io::stderr().is_terminal() {
+        say(
+            "the runtime is on this node alone; for other nodes, run hprun --install-runtime first",
+        );
+    }
     let mut preload = preload_without_auto(variables);
-    add_to_preload(&mut preload, &libraries.locate(reach)?.join(AUTO_LIBRARY));
+    add_to_preload(&mut preload, &folder.join(AUTO_LIBRARY));
     let quoter = shlex::bytes::Quoter::new().allow_nul(true);
     let words = quoter.join(words.skip(1).map(OsStr::as_bytes));
     let mut lines = Vec::new();
@@ -140,9 +148,9 @@ pub fn join(
     // A server may need a second for each 5,000 files that are created at once.
     let ranks = request.place.size().unwrap_or(1);
     let patience = Duration::from_secs(5 + u64::from(ranks) / 5000);
-    proxy::join_within(patience, request.place.rank, || {
-        let destination = request.destination.clone();
-        let own = root::users_directory(destination.common_part(), request.place.key)?;
-        join(&destination.under(Some(&own)))
+    let root = request.destination.common_part();
+    proxy::join_within(patience, root, request.place.rank, || {
+        let own = root::users_directory(root, request.place.key)?;
+        join(&request.destination.clone().under(Some(&own)))
     })
 }

@@ -3,44 +3,99 @@
 
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hprun_profile::Rank;
+use hprun_settings::StableHash;
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::process::geteuid;
 
 use crate::claim::Claim;
+use crate::copier::peer_of;
 use crate::folder::{Folder, Markers};
 use crate::message::cause;
 
 pub fn join_within(
     patience: Duration,
+    root: &Path,
     rank: Option<Rank>,
     join: impl FnOnce() -> io::Result<(Folder, Claim)>,
 ) -> io::Result<(Folder, Claim)> {
+    let hangs = || io::Error::new(ErrorKind::TimedOut, "it does not answer");
+    let flag = HangFlag::new(root)?;
+    if flag.is_raised() {
+        return Err(hangs());
+    }
     let (mut ours, mut theirs) = UnixStream::pair()?;
     ours.set_read_timeout(Some(patience))?;
-    in_orphan(theirs.as_raw_fd(), || match join() {
-        Ok((folder, claim)) => {
-            if theirs.write_all(&encode(&folder, &claim)).is_err() {
-                claim.withdraw();
+    in_orphan(
+        [theirs.as_raw_fd(), flag.socket.as_raw_fd()],
+        || match join() {
+            Ok((folder, claim)) => {
+                if theirs.write_all(&encode(&folder, &claim)).is_err() {
+                    claim.withdraw();
+                }
             }
-        }
-        Err(error) => drop(theirs.write_all(cause(&error).as_bytes())),
-    });
+            Err(error) => drop(theirs.write_all(cause(&error).as_bytes())),
+        },
+    );
     drop(theirs);
     let mut answer = Vec::new();
-    ours.read_to_end(&mut answer)
-        .map_err(|_| io::Error::new(ErrorKind::TimedOut, "it does not answer"))?;
+    if ours.read_to_end(&mut answer).is_err() {
+        flag.raise();
+        return Err(hangs());
+    }
     decode(&answer, rank).ok_or_else(|| io::Error::other(String::from_utf8_lossy(&answer)))
 }
 
-/// Runs `work` in a process that is not the program's child, and keeps no descriptor but one,
+/// Spares later programs the wait. It is a socket that the proxy shares, and that gets an abstract
+/// name once the proxy has hung, so it is lowered when that ends.
+struct HangFlag {
+    socket: OwnedFd,
+    name: SocketAddrUnix,
+}
+
+impl HangFlag {
+    fn new(root: &Path) -> io::Result<Self> {
+        let root = StableHash::default().with(root.as_os_str().as_bytes());
+        let name = format!("hprun-hung-{}-{:x}", geteuid().as_raw(), root.value());
+        Ok(Self {
+            socket: Self::socket()?,
+            name: SocketAddrUnix::new_abstract_name(name.as_bytes())?,
+        })
+    }
+
+    fn socket() -> io::Result<OwnedFd> {
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        Ok(net::socket_with(
+            AddressFamily::UNIX,
+            SocketType::STREAM,
+            flags,
+            None,
+        )?)
+    }
+
+    fn raise(&self) {
+        let _ = net::bind(&self.socket, &self.name).and_then(|()| net::listen(&self.socket, 4096));
+    }
+
+    /// Anyone can take an abstract name, so only our own user is believed.
+    fn is_raised(&self) -> bool {
+        Self::socket().is_ok_and(|probe| {
+            net::connect(&probe, &self.name).is_ok()
+                && peer_of(probe.as_fd()).uid == geteuid().as_raw()
+        })
+    }
+}
+
+/// Runs `work` in a process that is not the program's child, and keeps no other descriptors,
 /// since a launcher waits for every holder of its pipes.
-fn in_orphan(kept: RawFd, work: impl FnOnce()) {
+fn in_orphan(kept: [RawFd; 2], work: impl FnOnce()) {
     // SAFETY: we have one thread, so a child may do anything. It never returns to the owners of
     // the descriptors that it closes.
     unsafe {
@@ -59,7 +114,7 @@ fn in_orphan(kept: RawFd, work: impl FnOnce()) {
                 .flatten();
             let open = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
             for number in open.collect::<Vec<RawFd>>() {
-                if number != kept {
+                if !kept.contains(&number) {
                     libc::close(number);
                 }
             }

@@ -2,8 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -11,7 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use hprun_profile::{
     FILE_EXTENSION, Header, MOST_FILE_BYTES, Mirror, Outlook, Phase, Unsynced, WriteError,
-    wall_clock_ns,
+    add_to_pack, wall_clock_ns,
 };
 use hprun_settings::ProcessName;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -19,6 +18,7 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, Resource, getrlimit};
 
 use super::{Node, lock};
+use crate::claim::Host;
 use crate::exec::c_string;
 
 pub struct Member {
@@ -27,8 +27,8 @@ pub struct Member {
     pub memory: Arc<File>,
     /// Readable once the process has ended. Linux has these from 5.3 on.
     pub pidfd: Option<OwnedFd>,
-    /// Its file holds a rank's place.
-    has_claim: bool,
+    /// Its file holds a rank's place, and so must keep its name.
+    holds_rank: bool,
     end: OnceLock<End>,
     is_done: AtomicBool,
     copy: Mutex<Copy>,
@@ -58,7 +58,9 @@ impl Member {
             pid,
             memory,
             pidfd: process::pidfd_open(pid, PidfdFlags::empty()).ok(),
-            has_claim: claimed.is_some(),
+            holds_rank: claimed
+                .as_deref()
+                .is_some_and(|path| !is_named_for(path, pid)),
             end: OnceLock::new(),
             is_done: AtomicBool::new(false),
             copy: Mutex::new(Copy {
@@ -111,37 +113,32 @@ impl Member {
                 return None;
             }
         };
-        if let (Some(header), Some(_), false) = (&header, end, self.has_claim)
-            && node.pack.takes(header)
-            && self.pack(&mut copy, header, node).is_ok()
+        let is_packable = end.is_some() && !self.holds_rank;
+        let brief = self.header().filter(|it| is_packable && it.is_brief());
+        let pack = |file: &File, header| add_to_pack(&c_string(&node.folder), file.as_fd(), header);
+        if copy.path.is_none()
+            && brief
+                .as_ref()
+                .is_some_and(|it| pack(&self.memory, it) == Ok(true))
         {
             self.is_done.store(true, Release);
             return None;
         }
+        let earlier_copy = copy.path.clone();
         // A process goes on taking samples after its exit handlers, while it flushes its streams.
         let header = header.filter(|_| !copy.mirror.is_complete());
         let result = header.map(|header| copy.write(&node.folder, header, outlook, is_last));
         if let (Some(Err(error)), true) = (&result, is_last) {
             node.warnings.add_failure(*error);
         }
+        // Some of a trace that has been copied is no longer in memory.
+        if let (Some(header), Some(path), None | Some(Ok(_))) = (&brief, earlier_copy, &result)
+            && File::open(&path).is_ok_and(|file| pack(&file, header) == Ok(true))
+        {
+            let _ = fs::remove_file(path);
+        }
         self.is_done.store(end.is_some(), Release);
         result?.ok()?
-    }
-
-    /// Moves the profile of a process that has exited and is gone.
-    fn pack(&self, copy: &mut Copy, header: &Header, node: &Node) -> io::Result<()> {
-        let mut profile = vec![0; header.length() as usize];
-        // Some of a trace that has been copied is no longer in memory.
-        if let Some(path) = copy.path.clone() {
-            let outlook = Outlook::NextCopy { interval_ms: 0 };
-            let current = self.header().ok_or(io::ErrorKind::NotFound)?;
-            (copy.write(&node.folder, current, outlook, true)).map_err(io::Error::other)?;
-            File::open(&path)?.read_exact_at(&mut profile, 0)?;
-            node.pack.add(&node.folder, header, &profile)?;
-            return fs::remove_file(path);
-        }
-        self.memory.read_exact_at(&mut profile, 0)?;
-        node.pack.add(&node.folder, header, &profile)
     }
 
     /// Waits for the disk or the server, with no lock held, so that the last copy need not wait for it.
@@ -151,6 +148,15 @@ impl Member {
             Err(_) => lock(&self.copy).mirror.forget_copies(),
         }
     }
+}
+
+fn is_named_for(path: &Path, pid: Pid) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let host = Host::of_this_process();
+    name == format!(
+        "{}.{FILE_EXTENSION}",
+        host.name_for(pid.as_raw_pid() as u32)
+    )
 }
 
 impl Copy {

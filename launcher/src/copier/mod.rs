@@ -6,7 +6,6 @@
 //! serves `hpprof status`, and the [`pool`] does what cannot wait.
 
 mod member;
-mod pack;
 mod pool;
 mod rounds;
 mod server;
@@ -28,8 +27,8 @@ use rustix::thread::CpuSet;
 
 use crate::variables::Variables;
 use member::Member;
-use pack::Pack;
 use rounds::Schedule;
+pub use server::peer_of;
 use warnings::Warnings;
 
 /// What the copier's threads share.
@@ -37,7 +36,6 @@ struct Node {
     folder: PathBuf,
     /// The processes that live, or whose last copy is not yet made.
     members: Mutex<Vec<Arc<Member>>>,
-    pack: Pack,
     schedule: Schedule,
     warnings: Warnings,
 }
@@ -68,7 +66,6 @@ fn serve(settings: &Settings) -> io::Result<()> {
     let node = Arc::new(Node {
         folder: OsStr::from_bytes(settings.folder).into(),
         members: Mutex::default(),
-        pack: Pack::default(),
         schedule: Schedule::new(settings.copier.map_or(0, |copier| copier.interval_ms)),
         warnings: Warnings::default(),
     });

@@ -248,18 +248,7 @@ impl Caller {
     /// Anyone can connect to an abstract address, so only our user and root are heard.
     fn accept(listener: BorrowedFd) -> Option<Self> {
         let socket = net::accept(listener).ok()?;
-        let mut peer = libc::ucred {
-            pid: 0,
-            uid: u32::MAX,
-            gid: 0,
-        };
-        let (place, mut length) = (
-            (&raw mut peer).cast(),
-            size_of_val(&peer) as libc::socklen_t,
-        );
-        let (level, option) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
-        // SAFETY: the kernel writes at most `length` bytes at `place`.
-        unsafe { libc::getsockopt(socket.as_raw_fd(), level, option, place, &mut length) };
+        let peer = peer_of(socket.as_fd());
         let caller = Self {
             socket,
             pid: Pid::from_raw(peer.pid),
@@ -287,6 +276,17 @@ impl Caller {
         let parts = [&[0], bytes].map(IoSlice::new);
         let _ = net::sendmsg(&self.socket, &parts, &mut control, SendFlags::NOSIGNAL);
     }
+}
+
+/// Who is at the other end. The pid is zero for a process of another pid namespace.
+pub fn peer_of(socket: BorrowedFd) -> libc::ucred {
+    let (pid, uid, gid) = (0, u32::MAX, 0);
+    let mut peer = libc::ucred { pid, uid, gid };
+    let mut length = size_of_val(&peer) as libc::socklen_t;
+    let (level, option, place) = (libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast());
+    // SAFETY: the kernel writes at most `length` bytes at `place`.
+    unsafe { libc::getsockopt(socket.as_raw_fd(), level, option, place, &mut length) };
+    peer
 }
 
 fn await_any<'a>(

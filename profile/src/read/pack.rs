@@ -5,8 +5,8 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use crate::PACK_SUFFIX;
 use crate::layout::{Header, MAGIC, Record};
+use crate::pack::PACK_SUFFIX;
 
 pub fn is_pack(path: &Path) -> bool {
     (path.as_os_str().as_encoded_bytes()).ends_with(PACK_SUFFIX.as_bytes())

@@ -177,7 +177,9 @@ impl ProfileFile {
         self.with_open(|state, header| {
             if state.memory_bytes.is_none() && header.is_brief() {
                 let file = state.reopen(header)?;
-                if super::packing::add_if_crowded(state.path(), file.as_fd(), header)? {
+                let mut parts = state.path().to_bytes().rsplitn(2, |byte| *byte == b'/');
+                let folder = crate::PathText::of(parts.nth(1).unwrap_or(b"."), format_args!(""));
+                if super::add_to_pack(folder.as_c_str(), file.as_fd(), header)? {
                     state.open = false;
                     rustix::fs::unlink(state.path())?;
                 }

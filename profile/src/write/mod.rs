@@ -12,6 +12,7 @@ mod thread;
 pub use file::{MOST_FILE_BYTES, NewProcess, PRIVATE_FILE_MODE, ProfileFile};
 #[cfg(feature = "std")]
 pub use mirror::{Mirror, Outlook, Unsynced};
+pub use packing::add_to_pack;
 pub use records::{
     CountedMetricId, ImageId, NewCountedMetric, NewFrame, NewImage, NewMetric, NewModule,
 };

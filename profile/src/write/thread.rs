@@ -69,17 +69,28 @@ impl NodeRef<'_> {
         self.update(metric, |total| total.saturating_add(value));
     }
 
+    /// As `add`, where other threads may add at the same time.
+    pub fn add_shared(self, metric: usize, value: u64) {
+        self.total(metric)
+            .inspect(|it| _ = it.fetch_add(value, Relaxed));
+    }
+
     pub fn subtract(self, metric: usize, value: u64) {
         self.update(metric, |total| total.saturating_sub(value));
     }
 
     #[inline]
     fn update(self, metric: usize, change: impl FnOnce(u64) -> u64) {
-        if metric < self.metric_count as usize {
-            // SAFETY: that many aligned values follow the record, in the same chunk.
-            let total = unsafe { self.record.add(1).cast::<AtomicU64>().add(metric).as_ref() };
+        if let Some(total) = self.total(metric) {
             total.store(change(total.load(Relaxed)), Relaxed);
         }
+    }
+
+    #[inline]
+    fn total(&self, metric: usize) -> Option<&AtomicU64> {
+        // SAFETY: that many aligned values follow the record, in the same chunk.
+        let total = || unsafe { self.record.add(1).cast::<AtomicU64>().add(metric).as_ref() };
+        (metric < self.metric_count as usize).then(total)
     }
 
     pub fn count_sample(self) {

@@ -32,5 +32,5 @@ pub use local::Local;
 pub use measurement::{FILE, Measurement, NewMeasurement};
 pub use pause::{is_paused, set_paused};
 pub use stack::{StackBounds, Unloading, keep_code_names};
-pub use thread::{Start, Thread, admits_threads, tell_of_size_limit, unfollowed_percent};
+pub use thread::{Start, Thread, unfollowed_percent};
 pub use warning::{Audience, Problem, await_last_copy, cannot_write, say, warn};

@@ -65,6 +65,7 @@ impl Measurement {
             events: new.events,
         };
         crate::stack::forget_recorded_modules();
+        crate::thread::forget_overflow_thread();
         crate::stack::forget_code_names();
         crate::door::forget_ids();
         crate::stack::forget_python_functions();

@@ -184,7 +184,7 @@ pub(crate) fn has_warned(problem: Problem) -> bool {
 #[cold]
 pub fn cannot_write(error: WriteError) {
     if error == WriteError::SizeLimit {
-        crate::tell_of_size_limit();
+        crate::thread::tell_of_size_limit();
     } else if !matches!(error, WriteError::Busy | WriteError::Closed) {
         let text = format_args!("samples are being lost, as the profile cannot grow: {error}");
         warn(Problem::CannotWrite, text);

@@ -2,6 +2,8 @@
 
 use core::fmt;
 
+pub use hprun_profile::Rate;
+
 pub const MAX_EVENTS: usize = 8;
 
 /// Neither name may hold `|` or `;`, which separate fields and events in the environment.
@@ -12,6 +14,7 @@ pub struct Event<'a> {
     /// What the user asked for, if this event stands in for it.
     pub requested: Option<&'a str>,
     pub kind: EventKind,
+    /// Its period is in microseconds for a timer, occurrences for a counter, and else bytes.
     pub rate: Rate,
     /// `rate` is only the first, and falls as [`crate::slowed_period_ns`] says.
     pub slows_down: bool,
@@ -47,14 +50,6 @@ pub struct Counter {
 pub struct PmuEvent {
     pub perf_type: u32,
     pub config: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rate {
-    /// Microseconds for a timer, occurrences for a counter, and bytes for a counted event.
-    Period(u64),
-    /// Samples a second.
-    Frequency(u64),
 }
 
 /// Up to [`MAX_EVENTS`] events.
@@ -152,15 +147,6 @@ impl Counter {
         match self.second_pmu {
             Some(PmuEvent { perf_type, config }) => write!(out, ":{perf_type:x}:{config:x}"),
             None => Ok(()),
-        }
-    }
-}
-
-impl fmt::Display for Rate {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Period(period) => write!(out, "{period}"),
-            Self::Frequency(frequency) => write!(out, "f{frequency}"),
         }
     }
 }

@@ -115,9 +115,6 @@ fn set_end_key(round: usize) {
 
 pub fn warn_of_no_memory() {
     let _blocked = SignalsBlocked::begin();
-    if !hprun_sampler::admits_threads() {
-        return hprun_sampler::tell_of_size_limit();
-    }
     let text = "a thread is not measured, to leave the program its memory (raise ulimit -v, \
                 ulimit -d or vm.max_map_count)";
     warn(Problem::NoMemory, format_args!("{text}"));

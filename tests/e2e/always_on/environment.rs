@@ -151,11 +151,12 @@ fn the_job_runs_whatever_is_wrong_with_the_root() {
 fn the_job_runs_while_the_root_hangs() {
     let mount = Mount::new(Kind::Fuse);
     assert!(mount.set_stalled(true));
-    let script = format!("{} $rank 0.05", launch("a"));
+    // These would outlast the test if each waited for the root.
+    let script = format!("for i in $(seq 100); do {} $rank; done", launch("a"));
     let outcome = always_on(&mount.scratch, &mount.out(), &script)
         .run()
         .success();
-    assert!(outcome.stdout.contains("child 0"), "{outcome}");
+    assert_eq!(outcome.stdout.matches("child 0").count(), 100, "{outcome}");
     assert_eq!(outcome.stderr, "");
 }
 

@@ -10,6 +10,9 @@ tests![
     jobs_are_listed_and_summed_and_outlast_their_measurements,
     a_damaged_job_is_named_and_skipped,
     a_running_job_is_listed_and_read_again,
+    a_run_in_the_root_itself_hides_no_job,
+    a_script_is_one_small_job_that_ends_as_its_last_program,
+    a_job_that_is_partly_measured_is_scaled_up,
 ];
 
 const ODD_NAME: &str = "=<b>odd";
@@ -133,4 +136,45 @@ fn a_running_job_is_listed_and_read_again() {
     wait_until("the job to end", || {
         rows(&scratch, &root, &[])[0]["ending"] == "killed"
     });
+}
+
+fn a_run_in_the_root_itself_hides_no_job() {
+    let scratch = Scratch::new();
+    let root = three_jobs(&scratch);
+    scratch
+        .hprun()
+        .arg("-o")
+        .arg(&root)
+        .arg("true")
+        .run()
+        .success();
+    assert_eq!(rows(&scratch, &root, &[]).len(), 3);
+}
+
+fn a_script_is_one_small_job_that_ends_as_its_last_program() {
+    let scratch = Scratch::new();
+    let root = make_root(&scratch);
+    let script = "$rank 0.1; for i in $(seq 60); do $rank; done; $rank 0 3";
+    let script = format!("export {}; {script}", launch("a"));
+    always_on(&scratch, &root, &script).run().exits_with(3);
+    let jobs = rows(&scratch, &root, &[]);
+    assert_eq!((jobs.len(), &jobs[0]["ending"]), (1, &"exit 3".into()));
+    let job = directory_of(&root, &jobs[0]);
+    assert_eq!(job.info().processes.len(), 62);
+    assert!(fs::read_dir(job.path()).unwrap().count() <= 50);
+}
+
+fn a_job_that_is_partly_measured_is_scaled_up() {
+    let scratch = Scratch::new();
+    let root = make_root(&scratch);
+    let mut mpiexec = Mpi::Mpich.mpiexec(&scratch);
+    mpiexec.args(["-n", "3"]).arg(hprun_path());
+    mpiexec.args(["--ranks", "0", "-o"]).arg(root.join("job"));
+    mpiexec.arg(rank().build()).arg("0.1").run().success();
+    let job = &rows(&scratch, &root, &[])[0];
+    assert_eq!(
+        (&job["ranks"], &job["measured_ranks"]),
+        (&3.into(), &1.into())
+    );
+    assert!(job["cpu_seconds"].as_f64() > Some(0.29), "{job}");
 }

@@ -1,5 +1,6 @@
-/* Works briefly in each of many threads, one after another. */
+/* Works briefly in each of many threads, one after another, and then for long in one, and is killed. */
 #include <pthread.h>
+#include <signal.h>
 #include <stddef.h>
 
 #include "burn.h"
@@ -9,11 +10,19 @@ FRAME static void *work(void *unused) {
     return unused;
 }
 
+FRAME static void *solve(void *unused) {
+    BURN(0.5);
+    return unused;
+}
+
 int main(void) {
     for (int index = 0; index < 800; index++) {
         pthread_t thread;
         pthread_create(&thread, NULL, work, NULL);
         pthread_join(thread, NULL);
     }
-    return 0;
+    pthread_t last;
+    pthread_create(&last, NULL, solve, NULL);
+    pthread_join(last, NULL);
+    return raise(SIGKILL);
 }

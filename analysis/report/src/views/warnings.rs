@@ -169,7 +169,7 @@ impl Warnings<'_> {
                 let ranks = rank_ranges(world.present.iter().copied(), 8);
                 self.add(
                     "some_ranks",
-                    format!("As asked, hprun measured only some ranks{within}: {ranks}{of_size}."),
+                    format!("As asked, hprun measured only some ranks{within}: those numbered {ranks}{of_size}."),
                 );
             }
         }
@@ -309,7 +309,7 @@ impl Warnings<'_> {
             self.add("partial_stacks", format!("{share:.1}% of stacks are partial, so callers' totals are low; hpprof info says why."));
         }
         if let share @ NOTABLE_PERCENT.. = share(&values, |marker| marker == Marker::Unsampled) {
-            self.add("unsampled", format!("{share:.1}% is [unsampled]: threads that ended between samples, or blocked our signal."));
+            self.add("unsampled", format!("{share:.1}% is [unsampled]: threads that ended between samples, blocked our signal, or could not be sampled."));
         }
         if let share @ NOTABLE_PERCENT.. =
             share(&values, |marker| marker == Marker::UnmeasuredChildren)

@@ -110,8 +110,8 @@ fn add_column(
         requested: event.requested,
         quantity,
         rate: match event.rate {
-            Rate::Period(period) => hprun_profile::Rate::Period(period.saturating_mul(unit)),
-            Rate::Frequency(frequency) => hprun_profile::Rate::Frequency(frequency),
+            Rate::Period(period) => Rate::Period(period.saturating_mul(unit)),
+            frequency => frequency,
         },
         flags: match event.kind {
             EventKind::Counter(counter) if counter.exclude_kernel => MetricFlags::USER_ONLY,

@@ -12,6 +12,7 @@ mod handler_time;
 mod hooks;
 mod known_paths;
 mod node_table;
+mod overflow;
 mod placement;
 mod pool;
 mod recorder;
@@ -40,10 +41,11 @@ use crate::{FILE, Local, Measurement, StackBounds, arch, confinement};
 pub(crate) use allowance::resident_bytes;
 use calls::Calls;
 use guard::Guard;
+pub(crate) use overflow::forget_overflow_thread;
 use recorder::{Recorder, Workspace};
 use sampling::{Ending, Sampling};
 use signal_stack::SignalStack;
-pub use size_limit::{admits_threads, tell_of_size_limit};
+pub(crate) use size_limit::tell_of_size_limit;
 pub use unfollowed::unfollowed_percent;
 
 const WORK_STACK_BYTES: usize = 194 << 10;
@@ -113,7 +115,7 @@ fn is_storm() -> bool {
 impl Thread {
     /// Memory for a thread that is about to start.
     pub fn reserve() -> Option<&'static Self> {
-        admits_threads().then(pool::take)?
+        pool::take()
     }
 
     /// Returns one that was reserved and not begun.

@@ -72,7 +72,6 @@ pub(super) struct NodeTable {
 
 impl NodeTable {
     pub fn clear(&mut self) {
-        self.is_short_of_room = false;
         if core::mem::take(&mut self.count) != 0 {
             self.first.iter_mut().for_each(|entry| entry.key.module = 0);
             self.replace_grown(None, 0);

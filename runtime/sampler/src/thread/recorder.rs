@@ -6,6 +6,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use hprun_profile::{Location, ThreadRecord, ThreadWriter, TraceRecord, WriteError};
 use hprun_unwind::Registers;
 
+use super::overflow;
+use super::size_limit::Usage;
 use super::thinning::Thinning;
 use super::tree::{Node, Tree};
 use crate::arch::prefetch_lines;
@@ -37,6 +39,8 @@ pub(super) struct Recorder {
     start_function: &'static AtomicU64,
     /// A thread of a storm gets one only when it has something to record.
     writer: Option<ThreadWriter<'static>>,
+    /// How often the size limit has refused it one.
+    refusals: u64,
     thinning: Thinning,
 }
 
@@ -76,6 +80,7 @@ impl Recorder {
             first_sample: None,
             start_function,
             writer: None,
+            refusals: 0,
             thinning: Thinning::default(),
         }
     }
@@ -102,6 +107,12 @@ impl Recorder {
 
     #[cold]
     fn add_writer(&mut self) {
+        let usage = Usage::after(0);
+        if usage >= Usage::RATIONING && self.refusals < usage.ration() {
+            self.refusals += 1;
+            return;
+        }
+        self.refusals = 0;
         let Measurement { image, plan, .. } = self.measurement;
         let writer = FILE.add_thread(*image, plan.metric_count, self.tid, self.started_ns);
         self.writer = writer.map_err(warning::cannot_write).ok();
@@ -119,6 +130,9 @@ impl Recorder {
         };
         self.list_thread();
         let Some(writer) = &mut self.writer else {
+            if self.refusals != 0 {
+                return overflow::node(self.measurement).filter(|_| is_sample);
+            }
             FILE.header()?
                 .lost_samples
                 .fetch_add(is_sample.into(), Relaxed);
@@ -191,6 +205,9 @@ impl Recorder {
     /// Empties `account` into `node`.
     #[inline]
     pub fn charge(&mut self, node: Node, account: &mut Account, now_ns: u64) {
+        if self.writer.is_none() {
+            return overflow::charge(self.measurement, account);
+        }
         while let Some((metric, value)) = account.pop() {
             node.add(metric, value);
             if self.measurement.trace {
@@ -237,6 +254,9 @@ impl Recorder {
     #[cold]
     fn marker(&mut self, outer: Option<Location>, marker: Location) -> Option<Node> {
         self.list_thread();
+        if self.refusals != 0 {
+            return overflow::node(self.measurement);
+        }
         let node = self
             .workspace
             .tree

@@ -33,18 +33,13 @@ impl Usage {
         Self(used * 256 / FILE.size_limit())
     }
 
-    /// One new path in so many is still added, so that a hot one gets in however late it comes.
+    /// One new path or thread in so many samples is still added, so that a hot one gets in however late it comes.
     pub fn ration(self) -> u64 {
         match self < Self::FULL {
             true => 1 << (self.0.saturating_sub(Self::RATIONING.0) / 3),
             false => u64::MAX,
         }
     }
-}
-
-/// The time of a thread that is not admitted shows as `[unsampled]`.
-pub fn admits_threads() -> bool {
-    Usage::after(0) < Usage::FULL
 }
 
 #[cold]
@@ -57,7 +52,7 @@ pub(super) fn tell_of_folding() {
 #[cold]
 pub fn tell_of_size_limit() {
     let text = "a profile is at its size limit, so new call paths are charged to their nearest \
-                known caller, and new threads to [unsampled]; no time is lost (raise --size-limit)";
+                known caller, and brief new threads to [elided frames]; no time is lost (raise --size-limit)";
     warn(Problem::SizeLimit, format_args!("{text}"));
 }
 

@@ -15,7 +15,7 @@ struct Column {
     records: u64,
     total: u64,
     /// What no record stands for yet.
-    carried: u64,
+    carried: Option<u64>,
 }
 
 impl Thinning {
@@ -24,7 +24,7 @@ impl Thinning {
     pub fn pass(&mut self, record: TraceRecord) -> Option<TraceRecord> {
         let half = FILE.size_limit() / 2;
         let halvings = FILE.trace_bytes().saturating_sub(half) * HALVINGS / half;
-        let value = self.0.get_mut(record.metric)?.pass(record.value, halvings);
+        let value = self.0.get_mut(record.metric)?.pass(record, halvings);
         if halvings != 0 {
             tell();
         }
@@ -36,7 +36,8 @@ impl Column {
     /// A value is passed on when the sum reaches a multiple of a step, so its chance is in
     /// proportion to its size, and the trace's sums stay true.
     #[inline]
-    fn pass(&mut self, value: u64, halvings: u64) -> Option<u64> {
+    fn pass(&mut self, record: TraceRecord, halvings: u64) -> Option<u64> {
+        let TraceRecord { value, time_ns, .. } = record;
         self.records += 1;
         self.total = self.total.saturating_add(value);
         if halvings == 0 {
@@ -44,9 +45,11 @@ impl Column {
         }
         let mean = self.total / self.records.max(1);
         let step = mean.saturating_mul(1 << halvings.min(40)).max(1);
-        let sum = self.carried.saturating_add(value);
-        self.carried = sum % step;
-        Some(sum - self.carried).filter(|passed| *passed != 0)
+        // A random start makes up, on average, for what is still carried when the thread ends.
+        let start = || (time_ns.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 8) % step;
+        let sum = self.carried.unwrap_or_else(start).saturating_add(value);
+        self.carried = Some(sum % step);
+        Some(sum - sum % step).filter(|passed| *passed != 0)
     }
 }
 
@@ -61,6 +64,23 @@ fn tell() {
 mod tests {
     use super::*;
 
+    fn record(time_ns: u64, value: u64) -> TraceRecord {
+        let (node, metric) = (1, 0);
+        TraceRecord {
+            time_ns,
+            node,
+            metric,
+            value,
+        }
+    }
+
+    #[test]
+    fn threads_shorter_than_a_step_keep_their_sum() {
+        let pass = |thread: u64| Column::default().pass(record(thread * 7919, 1000), 4);
+        let sum: u64 = (0..20_000).filter_map(pass).sum();
+        assert!(sum.abs_diff(20_000_000) < 2_000_000, "{sum}");
+    }
+
     #[test]
     fn thinning_keeps_the_sums_of_small_and_large_values() {
         let (mut column, mut truth, mut sums, mut count) = (Column::default(), [0; 2], [0; 2], 0);
@@ -70,7 +90,7 @@ mod tests {
             let is_large = usize::from(random >> 60 == 0);
             let value = [1000, 40_000][is_large] + (random >> 40) % 500;
             truth[is_large] += value;
-            let passed = column.pass(value, 4);
+            let passed = column.pass(record(0, value), 4);
             sums[is_large] += passed.unwrap_or(0);
             count += usize::from(passed.is_some());
         }

@@ -42,6 +42,9 @@ impl Tree {
     pub fn clear(&mut self) {
         self.depth = 0;
         self.table.clear();
+        // A thread that has waited for its record does not wait again for its first path.
+        self.refusals = u64::MAX / 2;
+        self.table.is_short_of_room = Usage::after(0) >= Usage::FOLDING;
     }
 
     #[inline(always)]
