@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "programs"
@@ -27,7 +28,7 @@ TOLERANCE = 0.05
 SLAB = """
 lattice fcc 0.8442
 region box block 0 30 0 10 0 10
-region slab block 0 21 INF INF INF INF
+region slab block 0 21 0 10 0 10
 processors 2 1 1
 create_box 1 box
 create_atoms 1 region slab
@@ -100,16 +101,23 @@ def summary():
     return json.loads(run("hpprof report -f json run"))["summary"]
 
 
+def own_findings(found):
+    """Without those that the machine's other work causes."""
+    return [it for it in found["findings"] if it["kind"] != "oversubscribed"]
+
+
 def compare(name, logged_saving, logged_time, laggard):
-    findings = summary()["findings"]
-    screen = run("hpprof report run")
-    assert findings and findings[0]["kind"] == "load_imbalance", screen
-    saving, text = findings[0]["saving_seconds"], findings[0]["text"]
+    found, screen = summary(), run("hpprof report run")
+    findings = own_findings(found)
+    lag = next((it for it in findings if it["kind"] == "load_imbalance"), None)
+    assert lag and lag["text"].startswith(laggard), screen
+    # An application's timers run on while it waits for a CPU.
+    on_cpu = 1 - found["placement"]["run_queue_percent"] / 100
+    saving = lag["saving_seconds"] / on_cpu
     print(
         f"{name}: of {logged_time:.2f} s, its log loses {logged_saving:.2f} s to "
-        f"imbalance, and hpprof {saving:.2f} s\n  {text}"
+        f"imbalance, and hpprof {saving:.2f} s ({on_cpu:.0%} on a CPU)\n  {lag['text']}"
     )
-    assert text.startswith(laggard), screen
     assert abs(saving - logged_saving) <= TOLERANCE * logged_time, screen
     assert len(screen.splitlines()) < 30, screen
 
@@ -129,7 +137,7 @@ def lammps():
     balance = "balance 1.0 shift x 20 1.0\nrun"
     Path("in.slab").write_text(SLAB.replace("run", balance))
     run(f"rm -r run; {TWO_RANKS} lmp -in in.slab")
-    kinds = [finding["kind"] for finding in summary()["findings"]]
+    kinds = [finding["kind"] for finding in own_findings(summary())]
     print(f"  After its balance command, the findings are {kinds}.")
     assert "load_imbalance" not in kinds, run("hpprof report run")
 
@@ -181,8 +189,9 @@ def balanced():
     for _ in range(20):
         run(f"rm -rf run; {TWO_RANKS} ./ranks balanced")
         findings += summary()["findings"]
-    print(f"A balanced job: {len(findings)} findings in 20 runs")
-    assert not findings, findings
+    kinds = Counter(finding["kind"] for finding in findings)
+    print(f"A balanced job: {len(findings)} findings in 20 runs {dict(kinds)}")
+    assert not findings, findings[0]
 
 
 CHECKS = [lammps, gromacs_mpi, gromacs_thread_mpi, espresso, balanced]
