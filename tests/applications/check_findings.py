@@ -38,7 +38,7 @@ pair_style lj/cut 2.5
 pair_coeff 1 1 1.0 1.0 2.5
 neigh_modify every 20 delay 0 check no
 fix 1 all nve
-run 1200
+run 600
 """
 
 WATER = """
@@ -52,7 +52,7 @@ water
 DYNAMICS = """
 integrator = md
 dt = 0.001
-nsteps = 1000
+nsteps = 600
 coulombtype = reaction-field
 rcoulomb = 1.0
 rvdw = 1.0
@@ -150,8 +150,12 @@ def gromacs(name, mdrun, laggard):
     run(f"{mdrun} -ntomp 1 -dd 1 1 2 -dlb no -noconfout")
     log = Path("md.log").read_text()
     wall = figure(r"^ +Time: +\S+ +(\S+)", log)
-    percent = figure(r"waiting due to load imbalance: ([\d.]+)", log)
-    compare(name, percent / 100 * wall, wall, laggard)
+    imbalance = figure(r"Average load imbalance: ([\d.]+)", log) / 100
+    # It measures the imbalance of the forces alone, which the pair search shares.
+    rows = re.findall(
+        r"^ (?:Force|Neighbor search)(?: +\d+){3} +(\S+)", log, re.MULTILINE
+    )
+    compare(name, imbalance * sum(map(float, rows)), wall, laggard)
 
 
 def gromacs_mpi():

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use hpprof_model::scopes::ScopeTree;
-use hpprof_model::{Activity, Cost, Detail, FunctionId, NodeId, Process, Thread};
+use hpprof_model::scopes::{Scope, ScopeTree};
+use hpprof_model::{Activity, Cost, Detail, FunctionId, Job, NodeId, Process, Thread};
 
 use super::evidence::Evidence;
 use crate::views::balance::authors;
@@ -12,9 +12,42 @@ use crate::views::options::ViewOptions;
 
 const LONGEST_NAME: usize = 60;
 
-/// Time by the nearest function on the stack that is not a library's.
+/// The nearest function on a stack that is not a library's, and the one that holds its code.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Suspect {
+    function: FunctionId,
+    host: FunctionId,
+}
+
+/// The time of each.
 #[derive(Default)]
-pub struct Suspects(BTreeMap<FunctionId, f64>);
+pub struct Suspects(BTreeMap<Suspect, f64>);
+
+fn suspects_of_nodes(job: &Job) -> Vec<Option<Suspect>> {
+    let options = ViewOptions::default();
+    let tree = ScopeTree::new(job, &options.shape());
+    let authors = authors(job, &tree, &options);
+    let mut suspects: Vec<Option<Suspect>> = vec![None; tree.ids().len()];
+    for id in tree.ids() {
+        let Scope::Function {
+            function, inlined, ..
+        } = tree[id]
+        else {
+            continue;
+        };
+        let outer = suspects[tree.parent(id).index()];
+        suspects[id.index()] = if authors[id.index()].is_some_and(|author| author != function) {
+            outer
+        } else {
+            let host = outer.filter(|_| inlined).map_or(function, |it| it.host);
+            Some(Suspect { function, host })
+        };
+    }
+    let nodes = (0..job.tree.nodes.len()).map(NodeId::new);
+    nodes
+        .map(|node| suspects[tree.ends.main(node).index()])
+        .collect()
+}
 
 impl Evidence<'_> {
     /// `weight` says how much of a thread's time in an activity counts, and may be negative.
@@ -57,20 +90,10 @@ impl Evidence<'_> {
     }
 
     fn accuse(&self, suspects: &mut Suspects, cost: &Cost, weight: impl Fn(Activity) -> f64) {
-        let authors = self.authors.get_or_init(|| {
-            let options = ViewOptions::default();
-            let tree = ScopeTree::new(self.job, &options.shape());
-            let authors = authors(self.job, &tree, &options);
-            let scopes =
-                (0..self.job.tree.nodes.len()).map(|node| tree.ends.main(NodeId::new(node)));
-            scopes
-                .map(|scope| authors[scope.index()].or(tree.function(scope)))
-                .collect()
-        });
-        if let Some((function, activity)) =
-            authors[cost.node.index()].zip(self.clock.activity(self.job, cost))
-        {
-            *suspects.0.entry(function).or_default() += weight(activity) * cost.value as f64;
+        let of_nodes = self.suspects.get_or_init(|| suspects_of_nodes(self.job));
+        let activity = self.clock.activity(self.job, cost);
+        if let Some((suspect, activity)) = of_nodes[cost.node.index()].zip(activity) {
+            *suspects.0.entry(suspect).or_default() += weight(activity) * cost.value as f64;
         }
     }
 
@@ -78,10 +101,12 @@ impl Evidence<'_> {
     pub fn culprit(&self, suspects: &Suspects, preposition: &str) -> String {
         let sum: f64 = suspects.0.values().sum();
         let largest = suspects.0.iter().max_by(|a, b| a.1.total_cmp(b.1));
-        match largest
-            .filter(|_| sum > 0.0)
-            .map(|(function, value)| (self.name(*function), value / sum))
-        {
+        let name = |&Suspect { function, host }| match function == host {
+            true => self.name(function),
+            false => format!("{} (inlined in {})", self.name(function), self.name(host)),
+        };
+        let largest = largest.filter(|_| sum > 0.0);
+        match largest.map(|(suspect, value)| (name(suspect), value / sum)) {
             Some((name, 0.5..)) => format!(", mostly {preposition} {name}"),
             Some((name, part)) => format!(", {:.0}% of it {preposition} {name}", 100.0 * part),
             None => String::new(),

@@ -12,6 +12,7 @@ use hpprof_model::{
 };
 use itertools::Itertools;
 
+use super::culprit::Suspect;
 use super::noise::{Estimate, Excess};
 use super::placement::Placement;
 use super::rank_times::RankTimes;
@@ -65,7 +66,7 @@ pub struct Evidence<'j> {
     /// How much longer it took because they had not.
     pub queued_ns: f64,
     pub placement: Placement,
-    pub(super) authors: OnceLock<Vec<Option<FunctionId>>>,
+    pub(super) suspects: OnceLock<Vec<Option<Suspect>>>,
 }
 
 impl Clock {
@@ -153,7 +154,7 @@ impl<'j> Evidence<'j> {
             elapsed_ns: 0.0,
             queued_ns: 0.0,
             placement: Placement::of(job),
-            authors: OnceLock::new(),
+            suspects: OnceLock::new(),
         };
         (evidence.elapsed_ns, evidence.queued_ns) = evidence.durations();
         Ok(evidence)

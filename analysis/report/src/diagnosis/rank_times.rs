@@ -12,6 +12,8 @@ use super::noise::{Estimate, Excess};
 
 /// A thread that is not OpenMP's only helps, as MPI's own do, if it works for less of its life.
 const WORKER_PART: f64 = 0.05;
+/// An OpenMP worker has less than this part of its work outside regions.
+const OPENER_PART: f64 = 0.01;
 /// Samples with less than this part of the CPU clock mean that sampling was paused.
 const WHOLE_PART: f64 = 0.9;
 /// The options that keep all of a process or none of it.
@@ -248,6 +250,15 @@ impl<'j> RankTimes<'j> {
         }))
     }
 
+    /// What is known of its time off the CPU beyond the waits for one that were counted.
+    pub fn off_cpu_state(&self) -> &'static str {
+        let is_counted = |it: &&Thread| it.run_queue_ns.is_some() && !it.is_run_queue_partial;
+        match self.workers.iter().any(is_counted) {
+            true => "blocked",
+            false => "off the CPU",
+        }
+    }
+
     /// How much of `span_ns` went to waits for a CPU. Those of threads that run side by side
     /// overlap, and those of threads that take turns add up.
     pub fn delay_ns(&self, span_ns: f64) -> f64 {
@@ -292,9 +303,11 @@ fn lags<'j>(workers: &[&ThreadTimes<'j>], width: usize) -> Vec<Lag<'j>> {
         None => times.work_ns(),
     };
     let is_opener =
-        |it: &&&ThreadTimes| work_in(it, Some(Part::Serial)) > WORKER_PART * it.work_ns();
-    let has_one_opener =
-        workers.iter().any(|it| it.is_openmp) && workers.iter().filter(is_opener).count() <= 1;
+        |it: &&&ThreadTimes| work_in(it, Some(Part::Serial)) > OPENER_PART * it.work_ns();
+    // Thread-MPI's ranks, which spin for each other, each open regions of their own.
+    let has_one_opener = workers.iter().any(|it| it.is_openmp)
+        && workers.iter().filter(is_opener).count() <= 1
+        && workers.iter().filter(|it| it.spins()).count() <= 1;
     let parts = match has_one_opener {
         true => (workers.iter().flat_map(|it| it.work.keys()))
             .unique()

@@ -49,11 +49,13 @@ fn in_mpi_calls(evidence: &Evidence, rest_ns: f64, blocked: Option<(&RankTimes, 
     let mut suspects = Suspects::default();
     evidence.add_totals(&mut suspects, |activity| (activity == Activity::Mpi).into());
     let clue = match blocked {
-        Some((rank, ns)) => format!(
-            "{} is blocked outside it for {}",
-            rank.process.label(),
-            duration(ns as u64)
-        ),
+        Some((rank, ns)) => {
+            let (state, time) = (rank.off_cpu_state(), duration(ns as u64));
+            format!("{} is {state} for {time}", rank.process.label())
+        }
+        None if is_crowded(evidence, rest_ns) => {
+            "they may be waiting for ranks that have no CPU".to_owned()
+        }
         None if evidence.part_of.is_some() => {
             "they may be waiting for ranks that are not counted here".to_owned()
         }
@@ -67,9 +69,18 @@ fn in_mpi_calls(evidence: &Evidence, rest_ns: f64, blocked: Option<(&RankTimes, 
     Finding::new("unexplained_waiting", rest_ns, text)
 }
 
+/// Those who lose their CPUs by turns spin for each other.
+fn is_crowded(evidence: &Evidence, rest_ns: f64) -> bool {
+    evidence.queued_ns >= rest_ns
+}
+
 fn in_teams(evidence: &Evidence, rest_ns: f64) -> Finding {
+    let clue = match is_crowded(evidence, rest_ns) {
+        true => "they may be waiting for threads that have no CPU",
+        false => "it may be locks, barriers, a load that moves or a blocked thread",
+    };
     let text = format!(
-        "Threads wait for an unexplained time: it may be locks, barriers, a load that moves or a blocked thread. {}",
+        "Threads spend unexplained time waiting: {clue}. {}",
         next_step(evidence)
     );
     Finding::new("unexplained_waiting", rest_ns, text)
@@ -80,7 +91,7 @@ fn blocked(evidence: &Evidence, rank: &RankTimes, blocked_ns: f64) -> Result<Fin
         Some(_) => rank.process.label(),
         None => "the program".to_owned(),
     };
-    let time = duration(blocked_ns as u64);
+    let (state, time) = (rank.off_cpu_state(), duration(blocked_ns as u64));
     let text = if evidence.clock.off_cpu.is_some() {
         let suspects = evidence.suspects(rank.process, |thread, _, activity| {
             let is_worker = rank.workers.iter().any(|it| it.number == thread.number);
@@ -88,11 +99,11 @@ fn blocked(evidence: &Evidence, rank: &RankTimes, blocked_ns: f64) -> Result<Fin
         })?;
         let culprit = evidence.culprit(&suspects, "in");
         format!(
-            "{who} is blocked for {time}{culprit}. --event off-CPU --view bottom-up shows the calls."
+            "{who} is {state} for {time}{culprit}. --event off-CPU --view bottom-up shows the calls."
         )
     } else {
         format!(
-            "{who} is blocked for {time}, as in I/O or a sleep, which CPUTIME does not see. hprun -e REALTIME shows where."
+            "{who} is {state} for {time}, as in I/O or a sleep, which CPUTIME does not see. hprun -e REALTIME shows where."
         )
     };
     Ok(Finding::new("blocked", blocked_ns, text))

@@ -69,7 +69,7 @@ impl Balance<'_> {
         let waiting = findings.find(|it| ["unexplained_waiting", "blocked"].contains(&it.kind));
         Ok(match waiting {
             Some(waiting) => format!(
-                "The totals do not show why {} is lost: {most}. {}",
+                "Uneven totals do not explain the {} that is lost: {most}. {}",
                 waiting.saving(),
                 waiting.text
             ),
