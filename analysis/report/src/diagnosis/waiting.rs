@@ -1,7 +1,8 @@
 //! The time that is left when even the busiest rank's work is done.
 //!
 //! Totals cannot say why it passed: a load that moves from rank to rank, a late sender and a slow
-//! network all look the same. So without a trace a finding claims no cause, and names the run that would show one.
+//! network all look the same. So without a trace a finding claims no cause, and names the run that
+//! would show one.
 
 use anyhow::Result;
 use hpprof_model::Activity;
