@@ -15,9 +15,13 @@ end
 
 function spend(kernel!::F, seconds) where {F}
     a, b = rand(100_000), zeros(100_000)
+    kernel!(b, a) # Compiles it.
     start = cpu_seconds()
     while cpu_seconds() - start < seconds
-        kernel!(b, a)
+        # Reading the clock is a system call, which must not count.
+        for _ in 1:100
+            kernel!(b, a)
+        end
     end
     println(nameof(kernel!), " ", cpu_seconds() - start)
 end

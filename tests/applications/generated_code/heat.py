@@ -21,7 +21,8 @@ def damp(b, a):
 a, b = np.ones(100_000), np.zeros(100_000)
 for kernel, seconds in [(sweep, 1.5), (damp, 0.5)]:
     kernel(b, a)
-    start = time.process_time()
-    while time.process_time() - start < seconds:
-        kernel(b, a)
-    print(f"__main__.{kernel.__name__}", time.process_time() - start)
+    start = time.thread_time()
+    while time.thread_time() - start < seconds:
+        for _ in range(20):
+            kernel(b, a)
+    print(f"__main__.{kernel.__name__}", time.thread_time() - start)
