@@ -162,6 +162,11 @@ stored_enum! {
         CodeNames = 256,
         Cpus = 270,
         MemoryTrace = 310,
+        MpiCall = 300,
+        MpiOperations = 301,
+        MpiCommunicators = 302,
+        MpiPeers = 303,
+        MpiTrace = 304,
     }
 }
 
@@ -330,6 +335,11 @@ pub struct ValueRecord {
 }
 
 impl ValueRecord {
+    #[inline]
+    pub fn node(&self) -> u32 {
+        self.node
+    }
+
     #[inline]
     pub fn get(&self) -> u64 {
         self.value.load(Relaxed)

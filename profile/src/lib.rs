@@ -7,6 +7,7 @@
 
 mod identity;
 mod layout;
+pub mod mpi;
 mod pack;
 #[cfg(feature = "std")]
 mod read;
@@ -33,7 +34,7 @@ pub use vocabulary::{
 pub use write::{
     CountedMetricId, ImageId, MOST_FILE_BYTES, MOST_VALUES, NewCountedMetric, NewFrame, NewImage,
     NewMetric, NewModule, NewProcess, NodeRef, PRIVATE_FILE_MODE, ProfileFile, ThreadWriter,
-    WriteError, add_to_pack,
+    WriteError, add_to_pack, seal_payload,
 };
 #[cfg(feature = "std")]
 pub use write::{Mirror, Outlook, Unsynced};

@@ -26,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(300);
 
 /// Runs a script on the scratch folder's `report.html`.
 #[track_caller]
-fn browse(scratch: &Scratch, script: &str, arguments: &[&str]) {
+pub fn browse(scratch: &Scratch, script: &str, arguments: &[&str]) {
     let playwright = npm_package("web", "playwright-core");
     let mut node = scratch.command(require("node"));
     node.env("NODE_PATH", playwright.parent().unwrap());

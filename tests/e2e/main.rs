@@ -28,6 +28,7 @@ mod memory;
 mod merge;
 mod modules;
 mod mpi;
+mod mpi_calls;
 mod nfs;
 mod openmp;
 mod python;

@@ -12,7 +12,7 @@ use hpprof_report::views::balance::{self, Compared};
 use hpprof_report::views::options::ViewOptions;
 use hpprof_report::views::summary::{Summary, why_empty};
 use hpprof_report::views::{
-    bottom_up, causes, flat, lines, modules, mpi, overview, programs, top_down,
+    bottom_up, causes, flat, lines, modules, mpi, overview, peers, programs, top_down,
 };
 use hpprof_report::views::{io, memory};
 
@@ -41,6 +41,8 @@ enum View {
     Modules,
     /// MPI functions, and the lines that call them
     Mpi,
+    /// Messages and bytes between each pair of ranks, after hprun -e MPI
+    Peers,
     /// The code that keeps others waiting; for MPI it needs hprun -t
     #[value(alias = "cause")]
     Causes,
@@ -154,6 +156,7 @@ fn write_page(arguments: &Arguments, build: Build) -> Result<()> {
     let opening = match arguments.view {
         View::Summary | View::Modules | View::Mpi | View::Causes => Tab::Flame,
         View::Memory | View::Io => Tab::Flame,
+        View::Peers => Tab::Messages,
         View::Flat => Tab::Flat,
         View::TopDown => Tab::TopDown,
         View::BottomUp => Tab::BottomUp,
@@ -205,9 +208,10 @@ fn answer(
         View::Lines => lines::answer(job, options, &mut answer),
         View::Modules => modules::answer(job, options, &mut answer),
         View::Causes => causes::answer(job, options, &mut answer)?,
-        View::Mpi => mpi::answer(job, options, &mut answer),
         View::Memory => memory::answer(job, options, arguments.each, &mut answer)?,
         View::Io => io::answer(job, options, arguments.each, &mut answer)?,
+        View::Mpi => mpi::with_messages(job, options, &mut answer)?,
+        View::Peers => peers::answer(job, options, &mut answer)?,
         View::Ranks => balance::answer(job, options, Compared::Ranks, arguments.each, &mut answer)?,
         View::Threads => {
             balance::answer(job, options, Compared::Threads, arguments.each, &mut answer)?

@@ -24,15 +24,23 @@ pub fn write(job: &Job, style: Style, out: &mut dyn Write) -> Result<()> {
     };
     writer.intern_labels()?;
     for_each_process(job, Detail::WithTraces, |process, threads| {
+        let calls = threads
+            .iter()
+            .map(|(thread, profile)| (*thread, timeline::mpi_calls(job, profile)));
+        let calls: Vec<_> = calls.filter(|(_, calls)| !calls.is_empty()).collect();
         let threads = timeline::of_threads(job, &threads);
         // A rank is shown even if it was never sampled; its wrapper scripts are not.
         if threads.is_empty()
+            && calls.is_empty()
             && process.memory_trace.is_empty()
             && (process.is_helper || process.rank.is_none())
         {
             return Ok(());
         }
-        writer.process(process, &threads)
+        let track = writer.process(process, &threads)?;
+        calls
+            .iter()
+            .try_for_each(|(thread, calls)| writer.mpi_calls(track, thread, calls))
     })
 }
 
@@ -120,7 +128,8 @@ impl Writer<'_> {
         })
     }
 
-    fn process(&mut self, process: &Process, threads: &[(&Thread, Vec<Stretch>)]) -> Result<()> {
+    /// Returns its track.
+    fn process(&mut self, process: &Process, threads: &[(&Thread, Vec<Stretch>)]) -> Result<u64> {
         let pid = self.ids.unique(process.pid);
         let described = ProcessTrack {
             pid,
@@ -158,7 +167,37 @@ impl Writer<'_> {
                 self.running_count(process_track, thread, stretches)?;
             }
         }
-        Ok(())
+        Ok(process_track)
+    }
+
+    /// A slice for each call.
+    fn mpi_calls(&mut self, process_track: u64, thread: &Thread, calls: &[Stretch]) -> Result<()> {
+        let track = self.track(Track {
+            name: Some(format!("MPI calls of thread {}", thread.number)),
+            parent: Some(process_track),
+            ..Track::default()
+        })?;
+        calls.iter().try_for_each(|call| {
+            let function = self.job.site(call.cost.node).outermost().function;
+            let name_iid = Some(function.index() as u64 + 1);
+            self.event(
+                call.start_ns,
+                Event {
+                    kind: SLICE_BEGIN,
+                    track,
+                    name_iid,
+                    ..Event::default()
+                },
+            )?;
+            self.event(
+                call.end_ns,
+                Event {
+                    kind: SLICE_END,
+                    track,
+                    ..Event::default()
+                },
+            )
+        })
     }
 
     fn memory(

@@ -46,6 +46,16 @@ pub fn stretches(job: &Job, thread: &Thread, profile: &ThreadProfile) -> Vec<Str
     }
 }
 
+/// With their true starts and ends.
+pub fn mpi_calls(job: &Job, profile: &ThreadProfile) -> Vec<Stretch> {
+    let stretch = |TraceEntry { time_ns, cost }| Stretch {
+        start_ns: time_ns.saturating_sub(cost.value),
+        end_ns: time_ns,
+        cost,
+    };
+    profile.mpi_calls(job).map(stretch).collect()
+}
+
 /// The time between two samples of the chosen measure, or a millisecond if it varies.
 pub fn interval_ns(job: &Job) -> u64 {
     let rate = job

@@ -12,6 +12,7 @@ mod job;
 mod labels;
 mod libraries;
 mod metric;
+pub mod mpi;
 pub mod names;
 mod pattern;
 mod process;

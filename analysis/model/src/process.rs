@@ -58,6 +58,8 @@ pub struct Process {
     pub joins_regions: bool,
     /// In order of time. Empty unless MEMORY was traced.
     pub memory_trace: Vec<MemoryLevel>,
+    /// With `hprun -e MPI`, unless it has exited outside MPI.
+    pub mpi: Option<crate::mpi::MpiState>,
 }
 
 impl Process {

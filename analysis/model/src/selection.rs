@@ -75,7 +75,11 @@ impl Window {
                     entry.cost.value > 0
                 }
             });
-        thread.costs = thread.trace.iter().map(|entry| entry.cost).collect();
+        let costs = thread.trace.iter().map(|entry| entry.cost);
+        thread.costs = costs
+            .filter(|cost| metrics[cost.metric.index()].counted.is_none())
+            .collect();
+        thread.traffic.clear();
         let sampled = thread
             .costs
             .iter()

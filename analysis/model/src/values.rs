@@ -18,6 +18,8 @@ pub struct ThreadProfile {
     /// In order of time. Empty unless it was recorded and [`Detail::WithTraces`] was asked for.
     pub trace: Vec<TraceEntry>,
     pub latest: Option<Latest>,
+    /// A process's first thread has the MPI traffic of all. A pair of ranks may come twice.
+    pub traffic: Vec<crate::mpi::Traffic>,
 }
 
 /// Nanoseconds or events spent at a node itself.

@@ -77,19 +77,30 @@ import { byId } from "#dom";
 
 /**
  * A cell is 0 for nothing, or 1 + 2 × node, and one more off the CPU.
- * @typedef {{name: string, detail: string, cells: number[], repeats: number[]}} TimelineRow
+ * In a row that has calls, it is one more than an index into the calls.
+ * @typedef {{name: string, detail: string, hasCalls: boolean, cells: number[], repeats: number[]}} TimelineRow
  * @typedef {object} Timeline
  * @property {number} start Nanoseconds after the job's start.
  * @property {number} step Nanoseconds between instants.
  * @property {number} instants
  * @property {number} threads More than the rows, if some were left out.
  * @property {TimelineRow[]} rows
+ * @property {string[]} calls The MPI functions that were counted.
+ */
+
+/**
+ * @typedef {object} Messages
+ * @property {number} ranks
+ * @property {number} group How many ranks share a row or a column.
+ * @property {[from: number, to: number, messages: number, bytes: number][]} cells
+ * @property {string[]} classes The classes of sizes.
+ * @property {{name: string, messages: number[]}[]} functions With a count for each class.
  */
 
 /**
  * @typedef {Record<"amount" | "difference" | "program" | "mpi" | "openmp", Rgb[]>} Palettes
  * @typedef {{profile: Profile, palettes: Palettes, source: SourceFile[], ranks: HeatMap,
- *   threads: HeatMap, timeline: Timeline}} Parts
+ *   threads: HeatMap, messages: Messages, timeline: Timeline}} Parts
  */
 
 /**

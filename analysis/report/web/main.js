@@ -9,6 +9,7 @@ import { Flame } from "#flame";
 import { flat } from "#flat";
 import { count, percent } from "#format";
 import { Heat } from "#heat-map";
+import { MessagesView } from "#messages";
 import { Session } from "#session";
 import { Source } from "#source";
 import { TimelineView } from "#timeline";
@@ -32,6 +33,7 @@ const builders = {
   source: async (panel) => new Source(session, panel, await unpack("source")),
   ranks: async (panel) => new Heat(session, panel, await unpack("ranks")),
   threads: async (panel) => new Heat(session, panel, await unpack("threads")),
+  messages: async (panel) => new MessagesView(session, panel, await unpack("messages")),
   timeline: async (panel) => new TimelineView(session, panel, await unpack("timeline")),
 };
 /** Each tab is built when it is first shown. @type {Map<string, Promise<View>>} */

@@ -48,8 +48,10 @@ export class TimelineView {
       hint.append(" Pale is off the CPU.");
     }
     if (this.trace.counts[0] > 0) hint.append(" White has no sample.");
-    if (timeline.threads > timeline.rows.length) {
-      const shown = `${count(timeline.rows.length)} of ${count(timeline.threads)}`;
+    const sampled = timeline.rows.filter(({ hasCalls }) => !hasCalls).length;
+    if (sampled < timeline.rows.length) hint.append(" Rows marked MPI show timed calls.");
+    if (timeline.threads > sampled) {
+      const shown = `${count(sampled)} of ${count(timeline.threads)}`;
       hint.append(` ${shown} threads are shown; hpprof --ranks and --threads choose others.`);
     }
     const depth = make("label", "", "Call depth", this.depth, this.depthName);
@@ -57,7 +59,8 @@ export class TimelineView {
     panel.append(make("div", "tools", hint, depth, ...zoom.buttons), this.plot, this.legend);
 
     zoom.attach(this.picture, (x, y) => {
-      const { cell } = this.pointAt(x, y);
+      const { row, cell } = this.pointAt(x, y);
+      if (timeline.rows[row].hasCalls) return;
       const drawn = cell ? this.trace.functionOf(cell) : OTHER;
       session.select(drawn === OTHER ? null : drawn);
     });
@@ -95,8 +98,9 @@ export class TimelineView {
     const line = new Uint32Array(image.width);
     for (let y = 0, drawn = -1; y < image.height; y++) {
       const row = this.threads.at(y / image.height);
+      const colours = this.timeline.rows[row].hasCalls ? this.trace.callPixels : this.trace.pixels;
       for (let x = 0; row !== drawn && x < image.width; x++) {
-        line[x] = this.trace.pixels[this.trace.rows[row][this.instantAt(row, x, image.width)]];
+        line[x] = colours[this.trace.rows[row][this.instantAt(row, x, image.width)]];
       }
       drawn = row;
       pixels.set(line, y * image.width);
@@ -138,7 +142,10 @@ export class TimelineView {
   drawLegend() {
     const { trace, time, threads } = this;
     const counts = new Uint32Array(trace.counts.length);
-    for (const cells of trace.rows.slice(threads.from, threads.to)) {
+    const rows = trace.rows.filter(
+      (_, row) => row >= threads.from && row < threads.to && !this.timeline.rows[row].hasCalls,
+    );
+    for (const cells of rows) {
       for (let instant = time.from; instant < time.to; instant++) counts[cells[instant]]++;
     }
     /** @type {Map<number, number>} */
@@ -148,7 +155,7 @@ export class TimelineView {
       const drawn = trace.colours.has(trace.functionOf(cell)) ? trace.functionOf(cell) : OTHER;
       shares.set(drawn, (shares.get(drawn) ?? 0) + count);
     });
-    const whole = time.length * threads.length - counts[0];
+    const whole = time.length * rows.length - counts[0];
     const keys = [...trace.colours].flatMap(([index, colour]) => {
       const share = shares.get(index);
       if (!share) return [];
@@ -188,7 +195,8 @@ export class TimelineView {
   describe(x, y) {
     const { tree, labels } = this.session;
     const { row, instant, cell } = this.pointAt(x, y);
-    const { name, detail } = this.timeline.rows[row];
+    const { name, detail, hasCalls } = this.timeline.rows[row];
+    if (hasCalls) return [name, ...this.describeCall(row, instant), detail];
     const when = seconds(this.timeOf(instant), this.timeline.step);
     const title = `${name} at ${when}${isOffCpu(cell) ? ", off the CPU" : ""}`;
     if (cell === 0) return [title, detail, "No sample"];
@@ -199,6 +207,18 @@ export class TimelineView {
     const frames = calls.map((label, up) => (up ? "← " : "") + this.session.nameOf(label));
     if (frames.length > FRAMES_IN_TIP) frames.splice(FRAMES_IN_TIP, Infinity, "← …");
     return [title, ...frames, detail];
+  }
+
+  /** Calls of one function that are less than a step apart show as one. @param {number} row @param {number} instant */
+  describeCall(row, instant) {
+    const cells = this.trace.rows[row];
+    const cell = cells[instant];
+    if (cell === 0) return ["No traced call"];
+    let [first, after] = [instant, instant];
+    while (cells[first - 1] === cell) first--;
+    while (cells[after] === cell) after++;
+    const [start, end] = [first, after].map((at) => seconds(this.timeOf(at), this.timeline.step));
+    return [this.timeline.calls[cell - 1], `from ${start} to ${end}`];
   }
 }
 

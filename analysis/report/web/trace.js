@@ -22,20 +22,27 @@ export class Trace {
   pixels = new Uint32Array();
 
   /** @param {Session} session @param {Timeline} timeline */
-  constructor(session, { rows, instants }) {
+  constructor(session, { rows, instants, calls }) {
     this.session = session;
     const { tree, labels } = session;
     /** How often each value of a cell comes. */
     this.counts = new Uint32Array(2 * tree.size + 1);
-    this.rows = rows.map(({ cells, repeats }) => {
+    this.rows = rows.map(({ cells, repeats, hasCalls }) => {
       const row = new Uint32Array(instants);
       let instant = 0;
       cells.forEach((cell, run) => {
         row.fill(cell, instant, instant + repeats[run]);
         instant += repeats[run];
-        this.counts[cell] += repeats[run];
+        if (!hasCalls) this.counts[cell] += repeats[run];
       });
       return row;
+    });
+    /** For each value of a cell in a row of MPI calls, its pixel. */
+    this.callPixels = new Uint32Array(calls.length + 1);
+    calls.forEach((_, index) => {
+      const { mpi } = session.palettes;
+      const colour = paler(mpi[index % mpi.length], (Math.floor(index / mpi.length) % 2) / 2);
+      new Uint8Array(this.callPixels.buffer).set([...colour, 255], 4 * (index + 1));
     });
     this.isCall = labels.map(({ kind }) => kind === "call");
     /** For each node, how many real calls lead to it. */

@@ -50,6 +50,9 @@ impl<'s> Picture<'s> {
 
     /// What the ranks' places say together. `is_whole_job` is false if some were left out.
     pub fn conclusion(&self, is_whole_job: bool) -> Option<String> {
+        if self.deadlock.is_some() {
+            return self.deadlock.clone();
+        }
         let with = |motion| self.who(|member| member.verdict.motion == motion);
         let waiters = self.who(|member| member.waits_in_mpi())?;
         let is_complete = |world: &World| world.missing.is_empty() && !world.is_subset;

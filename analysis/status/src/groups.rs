@@ -38,6 +38,8 @@ pub struct Picture<'s> {
     /// Helpers that have ended.
     pub bygones: Vec<&'s ProcessView>,
     pub worlds: Vec<World>,
+    /// The explanation of one that is certain.
+    pub deadlock: Option<String>,
 }
 
 impl<'s> Member<'s> {
@@ -165,6 +167,15 @@ impl<'s> Picture<'s> {
                 member.verdict.reason += ", while other ranks work";
             }
         }
+        let deadlock = super::deadlock::find(&principals);
+        for member in principals.iter_mut().filter(|it| !it.process.has_ended()) {
+            if (deadlock.as_ref().zip(member.rank()))
+                .is_some_and(|(it, rank)| it.ranks.contains(&rank))
+            {
+                let reason = "deadlock: all that it waits for in MPI are blocked too";
+                member.verdict = Verdict::new(Motion::Stuck, Confidence::Certain, reason);
+            }
+        }
         let (bygones, helpers): (Vec<_>, _) =
             helpers.into_iter().partition(|it| it.process.has_ended());
         let facts = processes.iter().map(|it| it.about.facts.clone());
@@ -172,6 +183,7 @@ impl<'s> Picture<'s> {
             groups: group(principals, false),
             helpers: group(helpers, true),
             bygones: bygones.into_iter().map(|member| member.process).collect(),
+            deadlock: deadlock.map(|it| it.explanation),
             worlds: World::survey(&facts.collect_vec()),
         }
     }

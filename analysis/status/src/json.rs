@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::groups::Group;
+use super::mpi_waits::MpiWait;
 use super::position::Position;
 use super::view::{ProcessView, ThreadView};
 use super::{Status, phase_name, verdict};
@@ -28,7 +29,7 @@ pub fn write(status: &Status, out: &mut dyn Write) -> Result<()> {
     Ok(writeln!(out)?)
 }
 
-fn seconds(nanoseconds: u64) -> f64 {
+pub fn seconds(nanoseconds: u64) -> f64 {
     (nanoseconds / 1_000_000) as f64 / 1e3
 }
 
@@ -73,6 +74,12 @@ fn process(process: &ProcessView, status: &Status) -> Value {
         "last_sample_age_seconds": about.last_sample_ns.map(age),
         "stale": process.staleness_ns(status.now_ns).is_some(),
     });
+    if let Some(wait) = process
+        .main_thread()
+        .and_then(|it| MpiWait::of(process, it))
+    {
+        answer["mpi"] = wait.json();
+    }
     if status.options.threads {
         answer["threads"] = process.threads.iter().map(thread).collect();
     }

@@ -7,11 +7,13 @@
 mod advice;
 mod conclusion;
 mod copiers;
+mod deadlock;
 mod exchange;
 mod groups;
 mod job;
 mod json;
 mod merged;
+mod mpi_waits;
 mod position;
 mod profiler_overhead;
 pub mod resume;

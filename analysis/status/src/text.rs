@@ -6,6 +6,7 @@ use console::measure_text_width as width_of;
 use itertools::Itertools;
 
 use super::groups::{Group, Member, who};
+use super::mpi_waits::MpiWait;
 use super::position::{Call, Position};
 use super::profiler_overhead::Cause;
 use super::verdict::{self, Motion};
@@ -17,6 +18,7 @@ use hpprof_report::output::{Answer, Cell, Columns, Tone};
 /// Without `--all`, longer lists are cut short.
 const MOST_PROCESSES: usize = 32;
 const MOST_GROUPS: usize = 16;
+const MOST_WAITS: usize = 8;
 const MOST_FRAMES: usize = 10;
 /// Of a path that is cut, so many outer frames stay.
 const OUTER_FRAMES: usize = 3;
@@ -175,7 +177,27 @@ impl Page<'_> {
                 &format!("but {who}, {}: {}", first.word(), first.reason),
             );
         }
+        self.mpi_waits(group);
         self.other_threads(group);
+    }
+
+    fn mpi_waits(&mut self, group: &Group) {
+        let mut waiters = indexmap::IndexMap::<String, Vec<&ProcessView>>::new();
+        for member in &group.members {
+            if let Some(text) =
+                (member.thread).and_then(|it| MpiWait::of(member.process, it)?.sentence())
+            {
+                waiters.entry(text).or_default().push(member.process);
+            }
+        }
+        let hidden = waiters.len().saturating_sub(self.limit(MOST_WAITS));
+        for (text, processes) in waiters.into_iter().take(self.limit(MOST_WAITS)) {
+            self.line(Tone::Plain, "", &format!("{}: {text}", who(processes)));
+        }
+        if hidden > 0 {
+            let text = format!("and {}, which --all lists", counted(hidden, "more wait"));
+            self.line(Tone::Hint, "", &text);
+        }
     }
 
     /// Threads that wait for a mutex, and those that are waited for, are shown without being asked for.

@@ -5,6 +5,7 @@ use hprun_remote::TaskState;
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::mpi_waits::MpiWait;
 use super::position::Call;
 use super::view::{Evidence, ProcessView, ThreadView};
 use super::{LEAST_STAY_NS, SECOND, span};
@@ -56,7 +57,7 @@ impl Verdict {
         }
     }
 
-    fn stuck_for(stay_ns: u64, reason: String) -> Self {
+    pub fn stuck_for(stay_ns: u64, reason: String) -> Self {
         let confidence = match stay_ns {
             ..LONG_STAY_NS => Confidence::Unsure,
             _ => Confidence::Likely,
@@ -163,6 +164,14 @@ pub fn of_process(process: &ProcessView, now_ns: u64) -> Verdict {
 }
 
 pub fn of_thread(process: &ProcessView, thread: &ThreadView) -> Verdict {
+    let verdict = by_samples(process, thread);
+    match MpiWait::of(process, thread) {
+        Some(wait) => wait.refine(verdict),
+        None => verdict,
+    }
+}
+
+fn by_samples(process: &ProcessView, thread: &ThreadView) -> Verdict {
     let seen_ns = process.about.seen_ns;
     let silent_ns = seen_ns.saturating_sub(thread.last_sample_ns.unwrap_or(thread.since_ns));
     let (stay, silent) = (span(thread.stay_ns()), span(silent_ns));

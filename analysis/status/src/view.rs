@@ -155,12 +155,20 @@ fn is_same_stay(now: &Spot, sampled: &Spot) -> bool {
 impl ProcessView {
     pub fn of(snapshot: ProfileSnapshot, names: &Names) -> Self {
         let seen_ns = snapshot.process.seen_ns;
-        let threads = snapshot.threads.into_iter();
+        let mpi = snapshot.process.facts.mpi.as_ref();
+        let threads = snapshot.threads.into_iter().map(|thread| {
+            let mut view = ThreadView::of(thread, seen_ns, names);
+            // Samples cannot tell one long call from many at one place.
+            if let Some(call) = mpi.and_then(|it| it.thread(view.tid))
+                && view.spot.position.is_in_mpi()
+            {
+                view.since_ns = view.since_ns.max(call.since_ns);
+            }
+            view
+        });
         Self {
+            threads: threads.collect(),
             about: snapshot.process,
-            threads: threads
-                .map(|it| ThreadView::of(it, seen_ns, names))
-                .collect(),
         }
     }
 

@@ -272,6 +272,13 @@ impl Numbering {
     ) -> FunctionId {
         let source = described.source.as_ref().map(|line| self.line(line));
         let name = &described.name;
+        // The frame under which `hprun -e MPI` counts is the very function that samples fall in.
+        if self.symbols[module].key.function.is_some()
+            && source.is_none()
+            && name.bare.starts_with("MPI_")
+        {
+            return self.number(Function::bare(&name.bare, None, Role::MpiCall));
+        }
         let local = described.local.as_ref();
         let mut function = Function {
             name: name.bare.clone(),

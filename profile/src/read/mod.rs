@@ -2,6 +2,7 @@
 //! nothing is allocated beyond a small multiple of the file's size.
 
 mod model;
+mod mpi;
 mod pack;
 mod parse;
 

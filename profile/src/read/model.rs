@@ -113,6 +113,7 @@ pub struct Image {
     pub code_names: Vec<u8>,
     /// Empty unless MEMORY was traced.
     pub memory_trace: Vec<MemoryPoint>,
+    pub mpi: crate::mpi::ImageRecords,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -233,6 +234,8 @@ pub struct Thread {
     pub nodes: Vec<Node>,
     /// Each one's node exists. A node may have several of one metric, which combine.
     pub counted: Vec<CountedValue>,
+    /// A call that has not ended is in its values and its trace, up to the process's `last_seen_ns`.
+    pub mpi: crate::mpi::ThreadRecords,
     pub(super) metric_count: usize,
     pub(super) values: Vec<u64>,
     /// Each chunk's first time in microseconds, and its encoded records.

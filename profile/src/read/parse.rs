@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 
 /// No true count or duration is this large: it is nine years of nanoseconds.
-const IMPLAUSIBLE: u64 = 1 << 58;
+pub(super) const IMPLAUSIBLE: u64 = 1 << 58;
 
 pub fn header(bytes: &[u8]) -> Result<Header, ReadError> {
     if !bytes.iter().zip(MAGIC).all(|(&byte, magic)| byte == magic) {
@@ -94,7 +94,7 @@ pub fn process(bytes: &[u8]) -> Result<Process, ReadError> {
         .into_iter()
         .flat_map(|image| &image.threads);
     let is_current = process.write_interval_ms.is_none();
-    if threads.any(|thread| thread.waiting_since_ns.is_some())
+    if threads.any(|thread| thread.waiting_since_ns.is_some() || thread.mpi.is_inside())
         && is_current
         && process.liveness() == Liveness::Alive
     {
@@ -204,6 +204,17 @@ impl Contents {
                 self.images[image?].memory_trace.extend(points);
             }
             ChunkKind::Values => self.add_values(chunk)?,
+            kind @ (ChunkKind::MpiOperations
+            | ChunkKind::MpiCommunicators
+            | ChunkKind::MpiPeers) => {
+                self.images[image?].mpi.add(kind, chunk.payload);
+            }
+            kind @ (ChunkKind::MpiCall | ChunkKind::MpiTrace) => {
+                let &(image, thread) = self.thread_places.get(&chunk.owner)?;
+                self.images[image].threads[thread]
+                    .mpi
+                    .add(kind, chunk.payload);
+            }
             ChunkKind::Module => {
                 let modules = &mut self.images[image?].modules;
                 modules.push(parse_module(chunk.payload)?);
@@ -315,7 +326,13 @@ impl Contents {
 
     fn instants(&self) -> impl Iterator<Item = u64> {
         let threads = self.images.iter().flat_map(|image| &image.threads);
-        let of_threads = threads.flat_map(|t| [t.latest.map(|(_, when)| when), t.ended_ns]);
+        let of_threads = threads.flat_map(|t| {
+            [
+                t.latest.map(|(_, when)| when),
+                t.ended_ns,
+                t.mpi.latest_ns(),
+            ]
+        });
         let of_images = self.images.iter().map(|image| image.started_ns);
         of_threads.flatten().chain(of_images)
     }
@@ -348,6 +365,7 @@ fn finish_waits(images: &mut [Image], last_seen_ns: u64) {
                 });
             }
         }
+        super::mpi::finish_calls(image, end_ns);
         end_ns = image.started_ns;
     }
 }
@@ -373,6 +391,7 @@ fn parse_image(payload: &[u8]) -> Option<Image> {
         threads: Vec::new(),
         code_names: Vec::new(),
         memory_trace: Vec::new(),
+        mpi: Default::default(),
     })
 }
 
@@ -478,6 +497,7 @@ fn parse_thread(payload: &[u8], metric_count: usize) -> Option<Thread> {
         waiting_since_ns: instant(record.waiting_since_ns),
         nodes: vec![root],
         counted: Vec::new(),
+        mpi: Default::default(),
         metric_count,
         values: vec![0; metric_count],
         trace_chunks: Vec::new(),

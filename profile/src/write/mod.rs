@@ -16,7 +16,7 @@ pub use packing::add_to_pack;
 pub use records::{
     CountedMetricId, ImageId, NewCountedMetric, NewFrame, NewImage, NewMetric, NewModule,
 };
-pub use thread::{MOST_VALUES, NodeRef, ThreadWriter};
+pub use thread::{MOST_VALUES, NodeRef, ThreadWriter, seal_payload};
 
 use core::fmt;
 use rustix::io::Errno;

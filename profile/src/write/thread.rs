@@ -313,7 +313,8 @@ impl<'file> ThreadWriter<'file> {
                 next.used = size_of::<TraceStart>();
                 self.codec = Codec::starting_at(time_us);
                 if let Some(full) = full {
-                    seal(full);
+                    // SAFETY: the next chunk takes its place.
+                    unsafe { seal_payload(full.chunk.payload) };
                 }
                 full.insert(next)
             }
@@ -326,9 +327,15 @@ impl<'file> ThreadWriter<'file> {
     }
 }
 
-/// Keeps the program's memory bounded over a long trace.
-fn seal(full: &OpenChunk) {
-    full.header().filled.fetch_or(SEALED, Release);
-    // SAFETY: the chunk is sealed, and the file's pages keep what a shared mapping held.
-    unsafe { release_payload(full.chunk.header) };
+/// Says that a chunk will never change, which keeps the program's memory bounded over a long trace.
+///
+/// # Safety
+/// `payload` starts a chunk's payload, which this process will not read or write again.
+pub unsafe fn seal_payload(payload: *const u8) {
+    // SAFETY: the header comes just before. The file's pages keep what a shared mapping held.
+    unsafe {
+        let header = payload.cast::<ChunkHeader>().sub(1);
+        (*header).filled.fetch_or(SEALED, Release);
+        release_payload(header);
+    }
 }

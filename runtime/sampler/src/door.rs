@@ -9,7 +9,6 @@ use hprun_profile::{
     WriteError,
 };
 use hprun_settings::{LIBRARIES, Rate};
-use hprun_unwind::Registers;
 use hprun_wrappers::runtime::{Cell, ChunkKind, Door, Frame, Metric, Moment, Owner, Path, Watcher};
 use rustix::mm::{Advice, madvise};
 
@@ -99,9 +98,8 @@ fn watch(watcher: Watcher) {
 }
 
 fn cells(metrics: &'static [Metric], path: Path, below: Option<&'static Frame>) -> *const Cell {
-    let registers = Registers::current();
     let thread = (Local::get().thread()).filter(|_| path == Path::None || !is_paused());
-    thread.map_or(ptr::null(), |it| it.cells(metrics, path, below, &registers))
+    thread.map_or(ptr::null(), |it| it.cells(metrics, path, below))
 }
 
 /// Two threads may add the same thing at once, which costs only a second record.

@@ -11,6 +11,12 @@ pub struct CountedEvent {
 
 pub const COUNTED_EVENTS: &[CountedEvent] = &[
     CountedEvent {
+        name: "MPI",
+        synonyms: &[],
+        meaning: "every MPI call, with its bytes, time and peer",
+        period: None,
+    },
+    CountedEvent {
         name: "MEMORY",
         synonyms: &["MEMLEAK"],
         meaning: "bytes allocated, live at the peak and not freed (also MEMLEAK)",

@@ -43,6 +43,12 @@ pub const LIBRARIES: &[Library] = &[
         is_first: false,
     },
     Library {
+        file_name: "libhprun-mpi.so",
+        package: "hprun-mpi",
+        event: Some("MPI"),
+        is_first: false,
+    },
+    Library {
         file_name: AUTO_LIBRARY,
         package: "hprun-auto",
         event: Some("--env"),

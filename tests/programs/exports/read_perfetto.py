@@ -28,6 +28,8 @@ for packet in trace.packet:
         tracks[track.uuid] = f"{processes[track.thread.pid]};{track.thread.thread_name}"
     elif track.HasField("counter"):
         tracks[track.uuid] = f"{tracks[track.parent_uuid]};{track.name};[counter]"
+    elif track.HasField("name"):
+        tracks[track.uuid] = f"{tracks[track.parent_uuid]};{track.name}"
     if not packet.HasField("track_event"):
         continue
     event, uuid = packet.track_event, packet.track_event.track_uuid

@@ -142,7 +142,17 @@ impl<'a> Walk<'a> {
         if cursor.inside == Inside::Program && (role.is_mpi() || role.is_openmp()) {
             self.enter_all(&mut cursor, caller, &job.site(caller).passed);
         }
-        if self.folding.internals || self.is_shown(&mut cursor, site.outermost()) {
+        if !self.folding.internals
+            && matches!(cursor.inside, Inside::Mpi(_))
+            && is_counted_mpi_call(job, node)
+        {
+            // It takes the place of the binding that led to it, which may have another name.
+            let (caller, function) = (
+                self.frames[cursor.path.index()].caller,
+                site.outermost().function,
+            );
+            cursor.path = self.call(caller, job.tree[node].site, function);
+        } else if self.folding.internals || self.is_shown(&mut cursor, site.outermost()) {
             if self.folding.internals || role == Role::Program {
                 self.enter_all(&mut cursor, node, &site.frames);
             } else {
@@ -276,6 +286,11 @@ impl<'a> Walk<'a> {
         });
         PathId::new(self.frames.len() - 1)
     }
+}
+
+fn is_counted_mpi_call(job: &Job, node: NodeId) -> bool {
+    job.function_at(node).role == Role::MpiCall
+        && matches!(job.site(node).place, crate::Place::Code { module, .. } if job.symbols[module].key.function.is_some())
 }
 
 /// Whatever led here is start-up code, though it lies in the program and may have lost its name.

@@ -10,6 +10,7 @@ mod imbalance;
 mod io;
 mod io_patterns;
 mod late_ranks;
+mod messages;
 mod noise;
 mod placement;
 mod rank_times;
@@ -35,6 +36,8 @@ const RULES: &[Rule] = &[
     imbalance::serial_code,
     io::find,
     io_patterns::find,
+    messages::collective_waiting,
+    messages::small_messages,
     placement::idle_cores,
     placement::oversubscription,
     waiting::find,

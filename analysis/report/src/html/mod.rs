@@ -6,6 +6,7 @@
 mod calls;
 mod heat_map;
 mod memory;
+mod messages;
 mod page;
 mod palettes;
 mod payload;
@@ -46,6 +47,10 @@ pub fn report(job: &Job, options: &ViewOptions, opening: Tab, with_source: bool)
             parts.push(Payload::fit(tab.id(), heat_map::SIZE, |most| map.cut(most))?.0);
             tabs.push(tab);
         }
+    }
+    if let Some(messages) = messages::Messages::of(job)? {
+        parts.push(Payload::of(Tab::Messages.id(), &messages)?);
+        tabs.push(Tab::Messages);
     }
     if let Some(timeline) = Timeline::of(job, |node| shown.node(&calls, node))? {
         parts.push(

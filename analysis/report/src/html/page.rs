@@ -48,6 +48,7 @@ const SCRIPTS: &[(&str, &str)] = scripts![
     "format",
     "heat-map",
     "main",
+    "messages",
     "rows",
     "scroller",
     "session",
@@ -68,6 +69,7 @@ pub enum Tab {
     Source,
     Ranks,
     Threads,
+    Messages,
     Timeline,
 }
 
@@ -85,6 +87,7 @@ impl Tab {
             Self::Source => ("source", "Source"),
             Self::Ranks => ("ranks", "Ranks"),
             Self::Threads => ("threads", "Threads"),
+            Self::Messages => ("messages", "MPI messages"),
             Self::Timeline => ("timeline", "Timeline"),
         }
     }
@@ -297,7 +300,9 @@ pub fn answers(job: &Job, options: &ViewOptions) -> Result<Markup> {
         crate::views::io::answer(job, &options, false, &mut answer)?;
     }
     overview::tables(job, &options, OVERVIEW_ROWS, &mut answer);
-    if summary::activities(job)[Activity::Mpi as usize] > 0 {
+    if summary::activities(job)[Activity::Mpi as usize] > 0
+        || job.has_counted(hpprof_model::mpi::EVENT)
+    {
         mpi::answer(job, &options, &mut answer);
     }
     if job.programs.is_empty() {

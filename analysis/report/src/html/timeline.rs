@@ -4,7 +4,9 @@
 //! share of the picture true: a short call that comes often does not vanish.
 
 use anyhow::Result;
-use hpprof_model::{Detail, Job, NodeId, Process, Quantity, Thread, TraceEntry, Unit};
+use hpprof_model::{
+    Detail, FunctionId, Job, NodeId, Process, Quantity, Role, Thread, TraceEntry, Unit, mpi,
+};
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -32,12 +34,17 @@ pub struct Timeline {
     /// How many threads there were to show.
     threads: usize,
     rows: Vec<(Name, Vec<u32>)>,
+    /// The MPI functions that rows of calls refer to.
+    calls: Vec<String>,
 }
 
 #[derive(Clone, Serialize)]
 struct Name {
     name: String,
     detail: String,
+    /// It shows a thread's counted MPI calls. A cell is one more than an index into `calls`.
+    #[serde(rename = "hasCalls")]
+    has_calls: bool,
 }
 
 #[derive(Serialize)]
@@ -47,6 +54,7 @@ pub struct Shown<'a> {
     instants: usize,
     threads: usize,
     rows: Vec<Row<'a>>,
+    calls: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -65,7 +73,12 @@ impl Timeline {
         if chosen.is_empty() || to_ns <= from_ns {
             return Ok(None);
         }
-        let most_instants = (SIZE.items / chosen.len()) as u64;
+        let functions = (0..job.symbols.functions.len()).map(FunctionId::new);
+        let has_calls = job.counted(mpi::TRACED).is_some();
+        let calls = functions
+            .filter(|&it| has_calls && job.symbols[it].role == Role::MpiCall)
+            .collect_vec();
+        let most_instants = (SIZE.items / chosen.len() / (1 + usize::from(has_calls))) as u64;
         let step_ns = (to_ns - from_ns)
             .div_ceil(most_instants)
             .max(SHORTEST_STEP_NS);
@@ -85,6 +98,18 @@ impl Timeline {
                 {
                     continue;
                 }
+                let mut call_cells = Vec::new();
+                for call in profile.mpi_calls(job) {
+                    let function = job.site(call.cost.node).outermost().function;
+                    let start_ns = call.time_ns.saturating_sub(call.cost.value);
+                    call_cells.resize(instants, NOTHING);
+                    call_cells[first_instant_from(start_ns)..first_instant_from(call.time_ns)]
+                        .fill(
+                            calls
+                                .binary_search(&function)
+                                .map_or(NOTHING, |it| it as u32 + 1),
+                        );
+                }
                 let mut cells = vec![NOTHING; instants];
                 for (start_ns, entry) in stretches(job, profile.trace) {
                     let quantity = job.metrics[entry.cost.metric.index()].quantity;
@@ -94,7 +119,14 @@ impl Timeline {
                     cells[first_instant_from(start_ns)..first_instant_from(entry.time_ns)]
                         .fill(cell);
                 }
-                rows.push((name(job, process, thread, chosen.len() > 1), cells));
+                let name = name(job, process, thread, chosen.len() > 1);
+                let of_calls = Name {
+                    name: format!("{} MPI", name.name),
+                    has_calls: true,
+                    ..name.clone()
+                };
+                rows.push((name, cells));
+                rows.extend((!call_cells.is_empty()).then_some((of_calls, call_cells)));
             }
             Ok(())
         })?;
@@ -104,6 +136,10 @@ impl Timeline {
             instants,
             threads,
             rows: parts.into_iter().flatten().collect(),
+            calls: calls
+                .iter()
+                .map(|&it| clipped(&job.symbols[it].name))
+                .collect(),
         }))
     }
 
@@ -127,6 +163,7 @@ impl Timeline {
             instants: self.instants.div_ceil(stride),
             threads: self.threads,
             rows: rows.collect(),
+            calls: &self.calls,
         }
     }
 }
@@ -139,6 +176,7 @@ fn choose_threads(job: &Job) -> (usize, Vec<(&Process, &Thread)>) {
         .metrics
         .iter()
         .any(|metric| job.metrics[metric.index()].quantity == Quantity::OffCpuTime);
+    let has_calls = job.counted(mpi::TRACED).is_some();
     let traced = job
         .processes
         .iter()
@@ -146,7 +184,7 @@ fn choose_threads(job: &Job) -> (usize, Vec<(&Process, &Thread)>) {
     let threads =
         traced.flat_map(|process| process.threads.iter().map(move |thread| (process, thread)));
     let mut threads = threads
-        .filter(|(_, thread)| has_waits || thread.samples > 0)
+        .filter(|(_, thread)| has_waits || thread.samples > 0 || thread.number == 0 && has_calls)
         .collect_vec();
     let count = threads.len();
     if count > MOST_ROWS {
@@ -199,5 +237,6 @@ fn name(job: &Job, process: &Process, thread: &Thread, has_siblings: bool) -> Na
     Name {
         name,
         detail: clipped(&detail),
+        has_calls: false,
     }
 }

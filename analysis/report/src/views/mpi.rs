@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use hpprof_model::scopes::{Scope, ScopeId, Shape};
 use hpprof_model::{Activity, FunctionId, Job, Role, SourceLine};
 use itertools::Itertools;
 
+use super::mpi_counts::{self, CountsByScope, MpiCounts};
 use super::options::ViewOptions;
 use super::tally::Tally;
 use crate::output::numbers::{amount, percent};
@@ -31,6 +33,53 @@ struct MpiRow {
     call: FunctionId,
     subject: Subject,
     value: u64,
+    /// With `hprun -e MPI`, if it is among the calls that are counted.
+    counts: Option<MpiCounts>,
+}
+
+impl MpiRow {
+    /// A call that no sample fell in still has a row, if it was counted.
+    fn is_empty(&self) -> bool {
+        self.value == 0 && self.counts.is_none()
+    }
+
+    /// Larger rows have smaller keys.
+    fn order(&self) -> impl Ord + use<> {
+        Reverse((self.value, self.counts.map(|counts| counts.time_ns)))
+    }
+}
+
+/// What the entries into MPI come to.
+struct Sums<'a> {
+    tally: &'a Tally<'a>,
+    counts: Option<CountsByScope>,
+}
+
+impl Sums<'_> {
+    fn row(
+        &self,
+        call: FunctionId,
+        subject: Subject,
+        entries: impl Iterator<Item = ScopeId> + Clone,
+    ) -> MpiRow {
+        MpiRow {
+            call,
+            subject,
+            value: entries.clone().map(|id| self.tally.total(id)).sum(),
+            counts: (self.counts.as_ref().map(|counts| counts.sum(entries)))
+                .filter(|it| it.calls > 0),
+        }
+    }
+}
+
+/// The calls, and then the sizes and the peers of their messages if those were counted.
+pub fn with_messages(job: &Job, options: &ViewOptions, out: &mut Answer) -> Result<()> {
+    answer(job, options, out);
+    if job.has_counted(hpprof_model::mpi::EVENT) {
+        mpi_counts::sizes(job, out);
+        super::peers::brief(job, options, out)?;
+    }
+    Ok(())
 }
 
 pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
@@ -69,31 +118,52 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
         .filter(is_wanted)
         .filter_map(|id| Some((tally.tree.function(id)?, id)))
         .into_group_map();
-    let by_call = by_call
-        .into_iter()
-        .map(|(call, scopes)| (sum(&scopes), call, scopes))
-        .filter(|(value, ..)| *value > 0);
+    let sums = Sums {
+        tally: &tally,
+        counts: CountsByScope::new(job, &tally.tree, is_mpi),
+    };
+    let by_call = by_call.into_iter().map(|(call, scopes)| {
+        (
+            sums.row(call, Subject::Function, scopes.iter().copied()),
+            scopes,
+        )
+    });
     let mut calls = by_call
-        .sorted_by_key(|&(value, call, _)| (Reverse(value), call))
+        .filter(|(row, _)| !row.is_empty())
+        .sorted_by_key(|(row, _)| (row.order(), row.call))
         .collect_vec();
     let count = calls.len();
-    options.cut(&mut calls, tally.whole(), |(value, ..)| *value as f64);
+    options.cut(&mut calls, tally.whole(), |(row, _)| row.value as f64);
 
-    let is_shown = |value: u64| match options.threshold {
-        None if options.is_text => percent(value as f64, in_mpi) >= TEXT_PERCENT,
-        threshold => percent(value as f64, tally.whole()) >= threshold.unwrap_or(0.0),
+    let all = sums
+        .counts
+        .as_ref()
+        .map(|it| it.sum(entries.iter().copied()))
+        .unwrap_or_default();
+    let is_shown = |row: &MpiRow| match options.threshold {
+        None if options.is_text => {
+            let own = row.counts.unwrap_or_default();
+            let shares = [
+                (own.time_ns, all.time_ns),
+                (own.calls, all.calls),
+                (own.bytes, all.bytes),
+            ];
+            percent(row.value as f64, in_mpi) >= TEXT_PERCENT
+                || shares
+                    .iter()
+                    .any(|&(part, whole)| percent(part as f64, whole as f64) >= TEXT_PERCENT)
+        }
+        threshold => percent(row.value as f64, tally.whole()) >= threshold.unwrap_or(0.0),
     };
-    calls
-        .retain(|(value, ..)| options.is_filtered() || options.limit.is_some() || is_shown(*value));
+    calls.retain(|(row, _)| {
+        options.is_filtered() || options.limit.is_some() || row.counts.is_some() || is_shown(row)
+    });
     let left_out = count - calls.len();
     let mut rows = Vec::new();
-    for (value, call, scopes) in calls {
-        rows.push(MpiRow {
-            call,
-            subject: Subject::Function,
-            value,
-        });
-        rows.extend(call_sites(&tally, call, &scopes, is_shown));
+    for (row, scopes) in calls {
+        let call = row.call;
+        rows.push(row);
+        rows.extend(call_sites(&sums, call, &scopes, is_shown));
         if options.internals {
             let most = if options.is_text {
                 TEXT_INTERNALS
@@ -105,6 +175,7 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
                 call,
                 subject: Subject::Internal(function),
                 value,
+                counts: None,
             }));
         }
     }
@@ -119,7 +190,7 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
             percent(in_mpi, tally.whole())
         ));
     }
-    answer.rows(table(&tally, &rows, in_mpi));
+    answer.rows(table(&sums, &rows, in_mpi));
     options.mention_cut(answer, left_out, "MPI function");
     if in_mpi > 0.0 {
         answer.say(
@@ -141,11 +212,12 @@ pub fn answer(job: &Job, options: &ViewOptions, answer: &mut Answer) {
 
 /// The tree of a call's callers, depth first, for as many levels as `--depth` asks.
 fn call_sites(
-    tally: &Tally,
+    sums: &Sums,
     call: FunctionId,
     entries: &[ScopeId],
-    is_shown: impl Fn(u64) -> bool,
+    is_shown: impl Fn(&MpiRow) -> bool,
 ) -> Vec<MpiRow> {
+    let tally = sums.tally;
     let levels = tally.options.depth.unwrap_or(USUAL_LEVELS) as usize;
     // Each entry into MPI comes with the scope up to which its path has been followed.
     let callers_of = |paths: Vec<(ScopeId, ScopeId)>, depth: usize| {
@@ -156,22 +228,23 @@ fn call_sites(
         });
         let groups = steps.filter(|(site, _)| depth == 1 || site.0.is_some());
         let groups = groups.into_group_map().into_iter().map(|(site, paths)| {
-            let value: u64 = paths.iter().map(|&(entry, _)| tally.total(entry)).sum();
-            (value, site, depth, paths)
+            let entries = paths.iter().map(|&(entry, _)| entry);
+            (
+                sums.row(call, Subject::CallSite(site, depth), entries),
+                site,
+                depth,
+                paths,
+            )
         });
-        let groups = groups.sorted_by_key(|&(value, site, ..)| (Reverse(value), site));
+        let groups = groups.sorted_by_key(|(row, site, ..)| (row.order(), *site));
         let shown = (groups.enumerate())
-            .filter(|&(place, (value, ..))| value > 0 && (place == 0 || is_shown(value)));
+            .filter(|(place, (row, ..))| !row.is_empty() && (*place == 0 || is_shown(row)));
         shown.map(|(_, group)| group).rev().collect_vec()
     };
     let mut pending = callers_of(entries.iter().map(|&id| (id, id)).collect(), 1);
     let mut rows = Vec::new();
-    while let Some((value, site, depth, paths)) = pending.pop() {
-        rows.push(MpiRow {
-            call,
-            subject: Subject::CallSite(site, depth),
-            value,
-        });
+    while let Some((row, _, depth, paths)) = pending.pop() {
+        rows.push(row);
         pending.extend(callers_of(paths, depth + 1));
     }
     rows
@@ -180,9 +253,16 @@ fn call_sites(
 /// The nearest function above that is not the system's or OpenMP's, with its line and its scope.
 fn caller(tally: &Tally, entry: ScopeId) -> (Caller, ScopeId) {
     let tree = &tally.tree;
+    let symbols = &tally.job.symbols;
+    let called = tree
+        .function(entry)
+        .map(|function| &symbols[function])
+        .filter(|it| it.role == Role::MpiCall);
     let call = tree.path_to_root(entry).find(|&id| {
         tree.function(tree.parent(id)).is_some_and(|function| {
-            matches!(tally.job.symbols[function].role, Role::Program | Role::Io)
+            // Another tool's wrapper has the name of the call.
+            matches!(symbols[function].role, Role::Program | Role::Io)
+                && called.is_none_or(|it| it.name != symbols[function].name)
         })
     });
     match call.map(|id| (tree.parent(id), tree[id])) {
@@ -209,7 +289,8 @@ fn ranked<K: Ord + Copy>(values: impl Iterator<Item = (K, u64)>) -> impl Iterato
     sums.into_iter().sorted_by_key(|&(_, value)| Reverse(value))
 }
 
-fn table(tally: &Tally, rows: &[MpiRow], in_mpi: f64) -> Table {
+fn table(sums: &Sums, rows: &[MpiRow], in_mpi: f64) -> Table {
+    let tally = sums.tally;
     let symbols = &tally.job.symbols;
     let site = |row: &MpiRow| {
         if let Subject::CallSite(site, _) = row.subject {
@@ -236,7 +317,8 @@ fn table(tally: &Tally, rows: &[MpiRow], in_mpi: f64) -> Table {
             Cell::Nested(1, format!("spent in {}", tally.label(function)))
         }
     };
-    Columns::of(rows)
+    let of_mpi = |row: &MpiRow| Cell::Percent(percent(row.value as f64, in_mpi));
+    let mut columns = Columns::of(rows)
         .data("function", |row| tally.label(row.call))
         .data("kind", kind)
         .data("caller", |row| {
@@ -261,14 +343,19 @@ fn table(tally: &Tally, rows: &[MpiRow], in_mpi: f64) -> Table {
         .both("total_percent", "Of job", |row| {
             Cell::Percent(percent(row.value as f64, tally.whole()))
         })
-        .both("mpi_percent", "Of MPI", |row| {
-            Cell::Percent(percent(row.value as f64, in_mpi))
-        })
+        .data("mpi_percent", of_mpi)
+        .text("Of MPI", |row| sums.counts.is_none().then(|| of_mpi(row)))
         .data("depth", |row| match row.subject {
             Subject::Function => Cell::Id(0),
             Subject::CallSite(_, depth) => Cell::Id(depth as u64),
             Subject::Internal(_) => Cell::Id(1),
-        })
+        });
+    if sums.counts.is_some() {
+        columns = mpi_counts::add_columns(columns, |row| {
+            Some((row.counts?, symbols[row.call].name.clone()))
+        });
+    }
+    columns
         .text("Call", label)
         .text("Calling line", |row| {
             site(row).1.map(|line| symbols.line_label(line))

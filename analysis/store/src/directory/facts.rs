@@ -62,6 +62,7 @@ pub fn process(file: String, found: &profile::Process) -> Process {
         allocated_cores: found.allocated_cores,
         joins_regions: found.version > 1,
         memory_trace: super::memory::levels(found),
+        mpi: super::mpi::state(found),
     }
 }
 

@@ -9,6 +9,7 @@ mod files;
 mod gather;
 pub mod generated;
 mod memory;
+mod mpi;
 mod store;
 mod translate;
 

@@ -30,6 +30,9 @@ pub fn translate(
             translator.add(thread, detail, &mut profiles[number]);
         }
     }
+    if let Some(first) = profiles.first_mut() {
+        first.traffic = super::mpi::traffic(process);
+    }
     // These get their values once the whole job is known.
     if process.children_cpu_ns > 0 {
         for marker in [Marker::StartAndExit, Marker::UnmeasuredChildren] {
@@ -271,6 +274,18 @@ impl<'a, N: Numbers> Translator<'a, N> {
                     cost: cost(record.node as usize, record.metric, record.value)?,
                 })
             }));
+            let traced = (self.image.metrics.iter()).position(|it| it.name == profile::mpi::TRACED);
+            profile
+                .trace
+                .extend(thread.mpi.trace.iter().filter_map(|call| {
+                    Some(TraceEntry {
+                        time_ns: call.end_ns,
+                        cost: cost(call.node as usize, traced?, call.end_ns - call.start_ns)?,
+                    })
+                }));
+            if !thread.mpi.trace.is_empty() {
+                profile.trace.sort_by_key(|entry| entry.time_ns);
+            }
         }
         if let Some((node, time_ns)) = thread.latest {
             let path = std::iter::successors(Some(node as usize), |&index| {

@@ -13,6 +13,7 @@ pub struct ValueRows {
     /// how far its value is from so many usual weights.
     pub rows: Integers,
     pub latest: Option<Latest>,
+    pub traffic: Vec<hpprof_model::mpi::Traffic>,
 }
 
 impl ValueRows {
@@ -61,6 +62,7 @@ impl ValueRows {
             usual,
             rows: Integers { list: rows },
             latest: profile.latest.clone(),
+            traffic: profile.traffic.clone(),
         }
     }
 
@@ -72,6 +74,7 @@ impl ValueRows {
         );
         let mut profile = ThreadProfile {
             latest: self.latest,
+            traffic: self.traffic,
             ..ThreadProfile::default()
         };
         profile.samples.reserve(self.rows.list.len() / width);

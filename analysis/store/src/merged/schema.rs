@@ -10,6 +10,9 @@ use super::layout::{Catalog, Entry, Group, Subset};
 use super::write::Body;
 use crate::Extent;
 use crate::directory::{AddressTree, Gathered, JobsFound, ProfileFiles};
+use hpprof_model::mpi::{
+    Communicator, MpiState, MpiThread, Operation, OperationKind, Peer, Traffic,
+};
 use hpprof_model::*;
 
 record! {
@@ -45,7 +48,7 @@ record! {
         phase_code, started_ns, last_seen_ns, traced, measured_ranks, write_interval_ms,
         threads_started, lost_samples, threads, notes, damage, unlisted_threads,
         children_cpu_ns, surplus_ns, shortfall_ns, peak_rss_bytes, allocated_cores,
-        joins_regions, memory_trace; not slot
+        joins_regions, memory_trace, mpi; not slot
     }
     Rank { world, number }
     MemoryLevel { time_ns, live_bytes, resident_bytes }
@@ -56,9 +59,15 @@ record! {
         run_queue_ns, is_run_queue_partial, cpu_mask, openmp_workers
     }
 
-    ValueRows { usual, rows, latest }
+    ValueRows { usual, rows, latest, traffic }
     Latest { node, time_ns, entered_ns }
     TraceRows { tick_ns, rows }
+
+    Traffic { from, to, messages, bytes }
+    MpiState { threads, open, communicators, threads_call_at_once, has_unseen_transfers }
+    MpiThread { tid, calls, since_ns, is_inside, function, awaited, awaits_more }
+    Operation { kind, communicator }
+    Communicator { number, id, size, name, collectives, history }
 }
 
 choice! {
@@ -78,6 +87,8 @@ choice! {
         0 Root, 1 Partial(reason), 2 Elided, 3 Unsampled, 4 UnplacedSystemTime, 5 UnplacedWait,
         6 StartAndExit, 7 UnmeasuredChildren
     }
+    OperationKind { 0 Send { peer, tag }, 1 Receive { peer, tag }, 2 Collective(place) }
+    Peer { 0 WorldRank(rank), 1 Any, 2 Unknown }
     Architecture { 0 X86_64, 1 Aarch64 }
 }
 

@@ -12,6 +12,15 @@ pub const RED_ZONE_BYTES: usize = 128;
 pub const FRAME_ALIGNMENT: usize = 64;
 pub const STUB_BYTES: usize = 10;
 
+/// That of the calling function, as `Registers::current` would give it.
+#[inline(always)]
+pub fn stack_pointer() -> u64 {
+    let address;
+    // SAFETY: it only reads a register. Without `nostack`, the function's frame is set up first.
+    unsafe { asm!("mov {}, rsp", out(reg) address, options(nomem, preserves_flags)) };
+    address
+}
+
 #[inline(always)]
 pub fn thread_local_address() -> usize {
     let address;

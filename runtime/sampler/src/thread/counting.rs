@@ -84,12 +84,12 @@ impl Counting {
 }
 
 #[inline(always)]
-fn key_of(metrics: &[Metric], below: Option<&Frame>, at: &Registers) -> u64 {
+fn key_of(metrics: &[Metric], below: Option<&Frame>, sp: u64) -> u64 {
     let frame = below.map_or(0, |frame| ptr::from_ref(frame).addr() as u64);
     (metrics.as_ptr().addr() as u64).wrapping_mul(0xd6e8_feb8_6659_fd93)
         ^ frame.wrapping_mul(0xa076_1d64_78bd_642f)
         ^ Unloading::count().wrapping_mul(0xe703_7ed1_a0b4_28db)
-        ^ python_position(at.sp())
+        ^ python_position(sp)
 }
 
 impl Thread {
@@ -100,18 +100,17 @@ impl Thread {
         metrics: &'static [Metric],
         path: Path,
         below: Option<&'static Frame>,
-        at: &Registers,
     ) -> *const Cell {
+        // Saving all the registers would take as long as the rest of a call on a known path.
+        let sp = crate::arch::stack_pointer();
         if let Some(counting) = self.counting.get()
             && path != Path::None
-            && let Some(known) = counting
-                .known_paths
-                .find(at.sp(), key_of(metrics, below, at))
+            && let Some(known) = counting.known_paths.find(sp, key_of(metrics, below, sp))
             && (known & AMBIGUOUS == 0 || path == Path::Recent && !counting.can_afford_walk())
         {
             return (known & !AMBIGUOUS) as *const Cell;
         }
-        let cells = self.walk_to_cells(metrics, path, below, at);
+        let cells = self.walk_to_cells(metrics, path, below, &Registers::current());
         cells.unwrap_or(ptr::null())
     }
 
@@ -140,7 +139,12 @@ impl Thread {
                 let value = cells as usize | if decide_path { 0 } else { AMBIGUOUS };
                 // SAFETY: signals are blocked, and those are slots of this thread's stack.
                 unsafe {
-                    (counting.known_paths).keep(at.sp(), slots, key_of(metrics, below, at), value)
+                    (counting.known_paths).keep(
+                        at.sp(),
+                        slots,
+                        key_of(metrics, below, at.sp()),
+                        value,
+                    )
                 };
             }
             if !decide_path && path == Path::Recent {

@@ -37,15 +37,36 @@ impl<T> Lock<T> {
     /// `None` if this thread holds the lock already, or another has held it for a second.
     #[inline]
     pub fn with<R>(&self, action: impl FnOnce(&mut T) -> R) -> Option<R> {
+        // SAFETY: it takes the lock.
+        unsafe { self.with_unless_alone(false, action) }
+    }
+
+    /// As `with`, but it spares a thread that is alone the cost of the lock.
+    ///
+    /// # Safety
+    /// If `is_alone`, nothing else uses the value meanwhile.
+    #[inline(always)]
+    pub unsafe fn with_unless_alone<R>(
+        &self,
+        is_alone: bool,
+        action: impl FnOnce(&mut T) -> R,
+    ) -> Option<R> {
+        if !is_alone {
+            self.acquire()?;
+        }
+        // SAFETY: the lock is held, or the caller vouches that none is needed.
+        let result = action(unsafe { &mut *self.value.get() });
+        if !is_alone {
+            self.holder.store(0, Release);
+        }
+        Some(result)
+    }
+
+    #[inline]
+    fn acquire(&self) -> Option<()> {
         // SAFETY: it takes nothing, and only reads the thread pointer.
         let own = unsafe { libc::pthread_self() } as usize;
-        if self.take(own).is_err() {
-            self.wait(own)?;
-        }
-        // SAFETY: the lock is held.
-        let result = action(unsafe { &mut *self.value.get() });
-        self.holder.store(0, Release);
-        Some(result)
+        self.take(own).map_or_else(|_| self.wait(own), |_| Some(()))
     }
 
     #[inline]

@@ -13,6 +13,12 @@ pub const fn mix(word: u64) -> u64 {
     word ^ word >> 32
 }
 
+/// Cheaper than `mix`, as an MPI call waits for several look-ups in a row.
+#[inline(always)]
+fn first_choice(key: u64) -> usize {
+    ((key ^ key >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize
+}
+
 /// A slice whose pages take memory only once they are touched.
 pub struct Pages<T: Copy>(NonNull<[T]>);
 
@@ -90,17 +96,17 @@ impl<V: Copy> Table<V> {
     }
 
     /// The entry that has the key, or else the empty one where it belongs.
-    #[inline]
+    #[inline(always)]
     fn place_of(&self, key: u64) -> Option<usize> {
         let mask = self.entries.len().checked_sub(1).filter(|_| key != 0)?;
-        let mut place = mix(key) as usize & mask;
+        let mut place = first_choice(key) & mask;
         while ![0, key].contains(&self.entries[place].0) {
             place = (place + 1) & mask;
         }
         Some(place)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, key: u64) -> Option<V> {
         let (found, value) = self.entries[self.place_of(key)?];
         // SAFETY: an entry that has a key has a value.
@@ -125,7 +131,7 @@ impl<V: Copy> Table<V> {
         // Each later entry of the run moves up, unless that would put it before its first choice.
         while let moved @ (1.., _) = self.entries[place] {
             let distance_from = |start: usize| place.wrapping_sub(start) & mask;
-            if distance_from(mix(moved.0) as usize) >= distance_from(hole) {
+            if distance_from(first_choice(moved.0)) >= distance_from(hole) {
                 self.entries[hole] = moved;
                 hole = place;
             }
