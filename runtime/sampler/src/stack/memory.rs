@@ -1,5 +1,6 @@
 //! Reads the program's memory without ever faulting.
 
+use core::mem::MaybeUninit;
 use core::ops::Range;
 
 use hprun_unwind::{Memory, Module};
@@ -108,33 +109,62 @@ impl Memory for ProcessMemory<'_> {
 }
 
 /// For objects that lie here and there. The kernel is asked once a sample for each page.
-pub(super) struct HeapMemory {
+pub(super) struct HeapMemory<'c> {
     stack: Range<u64>,
-    /// One more than the number of each page that can be read.
+    /// One more than the number of each page that can be read, or of each block in `copies`.
     pages: [u64; 32],
-    /// The objects are another thread's, which may free them meanwhile.
-    pub is_foreign: bool,
+    /// Set if the objects are another thread's, which may unmap them at any moment.
+    pub copies: Option<&'c mut Copies>,
 }
 
-impl HeapMemory {
+const BLOCK_WORDS: usize = 64;
+pub(super) type Copies = MaybeUninit<[[u64; BLOCK_WORDS]; 32]>;
+
+impl HeapMemory<'_> {
     #[inline]
     pub fn new(bounds: StackBounds, sp: u64) -> Self {
         Self {
             stack: sp..sp + bounds.readable_above(sp),
             pages: [0; _],
-            is_foreign: false,
+            copies: None,
         }
+    }
+
+    /// Has the kernel copy the block around an aligned address, once a sample.
+    #[inline(never)]
+    fn read_foreign_word(&mut self, address: u64) -> Option<u64> {
+        const BYTES: usize = 8 * BLOCK_WORDS;
+        let number = address / BYTES as u64;
+        let blocks = self.copies.as_mut()?.as_mut_ptr();
+        let block = blocks
+            .cast::<[u64; BLOCK_WORDS]>()
+            .wrapping_add(number as usize % 32);
+        let known = &mut self.pages[number as usize % 32];
+        if *known != number + 1 {
+            *known = 0;
+            let [to, from] = [block as usize, number as usize * BYTES].map(|at| [at, BYTES]);
+            let (to, from) = (sys::address(&raw const to), sys::address(&raw const from));
+            let arguments = [sys::tid() as usize, to, 1, from, 1];
+            // SAFETY: the kernel writes one block of `copies`.
+            let copied = unsafe { sys::call(libc::SYS_process_vm_readv, arguments) };
+            *known = (copied == Ok(BYTES)).then_some(number + 1)?;
+        }
+        // SAFETY: the kernel has filled that block.
+        Some(unsafe { (*block)[address as usize % BYTES / 8] })
     }
 }
 
-impl Memory for HeapMemory {
+impl Memory for HeapMemory<'_> {
     #[inline]
     fn read_word(&mut self, address: u64) -> Option<u64> {
-        let page = address / PAGE;
-        let known = &mut self.pages[page as usize % 32];
         if !address.is_multiple_of(8) {
             return None;
         }
+        if self.copies.is_some() && !self.stack.contains(&address) {
+            return self.read_foreign_word(address);
+        }
+        let page = address / PAGE;
+        let known = &mut self.pages[page as usize % 32];
         if *known != page + 1 && !self.stack.contains(&address) {
             *known = sys::is_readable(address).then_some(page + 1)?;
         }
@@ -144,7 +174,7 @@ impl Memory for HeapMemory {
 
     #[inline(always)]
     fn read_live_word(&mut self, address: u64) -> Option<u64> {
-        if self.is_foreign {
+        if self.copies.is_some() {
             return self.read_word(address);
         }
         // SAFETY: the word is aligned, and in an object that is alive.

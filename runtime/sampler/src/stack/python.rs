@@ -66,7 +66,9 @@ impl Python {
     ) -> Option<usize> {
         let mut heap = HeapMemory::new(stack.bounds, stack.registers.sp());
         // SAFETY: it only reads the thread pointer.
-        heap.is_foreign = stack.pthread != unsafe { libc::pthread_self() };
+        let is_foreign = stack.pthread != unsafe { libc::pthread_self() };
+        let mut copies = MaybeUninit::uninit();
+        heap.copies = is_foreign.then_some(&mut copies);
         let Space {
             interpreter,
             reader,
@@ -101,7 +103,7 @@ impl Python {
                 count += 1;
             }
         });
-        if !heap.is_foreign {
+        if !is_foreign {
             (Local::get().python_bookmark).store(reader.bookmark(interpreter).0, Relaxed);
         }
         Some(count)
