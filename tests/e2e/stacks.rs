@@ -10,6 +10,7 @@ use std::process::Command;
 use crate::support::*;
 
 tests![
+    with_outer_frames_that_change_unseen,
     through_a_signal_handler,
     through_a_handler_on_an_alternate_stack,
     from_the_vdso,
@@ -92,6 +93,21 @@ fn through_a_signal_handler() {
 
 fn through_a_handler_on_an_alternate_stack() {
     check_handler("alternate-stack");
+}
+
+fn with_outer_frames_that_change_unseen() {
+    for flag in ["-O2", "-DWITH_ALLOCA"] {
+        let scratch = Scratch::new();
+        let program = Fixture::new("stacks/same_shape.c").flag(flag).build();
+        hprun(&scratch, program).run().success();
+        let folded = scratch.profile().folded();
+        for side in ["left", "right"] {
+            let leaf = format!("in_{side}");
+            let whole = format!("main;{side};{}{leaf}", "descend;".repeat(101));
+            assert_eq!(folded.value(&whole), folded.value(&leaf), "{folded}");
+            assert!(folded.share(&leaf) > 25.0, "{folded}");
+        }
+    }
 }
 
 fn from_the_vdso() {

@@ -21,6 +21,7 @@ mod index;
 mod instruction;
 mod landmarks;
 mod module;
+mod outer_frames;
 mod previous_walk;
 mod progress;
 #[cfg(test)]

@@ -118,6 +118,13 @@ impl Rule {
         Some(Frame::returning_to(return_address, sp, fp))
     }
 
+    /// Where `caller` read the return address, and the frame pointer if it was saved.
+    pub fn places(self, callers_sp: u64) -> (u64, Option<u64>) {
+        let slot = plus(callers_sp, 8 * i32::from(self.return_address_slot));
+        let saved_fp = plus(slot, 8 * i32::from(self.frame_pointer_slot));
+        (slot, (self.frame_pointer_slot != 0).then_some(saved_fp))
+    }
+
     /// The caller of a frame whose rule is a [`Kind::Leaf`].
     #[inline(always)]
     pub fn caller_of_leaf(self, frame: Frame, link_register: u64) -> Frame {

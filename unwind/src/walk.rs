@@ -2,6 +2,7 @@
 //! and frame pointers.
 
 use crate::describe::{ANALYSIS_BUDGET, Place, module_at};
+use crate::outer_frames::{ANCHOR_DEPTH, OuterFrames};
 use crate::previous_walk::PreviousWalk;
 use crate::progress::Progress;
 use crate::rule::{Frame, Kind};
@@ -14,6 +15,7 @@ use crate::{Memory, NativeFrame, Outcome, Registers, analyze, arch};
 pub struct Unwinder {
     previous_walk: PreviousWalk,
     slow_path: SlowPath,
+    outer_frames: OuterFrames,
 }
 
 impl Unwinder {
@@ -21,6 +23,7 @@ impl Unwinder {
     pub fn forget(&mut self) {
         self.previous_walk.clear();
         self.slow_path.clear();
+        self.outer_frames.clear();
     }
 
     /// Starts to load what a walk from `pc` needs first.
@@ -42,6 +45,47 @@ impl Unwinder {
         self.walk_frames(registers, memory, |frame| sink(frame.address))
     }
 
+    /// As [`walk`](Self::walk), for a thread that is walked again and again. The frames that `sink`
+    /// gets are followed by those that are returned, which an earlier walk found.
+    #[inline(always)]
+    pub fn walk_again(
+        &mut self,
+        registers: &Registers,
+        memory: &mut impl Memory,
+        mut sink: impl FnMut(u64),
+    ) -> (Outcome, &[u64]) {
+        let sink = |frame: Frame| sink(frame.address);
+        let walked = self.walk_until::<true>(registers, memory, sink);
+        let is_due = self.outer_frames.are_due(walked.depth);
+        if !walked.has_met_outer_frames {
+            if is_due && walked.outcome.broken.is_none() {
+                self.remember_outer_frames(registers, memory);
+            }
+            return (walked.outcome, &[]);
+        }
+        // The stack has grown far past the anchor, so a later walk picks another.
+        if is_due {
+            self.outer_frames.clear();
+        }
+        (walked.outcome, self.outer_frames.addresses())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn remember_outer_frames(&mut self, registers: &Registers, memory: &mut impl Memory) {
+        let (mut depth, mut anchor) = (0, None);
+        self.walk_frames(registers, memory, |frame| {
+            if depth == ANCHOR_DEPTH {
+                anchor = Some(frame);
+            }
+            depth += 1;
+        });
+        if let Some(anchor) = anchor {
+            self.outer_frames
+                .remember(anchor, &mut self.slow_path, memory);
+        }
+    }
+
     /// As [`walk`](Self::walk), for a caller that must tell which frame holds an object.
     #[inline]
     pub fn walk_with_stack_pointers(
@@ -60,22 +104,38 @@ impl Unwinder {
         &mut self,
         registers: &Registers,
         memory: &mut impl Memory,
-        mut sink: impl FnMut(Frame),
+        sink: impl FnMut(Frame),
     ) -> Outcome {
+        self.walk_until::<false>(registers, memory, sink).outcome
+    }
+
+    #[inline(always)]
+    fn walk_until<const STOPS_AT_OUTER_FRAMES: bool>(
+        &mut self,
+        registers: &Registers,
+        memory: &mut impl Memory,
+        mut sink: impl FnMut(Frame),
+    ) -> Walked {
         let Self {
             previous_walk,
             slow_path,
+            outer_frames,
         } = self;
+        let mut has_met_outer_frames = false;
         let mut previous_walk = previous_walk.follow();
         let mut progress = Progress::new(registers);
         let mut frame = Frame::of(registers);
         let mut rule = slow_path.rules.get_interrupted(frame.address);
         let mut depth = 0;
-        let broken = loop {
+        let broken = 'walk: loop {
             while let Some(caller) = rule.caller(frame, memory) {
                 sink(frame);
                 frame = caller;
                 depth += 1;
+                if STOPS_AT_OUTER_FRAMES && outer_frames.start_at(frame, memory) {
+                    has_met_outer_frames = true;
+                    break 'walk None;
+                }
                 rule = previous_walk.rule(frame, &slow_path.rules);
             }
             if rule.kind == Kind::Missing
@@ -118,8 +178,18 @@ impl Unwinder {
             rule = previous_walk.rule(frame, &slow_path.rules);
         };
         let guessed = progress.guessed();
-        Outcome { broken, guessed }
+        Walked {
+            outcome: Outcome { broken, guessed },
+            depth,
+            has_met_outer_frames,
+        }
     }
+}
+
+struct Walked {
+    outcome: Outcome,
+    depth: usize,
+    has_met_outer_frames: bool,
 }
 
 /// The caller of the interrupted frame by its instructions alone, once its table has led nowhere.

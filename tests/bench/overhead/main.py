@@ -34,7 +34,7 @@ def hpcc(lab: Lab) -> list[str]:
 
 def pause(lab: Lab, rounds: int) -> None:
     """The pause for one sample, at 2,000 a second"""
-    for depth, most_ratio, most_us in [(32, 1.15, 1.5), (256, 1.4, 4)]:
+    for depth, most_ratio, most_us in [(32, 1.15, 1.5), (256, 1.2, 2)]:
         command = ["./pause", str(depth), "1"]
 
         def measure(name: str, command: list[str] = command) -> Run:

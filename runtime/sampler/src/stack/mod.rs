@@ -99,16 +99,24 @@ impl Walker {
         let mut memory = ProcessMemory::new(bounds, registers.sp(), &mut self.modules);
         let frames = &mut self.frames;
         let mut depth = 0;
-        let outcome = self.unwinder.walk(registers, &mut memory, |address| {
-            // Past the limit, the outer half is a ring that keeps the last frames to be found.
-            let index = if depth < MAX_DEPTH {
-                depth
-            } else {
-                HALF + depth % HALF
-            };
-            frames[index] = address;
+        // Past the limit, the outer half is a ring that keeps the last frames to be found.
+        let index_of = |depth| match depth < MAX_DEPTH {
+            true => depth,
+            false => HALF + depth % HALF,
+        };
+        let (outcome, outer) = self.unwinder.walk_again(registers, &mut memory, |address| {
+            frames[index_of(depth)] = address;
             depth += 1;
         });
+        if !outer.is_empty() {
+            match frames[..MAX_DEPTH].get_mut(depth..depth + outer.len()) {
+                Some(room) => room.copy_from_slice(outer),
+                None => (depth..)
+                    .zip(outer)
+                    .for_each(|(at, it)| frames[index_of(at)] = *it),
+            }
+            depth += outer.len();
+        }
         let mut count = depth.min(MAX_DEPTH);
         if depth > MAX_DEPTH {
             frames[HALF..MAX_DEPTH].rotate_left(depth % HALF);
