@@ -72,7 +72,7 @@ fn every_way_to_allocate_is_counted_over_each_allocator() {
             ("aligned", [7, 6, 6]),
             ("begin_small", [1, 0, 0]),
             ("grow", [5, 5, 5]),
-            ("map", [13, 7, 7]),
+            ("map", [15, 9, 9]),
             ("hand_over", [6, 0, 0]),
             ("in_child", [2, 2, 2]),
         ] {

@@ -15,6 +15,8 @@ tests![
     efficiency_and_savings_are_exact,
     an_imbalance_within_noise_is_not_called_balanced,
     serial_code_is_named,
+    a_narrow_team_is_not_called_imbalanced,
+    the_holder_of_a_lock_is_named,
     a_load_that_moves_is_unexplained_waiting,
     a_load_that_moves_among_threads_is_not_called_balanced,
     a_blocked_rank_is_named,
@@ -143,6 +145,28 @@ fn serial_code_is_named() {
     assert_near(saving, 0.25, 0.03);
     assert_near(summary.efficiency("load_balance"), 58.3, 3.0);
     assert_near(summary.efficiency("parallel"), 55.0, 7.0);
+}
+
+fn a_narrow_team_is_not_called_imbalanced() {
+    let scratch = Scratch::new();
+    run_threads(confined(&scratch), "wide even even even").success();
+    let summary = Summary::of(&scratch, "run");
+    assert!(!summary.kinds().contains(&"load_imbalance"), "{summary:?}");
+    assert!(
+        number(summary.efficiency("load_balance")) > 90.0,
+        "{summary:?}"
+    );
+}
+
+fn the_holder_of_a_lock_is_named() {
+    let scratch = Scratch::new();
+    run_threads(scratch.hprun(), "locked").success();
+    let summary = Summary::of(&scratch, "run");
+    assert_near(
+        summary.expect("lock_contention", &["held in locked"]),
+        0.25,
+        0.12,
+    );
 }
 
 fn a_load_that_moves_is_unexplained_waiting() {

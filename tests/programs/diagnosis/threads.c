@@ -34,6 +34,19 @@ FRAME static void take_turns(void) {
     }
 }
 
+FRAME static void wide(void) {
+#pragma omp parallel num_threads(8)
+    BURN(0.001);
+}
+
+FRAME static void locked(void) {
+#pragma omp parallel for num_threads(2)
+    for (int step = 0; step < 40; step++) {
+#pragma omp critical
+        BURN(0.015);
+    }
+}
+
 FRAME static void load_input(void) {
     static char buffer[1 << 20];
     int file = open("/dev/urandom", O_RDONLY);
@@ -65,6 +78,10 @@ int main(int count, char **arguments) {
             skewed();
         } else if (!strcmp(phase, "turns")) {
             take_turns();
+        } else if (!strcmp(phase, "wide")) {
+            wide();
+        } else if (!strcmp(phase, "locked")) {
+            locked();
         } else if (!strcmp(phase, "read")) {
             load_input();
         } else if (!strcmp(phase, "memory")) {

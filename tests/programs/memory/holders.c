@@ -51,6 +51,8 @@ CASE static void map(void) {
     kept = mmap(pages + 9 * MB, MB, PROT_NONE, ANONYMOUS | MAP_FIXED, -1, 0);
     kept = mremap(pages, 2 * MB, 3 * MB, MREMAP_MAYMOVE);
     kept = mmap(NULL, 100 * MB, PROT_NONE, ANONYMOUS, -1, 0);
+    mprotect((char *)kept + MB, MB, PROT_READ | PROT_WRITE);
+    mprotect(kept, 2 * MB, PROT_READ | PROT_WRITE);
 }
 
 CASE static void *hand_over(void *unused) {

@@ -89,6 +89,18 @@ impl Evidence<'_> {
         }
     }
 
+    /// From a value for each node.
+    pub fn suspects_of(&self, values: &[u64]) -> Suspects {
+        let of_nodes = self.suspects.get_or_init(|| suspects_of_nodes(self.job));
+        let mut suspects = Suspects::default();
+        for (suspect, value) in of_nodes.iter().zip(values).filter(|(_, value)| **value > 0) {
+            if let Some(suspect) = suspect {
+                *suspects.0.entry(*suspect).or_default() += *value as f64;
+            }
+        }
+        suspects
+    }
+
     fn accuse(&self, suspects: &mut Suspects, cost: &Cost, weight: impl Fn(Activity) -> f64) {
         let of_nodes = self.suspects.get_or_init(|| suspects_of_nodes(self.job));
         let activity = self.clock.activity(self.job, cost);

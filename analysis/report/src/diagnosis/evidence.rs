@@ -48,6 +48,8 @@ pub struct NodeFacts {
 pub struct Clock {
     pub on_cpu: Option<MetricId>,
     pub off_cpu: Option<MetricId>,
+    /// What OpenMP threads that work are charged for those that are idle.
+    pub idleness: Option<MetricId>,
     pub heaviest_sample_ns: f64,
     pub nodes: Vec<NodeFacts>,
 }
@@ -100,6 +102,7 @@ impl Clock {
         Self {
             on_cpu,
             off_cpu: find(&[Quantity::OffCpuTime]),
+            idleness: job.counted("OPENMP.idle"),
             heaviest_sample_ns: summary::sample_weight_of(job, on_cpu.as_slice()),
             nodes,
         }

@@ -4,12 +4,21 @@ use anyhow::Result;
 
 use super::Finding;
 use super::evidence::{Evidence, Part};
+use super::noise::{Estimate, Excess};
 use super::rank_times::{Lag, RankTimes};
 use crate::output::numbers::{counted, duration};
 
 pub(super) fn among_ranks(evidence: &Evidence) -> Result<Vec<Finding>> {
     let excess = evidence.rank_excess();
-    if !excess.is_real() || !evidence.matters(excess.value) {
+    // An excess of I/O is no fault of how the work is divided, and has its own finding.
+    let without_io = |rank: &RankTimes| Estimate {
+        value: rank.work.value - rank.io_ns,
+        ..rank.work
+    };
+    let computing: Vec<_> = evidence.ranks.iter().map(without_io).collect();
+    let is_io = 2.0 * Excess::of(&computing, computing.len()).value < excess.value
+        && evidence.ranks.iter().all(|rank| rank.io_ns > 0.0);
+    if !excess.is_real() || !evidence.matters(excess.value) || is_io {
         return Ok(Vec::new());
     }
     let slowest = evidence.ranks[excess.holder].process;

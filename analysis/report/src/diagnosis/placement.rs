@@ -44,7 +44,7 @@ fn by_host(job: &Job) -> BTreeMap<&str, Vec<&Process>> {
     hosts.into_iter().collect()
 }
 
-fn allowed<'t>(threads: impl Iterator<Item = &'t Thread>) -> BTreeSet<u32> {
+pub(super) fn allowed<'t>(threads: impl Iterator<Item = &'t Thread>) -> BTreeSet<u32> {
     threads
         .unique_by(|thread| &thread.cpu_mask)
         .flat_map(Thread::cpus)

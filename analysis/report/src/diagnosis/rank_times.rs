@@ -9,9 +9,12 @@ use itertools::Itertools;
 
 use super::evidence::{Clock, Part};
 use super::noise::{Estimate, Excess};
+use super::placement::allowed;
 
 /// A thread that is not OpenMP's only helps, as MPI's own do, if it works for less of its life.
 const WORKER_PART: f64 = 0.05;
+/// A thread that ends with this part of its process's life to go has left its pool.
+const DISMISSED_PART: f64 = 0.5;
 /// An OpenMP worker has less than this part of its work outside regions.
 const OPENER_PART: f64 = 0.01;
 /// Samples with less than this part of the CPU clock mean that sampling was paused.
@@ -40,6 +43,8 @@ pub struct RankTimes<'j> {
     queued_ns: f64,
     queued_sum_ns: f64,
     cpu_sum_ns: f64,
+    /// The time for which some thread of a team was running or ready to.
+    ready_ns: f64,
     /// The time that its samples and its waits for a CPU account for.
     pub seen_ns: f64,
     /// All of its time but the start and the end. `None` if the samples cover only a part.
@@ -65,6 +70,8 @@ struct ThreadTimes<'j> {
     /// With the start and the end.
     sampled_cpu_ns: f64,
     work: BTreeMap<Part, f64>,
+    /// The time for which it kept the others of its team idle.
+    idleness_caused: BTreeMap<Part, f64>,
     is_openmp: bool,
     queued_ns: f64,
     heaviest_sample_ns: f64,
@@ -85,12 +92,16 @@ impl<'j> ThreadTimes<'j> {
             start_and_end_ns: 0.0,
             sampled_cpu_ns: 0.0,
             work: BTreeMap::new(),
+            idleness_caused: BTreeMap::new(),
             is_openmp: false,
             queued_ns: 0.0,
             heaviest_sample_ns: clock.heaviest_sample_ns,
         };
         for cost in &profile.costs {
             let (facts, value) = (&clock.nodes[cost.node.index()], cost.value as f64);
+            if Some(cost.metric) == clock.idleness {
+                *times.idleness_caused.entry(facts.part).or_default() += value;
+            }
             let is_on_cpu = Some(cost.metric) == clock.on_cpu;
             if !is_on_cpu && Some(cost.metric) != clock.off_cpu {
                 continue;
@@ -236,6 +247,7 @@ impl<'j> RankTimes<'j> {
             queued_ns,
             queued_sum_ns: workers.iter().map(|it| it.queued_ns).sum(),
             cpu_sum_ns: workers.iter().map(|it| it.cpu_ns()).sum(),
+            ready_ns: most(ThreadTimes::active_ns).max(least_ns),
             seen_ns: most(ThreadTimes::seen_ns).max(least_ns),
             lifetime_ns: is_whole.then(|| {
                 (process.last_seen_ns.saturating_sub(first.thread.started_ns)) as f64
@@ -263,25 +275,61 @@ impl<'j> RankTimes<'j> {
     /// overlap, and those of threads that take turns add up.
     pub fn delay_ns(&self, span_ns: f64) -> f64 {
         let part = self.queued_sum_ns / (self.queued_sum_ns + self.cpu_sum_ns).max(1.0);
+        let span_ns = if self.is_team {
+            span_ns.min(self.ready_ns)
+        } else {
+            span_ns
+        };
         (part * span_ns).min(self.queued_sum_ns).max(self.queued_ns)
     }
 }
 
 /// A pool's threads count in full, since they could have worked. Others count while they live.
 fn width(process: &Process, workers: &[&ThreadTimes]) -> usize {
-    let threads = |is_pooled: bool| {
-        let chosen = workers
-            .iter()
-            .filter(move |it| (it.is_openmp || it.spins()) == is_pooled);
-        chosen.map(|it| it.thread)
+    let process_ns = (process.last_seen_ns.saturating_sub(process.started_ns)).max(1) as f64;
+    let is_pooled = |times: &&ThreadTimes| {
+        // libgomp ends the threads that a narrower region does not need.
+        let left_ns = process
+            .last_seen_ns
+            .saturating_sub(times.thread.life(process).end);
+        (times.is_openmp || times.spins()) && (left_ns as f64) < DISMISSED_PART * process_ns
     };
-    let process_ns = process
-        .last_seen_ns
-        .saturating_sub(process.started_ns)
-        .max(1) as f64;
-    let lives = threads(false).map(|thread| thread.lifetime_ns(process) as f64 / process_ns);
-    (most_at_once(threads(true).map(|it| it.life(process))) + lives.sum::<f64>().round() as usize)
-        .max(1)
+    let (pooled, others): (Vec<&ThreadTimes>, Vec<_>) =
+        workers.iter().copied().partition(is_pooled);
+    let lives = (others.iter()).map(|it| it.thread.lifetime_ns(process) as f64 / process_ns);
+    let mut pooled_width = most_at_once(pooled.iter().map(|it| it.thread.life(process)));
+    let work = || workers.iter().map(|it| it.work_ns());
+    let busiest_ns = work().fold(1.0, f64::max);
+    // The pools of several runtimes take turns under one thread, unless the work says otherwise.
+    let teams = pooled.iter().map(|it| it.thread.openmp_workers as usize);
+    let in_teams: usize = teams.filter(|it| *it > 0).map(|it| 1 + it).sum();
+    if in_teams > 0 && !pooled.iter().any(|it| it.spins()) {
+        let at_work = pooled.iter().map(|it| it.work_ns()).sum::<f64>() / busiest_ns;
+        pooled_width = pooled_width.min(in_teams.max(at_work.round() as usize));
+    }
+    let width = pooled_width + lives.sum::<f64>().round() as usize;
+    // A thread that hardly works wastes no core unless there is one for it.
+    let busy = work().filter(|ns| *ns >= WORKER_PART * busiest_ns).count();
+    match allowed(workers.iter().map(|it| it.thread)).len() {
+        0 => width.max(1),
+        cores => width.min(cores.max(busy).max(2)).max(1),
+    }
+}
+
+/// How many threads a region had: those that worked in it, and those that it kept idle.
+fn team_size(workers: &[&ThreadTimes], region: Part) -> Option<usize> {
+    // Profiles of version 1 do not say who was idle.
+    workers.iter().find(|it| it.thread.openmp_workers > 0)?;
+    let work = || {
+        workers
+            .iter()
+            .filter_map(|it| it.work.get(&region).copied())
+    };
+    let idle = workers
+        .iter()
+        .filter_map(|it| it.idleness_caused.get(&region));
+    let seats = (work().sum::<f64>() + idle.sum::<f64>()) / work().fold(1.0, f64::max);
+    Some(work().count().max(seats.round() as usize))
 }
 
 /// The most of these lives that overlap.
@@ -320,7 +368,9 @@ fn lags<'j>(workers: &[&ThreadTimes<'j>], width: usize) -> Vec<Lag<'j>> {
             .iter()
             .map(|it| it.estimate(work_in(it, part)))
             .collect_vec();
-        let excess = Excess::of(&values, width);
+        let team = part.filter(|it| matches!(it, Part::Region(_)));
+        let team = team.and_then(|region| team_size(workers, region));
+        let excess = Excess::of(&values, team.map_or(width, |team| team.min(width)));
         let thread = workers[excess.holder].thread;
         excess.is_real().then_some(Lag {
             part,

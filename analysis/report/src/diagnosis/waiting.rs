@@ -33,7 +33,9 @@ pub(super) fn find(evidence: &Evidence) -> Result<Vec<Finding>> {
             let blocked = blocked_ns.map(|ns| (pacer, ns));
             Some(in_mpi_calls(evidence, rest_ns, blocked))
         }),
-        _ if pacer.is_team => Some(in_teams(evidence, rest_ns)),
+        _ if pacer.is_team => {
+            Some(for_locks(evidence, pacer, rest_ns).unwrap_or_else(|| in_teams(evidence, rest_ns)))
+        }
         _ => None,
     };
     Ok(finding.into_iter().collect())
@@ -73,6 +75,17 @@ fn in_mpi_calls(evidence: &Evidence, rest_ns: f64, blocked: Option<(&RankTimes, 
 /// Those who lose their CPUs by turns spin for each other.
 fn is_crowded(evidence: &Evidence, rest_ns: f64) -> bool {
     evidence.queued_ns >= rest_ns
+}
+
+fn for_locks(evidence: &Evidence, pacer: &RankTimes, rest_ns: f64) -> Option<Finding> {
+    let job = evidence.job;
+    let waits = &job.totals.columns[job.counted("OPENMP.lock")?.index()];
+    let lost_ns = evidence.wall_share(waits.iter().sum::<u64>() as f64) / pacer.width as f64;
+    let text = format!(
+        "Threads wait for a lock or a critical section{}. Hold it for less time, or use a reduction; --view causes has the lines.",
+        evidence.culprit(&evidence.suspects_of(waits), "held in")
+    );
+    (2.0 * lost_ns >= rest_ns).then(|| Finding::new("lock_contention", lost_ns.min(rest_ns), text))
 }
 
 fn in_teams(evidence: &Evidence, rest_ns: f64) -> Finding {

@@ -263,7 +263,23 @@ impl<'a> Memory<'a> {
             let caller = caller.describe(self.job, self.options);
             format!(", {} of it from {caller}", bytes(size))
         });
-        format!("Memory: {held}{}.", source.unwrap_or_default())
+        let (resident, peak) = (holder.process.peak_rss_bytes, usage[PEAK]);
+        let is_far_off = resident.abs_diff(peak) > (resident.min(peak) / 2).max(100_000_000);
+        let caveat = (resident > 0 && is_far_off).then(|| match peak > resident {
+            true => format!(
+                " At most {} was resident: the rest was never touched.",
+                bytes(resident)
+            ),
+            false => format!(
+                " But {} was resident, which allocations do not explain.",
+                bytes(resident)
+            ),
+        });
+        format!(
+            "Memory: {held}{}.{}",
+            source.unwrap_or_default(),
+            caveat.unwrap_or_default()
+        )
     }
 
     fn introduce(&self, whole: Usage, holders: &[Holder], answer: &mut Answer) {

@@ -44,6 +44,7 @@ export! { close_descriptor: |a| a[0] => close; }
 export! { close_by: |_| directory_descriptor as Field => closedir; }
 replacements! { STREAM_CLOSES, close_by: |_| descriptor_of as Field => _IO_file_close _IO_proc_close; }
 export! { close_many: |_| false => close_range; |_| true => closefrom; }
+export! { replace_standard_streams: |_| () => daemon; }
 export! { duplicate:
     |_| true => dup dup2 dup3;
     |a| matches!(a[1] as c_int, libc::F_DUPFD | libc::F_DUPFD_CLOEXEC) => fcntl fcntl64;
@@ -208,6 +209,13 @@ unsafe fn close_many(next: Function, [a, b, c, d, e, f]: Arguments, must_work: b
     if errno() == 0 {
         set_errno(errno_before);
     }
+    result
+}
+
+unsafe fn replace_standard_streams(next: Function, [a, b, c, d, e, f]: Arguments, (): ()) -> usize {
+    // SAFETY: see the top.
+    let result = unsafe { next(a, b, c, d, e, f) };
+    (0..=2).for_each(|descriptor| descriptors::set(descriptor, None));
     result
 }
 

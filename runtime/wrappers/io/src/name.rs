@@ -38,16 +38,20 @@ impl Name {
         }
     }
 
-    /// Goes on from a directory by the path's text alone: links are not followed.
+    /// Goes on from a directory by the path's text alone. A `..` that may follow a link stays.
     pub fn descend(&mut self, path: &[u8]) {
         if self.as_bytes() == b"/" {
             self.clear();
         }
+        let mut has_left = false;
         for part in path.split(|byte| *byte == b'/') {
             match part {
                 b"" | b"." => {}
-                b".." => self.length = directory_of(self.as_bytes()).len(),
-                _ => [b"/", part].into_iter().for_each(|text| self.push(text)),
+                b".." if !has_left => self.length = directory_of(self.as_bytes()).len(),
+                _ => {
+                    has_left = true;
+                    [b"/", part].into_iter().for_each(|text| self.push(text));
+                }
             }
         }
         if self.length == 0 {

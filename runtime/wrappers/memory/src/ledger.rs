@@ -41,7 +41,8 @@ pub struct Block {
 struct Mapping {
     start: usize,
     end: usize,
-    site: Site,
+    /// `None` for a reservation of addresses, which cannot be written yet.
+    site: Option<Site>,
 }
 
 struct Ledger {
@@ -115,6 +116,23 @@ pub fn add_mapping(range: Range<usize>) {
     }
 }
 
+pub fn add_reservation(range: Range<usize>) {
+    change(|ledger| {
+        ledger.release_mappings(range.clone());
+        ledger.list_mapping(range, None)
+    });
+}
+
+/// The highest part of the range that is reserved.
+pub fn reservation_in(range: Range<usize>) -> Option<Range<usize>> {
+    change(|ledger| {
+        let below = (ledger.mappings.as_slice()).get(ledger.mapping_below(range.end)..)?;
+        let mut overlapping = below.iter().take_while(|it| it.end > range.start);
+        let found = overlapping.find(|it| it.site.is_none())?;
+        Some(found.start.max(range.start)..found.end.min(range.end)).filter(|it| !it.is_empty())
+    })
+}
+
 /// Forgets whatever lies in the range, and returns a way to restore it if anything did.
 pub fn take_mappings(range: Range<usize>) -> Option<impl FnOnce()> {
     let site = change(|ledger| ledger.release_mappings(range.clone()))?;
@@ -163,13 +181,17 @@ impl Ledger {
         (self.mappings.as_slice()).partition_point(|mapping| mapping.start >= address)
     }
 
-    fn list_mapping(&mut self, Range { start, end }: Range<usize>, site: Site) -> Option<()> {
+    fn list_mapping(
+        &mut self,
+        Range { start, end }: Range<usize>,
+        site: Option<Site>,
+    ) -> Option<()> {
         (self.mappings).insert(self.mapping_below(start), Mapping { start, end, site })
     }
 
     fn hold_mapping(&mut self, range: Range<usize>, site: Site) -> Option<()> {
         self.release_mappings(range.clone());
-        self.list_mapping(range.clone(), site)?;
+        self.list_mapping(range.clone(), Some(site))?;
         self.hold(site, Weight::exact(range.len()));
         Some(())
     }
@@ -190,8 +212,10 @@ impl Ledger {
                     bytes -= rest.len();
                 }
             }
-            self.release(site, Weight::exact(bytes));
-            lowest = Some(site);
+            if let Some(site) = site {
+                self.release(site, Weight::exact(bytes));
+                lowest = Some(site);
+            }
         }
     }
 

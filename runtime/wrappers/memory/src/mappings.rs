@@ -1,5 +1,5 @@
 //! Anonymous mappings that can be written, each counted exactly. One that has no access is only a
-//! reservation of addresses.
+//! reservation of addresses, and counts as parts of it are made writable.
 
 use core::ffi::c_int;
 use core::ops::Range;
@@ -13,6 +13,7 @@ const FAILED: usize = usize::MAX;
 export! { map: |_| () => mmap mmap64; }
 export! { unmap: |_| () => munmap; }
 export! { remap: |_| () => mremap; }
+export! { protect: |_| () => mprotect; }
 
 /// Empty if the kernel would refuse it.
 fn pages(start: usize, bytes: usize) -> Range<usize> {
@@ -27,7 +28,7 @@ fn pages(start: usize, bytes: usize) -> Range<usize> {
 }
 
 /// # Safety
-/// For all three: the arguments are the program's own, to the function `next`.
+/// For all of these: the arguments are the program's own, to the function `next`.
 unsafe fn map(next: Function, [at, bytes, access, flags, e, f]: Arguments, (): ()) -> usize {
     // SAFETY: the caller's promise.
     let start = unsafe { next(at, bytes, access, flags, e, f) };
@@ -38,9 +39,24 @@ unsafe fn map(next: Function, [at, bytes, access, flags, e, f]: Arguments, (): (
         }
         if has(flags, libc::MAP_ANONYMOUS) && has(access, libc::PROT_WRITE) {
             ledger::add_mapping(pages(start, bytes));
+        } else if has(flags, libc::MAP_ANONYMOUS) {
+            ledger::add_reservation(pages(start, bytes));
         }
     }
     start
+}
+
+unsafe fn protect(next: Function, [start, bytes, access, d, e, f]: Arguments, (): ()) -> usize {
+    // SAFETY: the caller's promise.
+    let result = unsafe { next(start, bytes, access, d, e, f) };
+    if result as c_int == 0 && access as c_int & libc::PROT_WRITE != 0 {
+        let mut rest = pages(start, bytes);
+        while let Some(part) = ledger::reservation_in(rest.clone()) {
+            rest.end = part.start;
+            ledger::add_mapping(part);
+        }
+    }
+    result
 }
 
 unsafe fn unmap(next: Function, [start, bytes, c, d, e, f]: Arguments, (): ()) -> usize {
