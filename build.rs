@@ -47,7 +47,7 @@ fn main() {
     }
 }
 
-/// Returns the folder that holds them.
+/// Returns the directory that holds them.
 fn build_libraries(target_dir: &Path, target: &str) -> PathBuf {
     let mut cargo = Command::new(variable("CARGO"));
     cargo.args(["build", "--locked", "--profile=preload", "--target", target]);

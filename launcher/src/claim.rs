@@ -1,4 +1,4 @@
-//! A process's exclusive place in a folder: its profile, which the runtime then takes over.
+//! A process's exclusive place in a directory: its profile, which the runtime then takes over.
 
 use std::ffi::CString;
 use std::fs::{self, File};

@@ -1,4 +1,4 @@
-//! Carries out a request: joins the job's folder, and execs the program with the runtime.
+//! Carries out a request: joins the job's directory, and execs the program with the runtime.
 
 use std::ffi::CString;
 use std::io::{self, ErrorKind};
@@ -15,7 +15,7 @@ use crate::exec::Exec;
 use crate::folder::{self, Destination, Folder};
 use crate::libraries::{Libraries, Reach, preload_list};
 use crate::message::{Refusal, cause, quoted, say, say_once_on_node};
-use crate::report::Attendance;
+use crate::report::RunningRanks;
 use crate::request::Request;
 use crate::steps::Steps;
 
@@ -24,7 +24,7 @@ pub fn launch(
     request: &Request,
     libraries: &Libraries,
     exec: &Exec,
-    attendance: Option<&Attendance>,
+    running_ranks: Option<&RunningRanks>,
 ) -> Refusal {
     for warning in request.selection_warnings() {
         say(&warning);
@@ -67,14 +67,14 @@ pub fn launch(
         true => always_on::join(request, |destination| {
             join(request, destination, &host, None)
         }),
-        false => join(request, &request.destination, &host, attendance),
+        false => join(request, &request.destination, &host, running_ranks),
     };
     let (folder, claim) = match joined {
         Ok(joined) => joined,
         Err(error) if is_shortage(&error) => return run_unmeasured(&unwritable(request, &error)),
         Err(error) => return unwritable(request, &error).into(),
     };
-    steps.record(format_args!("joined the folder {:?}", folder.path));
+    steps.record(format_args!("joined the directory {:?}", folder.path));
 
     let here = std::env::current_dir().unwrap_or_default();
     let absolute = |path: &Path| std::path::absolute(here.join(path)).unwrap_or(path.into());
@@ -94,8 +94,8 @@ pub fn launch(
             return;
         }
         claim.withdraw();
-        if let Some(attendance) = attendance {
-            attendance.withdraw(&folder);
+        if let Some(running_ranks) = running_ranks {
+            running_ranks.withdraw(&folder);
         }
         if !request.place.has_peers() {
             folder.abandon(&request.destination);
@@ -143,7 +143,7 @@ fn join(
     request: &Request,
     destination: &Destination,
     host: &Host,
-    attendance: Option<&Attendance>,
+    running_ranks: Option<&RunningRanks>,
 ) -> io::Result<(Folder, Claim)> {
     let place = &request.place;
     let storage = (request.storage, request.options.write_interval);
@@ -160,8 +160,8 @@ fn join(
                 shares_rank,
             )
         };
-        match attendance {
-            Some(attendance) => attendance.enter(folder, claim),
+        match running_ranks {
+            Some(running_ranks) => running_ranks.enter(folder, claim),
             None => claim(),
         }
     })
@@ -184,7 +184,7 @@ fn unwritable(request: &Request, error: &io::Error) -> String {
     let fix = match error.kind() {
         ErrorKind::FileTooLarge => "raise ulimit -f",
         ErrorKind::OutOfMemory => "raise ulimit -v",
-        _ => "choose another folder with -o",
+        _ => "choose another directory with -o",
     };
     format!(
         "cannot write a profile in {folder}: {}; {fix}",

@@ -1,4 +1,4 @@
-//! The `hprun` command: it checks the request, finds the job's folder, and execs the program with
+//! The `hprun` command: it checks the request, finds the job's directory, and execs the program with
 //! the runtime preloaded.
 
 mod always_on;

@@ -16,7 +16,7 @@ const MODE: u32 = 0o755;
 
 /// The libraries that the binary embeds.
 pub struct Libraries {
-    /// Of their contents. It names their folder, so that no other version is ever taken for them.
+    /// Of their contents. It names their directory, so that no other version is ever taken for them.
     pub hash: &'static str,
     /// Of each of `LIBRARIES`.
     pub contents: &'static [&'static [u8]],
@@ -33,7 +33,7 @@ pub enum Reach {
 }
 
 impl Libraries {
-    /// The folder that holds them: the installed copy, or else one of this user's own.
+    /// The directory that holds them: the installed copy, or else one of this user's own.
     pub(crate) fn locate(&self, reach: Reach) -> Result<PathBuf, String> {
         if let Ok(folder) = self.installed_folder()
             && self.is_whole_in(&folder)
@@ -49,7 +49,7 @@ impl Libraries {
             }
         }
         Err(format!(
-            "the runtime library cannot be unpacked ({}); set TMPDIR to a folder that you can \
+            "the runtime library cannot be unpacked ({}); set TMPDIR to a directory that you can \
              write and run programs from",
             faults.join("; ")
         ))

@@ -55,7 +55,7 @@ pub fn say(text: &str) {
     }
 }
 
-/// For when the job has no folder in which to agree who speaks. An abstract socket's name is a
+/// For when the job has no directory in which to agree who speaks. An abstract socket's name is a
 /// lock that leaves nothing behind, so it can never silence a later job.
 pub fn say_once_on_node(place: &Place, text: &str) {
     if IS_SILENT.load(Relaxed) {

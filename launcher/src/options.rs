@@ -38,7 +38,7 @@ pub struct Options {
     #[arg(short, long)]
     pub trace: bool,
 
-    /// The folder for the profile; ${VAR}, $VAR and $$ are expanded [default: hprun-PROGRAM-ID]
+    /// The directory for the profile; ${VAR}, $VAR and $$ are expanded [default: hprun-PROGRAM-ID]
     #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub output: Option<PathBuf>,
 
@@ -90,7 +90,7 @@ pub struct Options {
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "all")]
     debug: Option<String>,
 
-    /// Log each start-up step to a file for each process, in the profile's folder
+    /// Log each start-up step to a file for each process, in the profile's directory
     #[arg(short, long)]
     pub verbose: bool,
 

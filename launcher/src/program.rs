@@ -89,7 +89,7 @@ fn search(name: &OsStr, search_path: &[u8]) -> Result<PathBuf, Refusal> {
     Err(denied.unwrap_or_else(|| {
         let fix = if Path::new(name).is_file() {
             let here = quoted(Path::new(".").join(name));
-            format!("for the one in this folder, write {here}")
+            format!("for the one in this directory, write {here}")
         } else if name
             .to_str()
             .is_some_and(|name| RankList::parse(name).is_ok())
@@ -111,7 +111,7 @@ fn search(name: &OsStr, search_path: &[u8]) -> Result<PathBuf, Refusal> {
 fn executable(path: PathBuf) -> Result<PathBuf, Refusal> {
     let (status, why) = match rustix::fs::access(&path, Access::EXEC_OK) {
         Ok(()) if path.is_file() => return Ok(path),
-        _ if path.is_dir() => (NOT_EXECUTABLE, "it is a folder".to_owned()),
+        _ if path.is_dir() => (NOT_EXECUTABLE, "it is a directory".to_owned()),
         Ok(()) => (NOT_EXECUTABLE, "it is not a regular file".to_owned()),
         Err(Errno::NOENT) => (NOT_FOUND, "no such file; check its path".to_owned()),
         Err(Errno::ACCESS) if path.exists() => {

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use hprun_profile::{PRIVATE_FILE_MODE, wall_clock_ns};
 
-/// Steps are kept until the folder is known.
+/// Steps are kept until the directory is known.
 pub struct Steps(Option<String>);
 
 impl Steps {

@@ -1,7 +1,7 @@
 //! The file's records, exactly as they lie on disk. A field that changes while others may be
 //! reading is atomic. Change `FORMAT.md` with this file.
 
-use crate::vocabulary::stored_enum;
+use crate::stored_types::stored_enum;
 use crate::{Identity, MetricFlags, Phase, Rank};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};

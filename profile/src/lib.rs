@@ -11,9 +11,9 @@ pub mod mpi;
 mod pack;
 #[cfg(feature = "std")]
 mod read;
+mod stored_types;
 mod text;
 mod trace;
-mod vocabulary;
 mod write;
 
 pub use identity::{Identity, Stat};
@@ -25,12 +25,12 @@ pub use read::{
     CountedValue, Image, Liveness, MemoryPoint, Metric, Module, NamedFrame, Node, Note, Process,
     ReadError, Thread, is_pack, pack_members,
 };
-pub use text::{PathText, Text};
-pub use trace::TraceRecord;
-pub use vocabulary::{
+pub use stored_types::{
     Break, Combine, Location, MetricFlags, ModuleFlags, NoteKind, Phase, Quantity, Rank, Rate,
     Unit, is_pathless,
 };
+pub use text::{PathText, Text};
+pub use trace::TraceRecord;
 pub use write::{
     CountedMetricId, ImageId, MOST_FILE_BYTES, MOST_VALUES, NewCountedMetric, NewFrame, NewImage,
     NewMetric, NewModule, NewProcess, NodeRef, PRIVATE_FILE_MODE, ProfileFile, ThreadWriter,

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::layout::Record;
-use crate::vocabulary::stored_enum;
+use crate::stored_types::stored_enum;
 
 pub const EVENT: &str = "MPI";
 pub const TIME: &str = "MPI.time";

@@ -1,7 +1,7 @@
 //! Where a program that is about to be run finds our libraries.
 //!
 //! A cleaner of `/tmp` may remove them in mid-job, and a new root or mount namespace may hide them.
-//! Each process therefore keeps their files mapped, and can put copies in the job's folder.
+//! Each process therefore keeps their files mapped, and can put copies in the job's directory.
 
 use core::ffi::CStr;
 use core::ptr::{self, NonNull};

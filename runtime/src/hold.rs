@@ -23,7 +23,7 @@ const POLL_INTERVAL: Timespec = Timespec {
     tv_nsec: 100_000_000,
 };
 
-/// The ranks of a large job look in the folder less often, to spare the file server.
+/// The ranks of a large job look in the directory less often, to spare the file server.
 const RANKS_PER_POLL: u32 = 200;
 const MOST_POLLS_PER_LOOK: u32 = 50;
 
@@ -115,7 +115,7 @@ fn announce(job: &Job, rank: u32) {
 }
 
 fn is_resumed(job: &Job, rank: u32) -> bool {
-    // Opening the folder makes an NFS client forget that the file was missing.
+    // Opening the directory makes an NFS client forget that the file was missing.
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let folder = rustix::fs::open(job.file(format_args!("")).as_c_str(), flags, Mode::empty());
     let own = Text::<24>::of(b"", format_args!("resume-{rank}"));

@@ -106,12 +106,12 @@ impl Job {
         self.launched_file_name().is_some()
     }
 
-    /// A path in the folder.
+    /// A path in the directory.
     pub fn file(&self, name: fmt::Arguments) -> Path {
         Path::of(self.settings.folder, format_args!("/{name}"))
     }
 
-    /// A path in the folder that starts with this process's name.
+    /// A path in the directory that starts with this process's name.
     pub fn own_file(&self, ending: fmt::Arguments) -> Path {
         self.file(format_args!("{}{ending}", own_name()))
     }

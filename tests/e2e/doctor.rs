@@ -59,7 +59,7 @@ fn a_folder_that_cannot_be_written_fails_with_its_fix() {
     assert!(
         outcome
             .stdout
-            .contains("fix: choose another folder with -o")
+            .contains("fix: choose another directory with -o")
     );
     assert!(line(&outcome, "other preloads").contains("libgone.so does not exist"));
 }

@@ -474,7 +474,7 @@ fn exports_overwrite_no_data() {
     };
     assert!(refusal("pprof", "run.hpprof").contains("would overwrite"));
     assert!(refusal("hpctoolkit", "run").contains("exists already"));
-    assert!(refusal("hpctoolkit", "-").contains("is a folder"));
+    assert!(refusal("hpctoolkit", "-").contains("is a directory"));
     fs::create_dir(scratch.join("empty")).unwrap();
     scratch
         .hpprof()

@@ -98,7 +98,7 @@ fn programs_that_cannot_run_end_as_in_a_shell() {
         ("plain", 127, "write ./plain"),
         ("./windows", 127, "Windows line ends"),
         ("./plain", 126, "chmod +x ./plain"),
-        ("/usr", 126, "it is a folder"),
+        ("/usr", 126, "it is a directory"),
         ("./junk", 126, "no program for this machine"),
     ] {
         for options in [&[][..], &["--report"]] {
@@ -131,7 +131,7 @@ fn bad_requests_are_refused_before_the_program_starts() {
         (&["-nu"], "--view flat"),
         (&["--storage=mapped", "--write-interval=1"], "leave out one"),
         (&["-o", "run-${NOT_SET}"], "NOT_SET is not set"),
-        (&["-o", "file"], "not a directory; choose another folder"),
+        (&["-o", "file"], "not a directory; choose another directory"),
         (&["-o", "file/below"], "not a directory; choose another"),
         (&["-o", "/usr"], "permission denied; choose another"),
         (&["-o", "/usr/new"], "permission denied; choose another"),

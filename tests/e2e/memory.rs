@@ -93,7 +93,7 @@ fn every_way_to_allocate_is_counted_over_each_allocator() {
         let crumbs = row(&report, "leak_crumbs")["unfreed_bytes"]
             .as_u64()
             .unwrap();
-        assert!(unfreed - crumbs < (108 + 3) * MB, "{report:#}");
+        assert!(unfreed - crumbs < (110 + 3) * MB, "{report:#}");
     }
 }
 

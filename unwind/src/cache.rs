@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use crate::arch::{BLOCK_BYTES, prefetch};
-use crate::describe::{Description, Place};
+use crate::describe::{CodeAddress, Description};
 use crate::rule::Rule;
 
 const WAYS: usize = 4;
@@ -93,7 +93,7 @@ impl RuleCache {
     }
 
     /// Remembers `rule` for `place`, which lies in the `range` of addresses that share it.
-    pub fn insert(&mut self, place: Place, range: &Range<u64>, rule: Rule) {
+    pub fn insert(&mut self, place: CodeAddress, range: &Range<u64>, rule: Rule) {
         let block_start = place.address & !(BLOCK_BYTES - 1);
         let key = if !place.interrupted {
             place.address
@@ -190,7 +190,7 @@ impl RowCache {
         self.inserted = 0;
     }
 
-    pub fn get(&self, place: Place) -> Option<&Description> {
+    pub fn get(&self, place: CodeAddress) -> Option<&Description> {
         let mut filled = self.keys.iter().take(self.inserted);
         let index = filled.position(|(range, interrupted)| {
             range.contains(&place.address) && *interrupted == place.interrupted
@@ -198,7 +198,7 @@ impl RowCache {
         self.descriptions.get(index)
     }
 
-    pub fn insert(&mut self, place: Place, description: &Description) {
+    pub fn insert(&mut self, place: CodeAddress, description: &Description) {
         // An analysis tells only of the instructions after its place, so ranges grow backwards.
         let mut filled = self.keys.iter().take(self.inserted);
         let superseded = filled.position(|(range, interrupted)| {
@@ -228,7 +228,7 @@ mod tests {
             let address = start + length / 2;
             cache.clear();
             cache.insert(
-                Place {
+                CodeAddress {
                     address,
                     interrupted: true,
                 },

@@ -12,13 +12,13 @@ pub(crate) const ANALYSIS_BUDGET: u32 = 8192;
 
 /// A place in the code at which a frame stands.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct CodeAddress {
     /// See [`Registers::lookup_address`](crate::Registers::lookup_address).
     pub address: u64,
     pub interrupted: bool,
 }
 
-impl Place {
+impl CodeAddress {
     /// The instruction at which the frame will go on.
     pub fn pc(self) -> u64 {
         self.address.wrapping_add(u64::from(!self.interrupted))
@@ -36,7 +36,7 @@ pub(crate) struct Description {
 }
 
 impl Description {
-    pub fn only_at(place: Place, row: Row) -> Self {
+    pub fn only_at(place: CodeAddress, row: Row) -> Self {
         Self {
             row,
             range: place.address..place.address.saturating_add(1),
@@ -48,7 +48,7 @@ impl Description {
 /// How to leave the frame at `place` in `module`, or `None` if no frame can be there.
 #[inline(never)]
 pub(crate) fn describe(
-    place: Place,
+    place: CodeAddress,
     module: &Module,
     memory: &mut impl Memory,
 ) -> Option<Description> {
@@ -88,7 +88,7 @@ pub(crate) fn describe(
 }
 
 #[inline(never)]
-fn despite_table(place: Place, entry: cfi::Entry, mut code: Code) -> Description {
+fn despite_table(place: CodeAddress, entry: cfi::Entry, mut code: Code) -> Description {
     let is_in_prologue = entry.range.start == entry.function_start
         && entry.row.cfa == Cfa::RegisterPlus(arch::STACK_POINTER, arch::CALL_PUSHES_BYTES);
     let row = analyze::row_from_return(&mut code, place, ANALYSIS_BUDGET).or_else(|| {
@@ -104,7 +104,7 @@ fn search_tables(address: u64, module: &Module, memory: &mut impl Memory) -> Opt
 }
 
 #[inline(never)]
-fn without_tables(place: Place, module: &Module, mut code: Code) -> Description {
+fn without_tables(place: CodeAddress, module: &Module, mut code: Code) -> Description {
     let start_up = analyze::bottom_stub(code, module.entry_point());
     if start_up.is_some_and(|(range, _)| range.contains(&place.address)) {
         return Description::only_at(place, Row::root());
@@ -122,7 +122,7 @@ fn without_tables(place: Place, module: &Module, mut code: Code) -> Description 
 }
 
 /// The kernel's frame is read directly, as not every trampoline has a table that describes it.
-pub(crate) fn signal_trampoline(place: Place, code: Code) -> Option<Description> {
+pub(crate) fn signal_trampoline(place: CodeAddress, code: Code) -> Option<Description> {
     arch::is_signal_return(code, place.pc()).then(|| Description {
         planted: !place.interrupted,
         ..Description::only_at(place, arch::signal_frame_row())
@@ -133,7 +133,7 @@ pub(crate) fn signal_trampoline(place: Place, code: Code) -> Option<Description>
 /// signal trampoline, and a library of coroutines to code that ends one and cannot return.
 #[inline(never)]
 fn planted_return(
-    place: Place,
+    place: CodeAddress,
     module: &Module,
     mut code: Code,
     memory: &mut impl Memory,
@@ -141,7 +141,7 @@ fn planted_return(
     if arch::is_end_of_context(code, place.pc()) {
         return Some(Row::root());
     }
-    let start = Place {
+    let start = CodeAddress {
         address: place.pc(),
         interrupted: true,
     };
@@ -160,7 +160,7 @@ fn planted_return(
 }
 
 /// The module that has code at `place`.
-pub(crate) fn module_at(place: Place, memory: &mut impl Memory) -> Option<Module> {
+pub(crate) fn module_at(place: CodeAddress, memory: &mut impl Memory) -> Option<Module> {
     let module = memory.module(place.address)?;
     module
         .code_around(place.address)

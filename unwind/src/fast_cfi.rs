@@ -8,7 +8,7 @@ use core::ops::Range;
 
 use crate::Module;
 use crate::arch::{self, FRAME_POINTER, STACK_POINTER};
-use crate::describe::Place;
+use crate::describe::CodeAddress;
 use crate::index::Hints;
 use crate::row::{Cfa, Location, Register};
 use crate::rule::Rule;
@@ -19,7 +19,11 @@ const INDIRECT: u8 = 0x80;
 
 /// The rule at `place`, and the addresses that share it.
 #[inline(always)]
-pub(crate) fn rule(place: Place, module: &Module, hints: &mut Hints) -> Option<(Rule, Range<u64>)> {
+pub(crate) fn rule(
+    place: CodeAddress,
+    module: &Module,
+    hints: &mut Hints,
+) -> Option<(Rule, Range<u64>)> {
     // Another process's modules take the general way, so that this need translate no address.
     let is_copy = module.local_address(0) != 0;
     if is_copy || place.interrupted && !arch::TABLES_COVER_PROLOGUES {

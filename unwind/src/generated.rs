@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use crate::cache::mix;
 use crate::code::{Code, Text};
-use crate::describe::{Description, Place, signal_trampoline};
+use crate::describe::{CodeAddress, Description, signal_trampoline};
 use crate::row::{Origin, Row};
 use crate::{Memory, analyze, arch};
 
@@ -37,7 +37,7 @@ impl<'a, M: Memory> Generated<'a, M> {
     }
 
     /// A hash of `place` and of the instructions that follow it.
-    pub fn fingerprint(&mut self, place: Place) -> u64 {
+    pub fn fingerprint(&mut self, place: CodeAddress) -> u64 {
         let bytes = self.around(place.pc()).from(place.pc());
         let bytes = bytes.get(..FINGERPRINT_BYTES).unwrap_or(bytes);
         let (words, rest) = bytes.as_chunks();
@@ -50,7 +50,7 @@ impl<'a, M: Memory> Generated<'a, M> {
 
     /// How to leave the frame at `place`, or `None` if no frame can be there.
     #[inline(never)]
-    pub fn describe(&mut self, place: Place, may_analyze: bool) -> Option<Description> {
+    pub fn describe(&mut self, place: CodeAddress, may_analyze: bool) -> Option<Description> {
         let code = self.around(place.pc());
         if let Some(description) = signal_trampoline(place, code) {
             return Some(description);

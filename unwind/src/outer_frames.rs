@@ -5,7 +5,7 @@
 //! must give the same frames, so one comparison replaces each step.
 
 use crate::Memory;
-use crate::describe::Place;
+use crate::describe::CodeAddress;
 use crate::rule::{Frame, Kind};
 use crate::slow_path::SlowPath;
 
@@ -91,7 +91,7 @@ impl OuterFrames {
             if rule.kind == Kind::Missing {
                 let (address, interrupted) = (frame.address, false);
                 rule = slow_path.learn_quickly(
-                    Place {
+                    CodeAddress {
                         address,
                         interrupted,
                     },

@@ -1,7 +1,7 @@
 //! The state of a walk that its fast loop does not need, and the checks on its unusual steps.
 
 use crate::arch::FRAME_POINTER;
-use crate::describe::Place;
+use crate::describe::CodeAddress;
 use crate::row::{Cfa, Location, Origin, Row};
 use crate::rule::Frame;
 use crate::{Break, Registers};
@@ -48,8 +48,8 @@ impl<'a> Progress<'a> {
 
     /// Where `frame`, which is at `depth`, stands.
     #[inline(always)]
-    pub fn place_of(&self, frame: Frame, depth: usize) -> Place {
-        Place {
+    pub fn place_of(&self, frame: Frame, depth: usize) -> CodeAddress {
+        CodeAddress {
             address: frame.address,
             interrupted: depth == self.anchor_depth && self.anchor().is_interrupted(),
         }

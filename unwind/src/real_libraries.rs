@@ -5,7 +5,7 @@ extern crate std;
 use std::ffi::CStr;
 use std::vec::Vec;
 
-use crate::describe::Place;
+use crate::describe::CodeAddress;
 use crate::instruction::Flow;
 use crate::row::Row;
 use crate::{Module, arch, cfi};
@@ -31,7 +31,7 @@ pub fn load(name: &CStr, function: &CStr) -> (Module, u64) {
 }
 
 /// Places in the functions of `module` that can run, with what the table says of them.
-pub fn places(module: &Module, address: u64) -> impl Iterator<Item = (Place, Row)> {
+pub fn places(module: &Module, address: u64) -> impl Iterator<Item = (CodeAddress, Row)> {
     let code = module.code_around(address).unwrap();
     let mut places = Vec::new();
     let (mut address, mut covered_until, mut may_be_padding) = (code.start, 0, false);
@@ -48,13 +48,13 @@ pub fn places(module: &Module, address: u64) -> impl Iterator<Item = (Place, Row
             && instruction.effects().count() == 0
             && instruction.clobbered == 0;
         if !may_be_padding {
-            places.push(Place {
+            places.push(CodeAddress {
                 address,
                 interrupted: true,
             });
         }
         if let Flow::Call(_) = instruction.flow {
-            places.push(Place {
+            places.push(CodeAddress {
                 address: instruction.next - 1,
                 interrupted: false,
             });
@@ -62,6 +62,7 @@ pub fn places(module: &Module, address: u64) -> impl Iterator<Item = (Place, Row
         may_be_padding |= !matches!(instruction.flow, Flow::Next | Flow::Branch(_));
         address = instruction.next;
     }
-    let with_row = |place: Place| Some((place, cfi::search_index(module, place.address)?.row));
+    let with_row =
+        |place: CodeAddress| Some((place, cfi::search_index(module, place.address)?.row));
     places.into_iter().step_by(STRIDE).filter_map(with_row)
 }

@@ -6,7 +6,7 @@
 
 use crate::arch::FRAME_POINTER;
 use crate::cache::{RowCache, RuleCache};
-use crate::describe::{Description, Place, describe, module_at};
+use crate::describe::{CodeAddress, Description, describe, module_at};
 use crate::generated::Generated;
 use crate::index::Hints;
 use crate::progress::Progress;
@@ -48,7 +48,7 @@ impl SlowPath {
 
     /// Serves nearly every miss of the rule cache.
     #[inline(never)]
-    pub fn learn_quickly(&mut self, place: Place, memory: &mut impl Memory) -> Option<Rule> {
+    pub fn learn_quickly(&mut self, place: CodeAddress, memory: &mut impl Memory) -> Option<Rule> {
         // Past a signal frame, the walk has looked only among return addresses.
         if place.interrupted {
             let rule = self.rules.get_interrupted(place.address);
@@ -98,7 +98,7 @@ impl SlowPath {
     }
 
     /// Serves any miss of the rule cache.
-    fn learn(&mut self, place: Place, memory: &mut impl Memory) -> Found {
+    fn learn(&mut self, place: CodeAddress, memory: &mut impl Memory) -> Found {
         // Only `describe` checks a return address, so a new one cannot use a neighbour's row.
         let cached = place.interrupted.then(|| self.rows.get(place));
         let mut known = cached.flatten().cloned();
@@ -126,7 +126,7 @@ impl SlowPath {
 
     /// Generated code can be rewritten unseen, so its rules are cached by the bytes at the place.
     #[inline(never)]
-    fn learn_generated(&mut self, place: Place, memory: &mut impl Memory) -> Found {
+    fn learn_generated(&mut self, place: CodeAddress, memory: &mut impl Memory) -> Found {
         let mut code = Generated::new(memory);
         let fingerprint = code.fingerprint(place);
         let cached = self.rules.get_generated(fingerprint);
@@ -146,7 +146,7 @@ impl SlowPath {
     }
 
     /// The whole description of a place that has been seen before.
-    fn description(&mut self, place: Place, memory: &mut impl Memory) -> Option<Description> {
+    fn description(&mut self, place: CodeAddress, memory: &mut impl Memory) -> Option<Description> {
         if let Some(description) = self.rows.get(place) {
             return Some(description.clone());
         }
@@ -194,7 +194,7 @@ impl SlowPath {
         memory: &mut impl Memory,
     ) -> Result<(), Break> {
         while progress.anchor_depth < depth {
-            let place = Place {
+            let place = CodeAddress {
                 address: progress.anchor().lookup_address(),
                 interrupted: progress.anchor().is_interrupted(),
             };

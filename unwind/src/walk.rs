@@ -1,7 +1,7 @@
 //! The walk from frame to frame. Nearly every frame takes its fast loop, which follows only the stack
 //! and frame pointers.
 
-use crate::describe::{ANALYSIS_BUDGET, Place, module_at};
+use crate::describe::{ANALYSIS_BUDGET, CodeAddress, module_at};
 use crate::outer_frames::{ANCHOR_DEPTH, OuterFrames};
 use crate::previous_walk::PreviousWalk;
 use crate::progress::Progress;
@@ -203,7 +203,7 @@ fn second_opinion(
     if core::mem::replace(&mut progress.has_second_opinion, true) {
         return None;
     }
-    let place = Place {
+    let place = CodeAddress {
         address: registers.pc(),
         interrupted: true,
     };

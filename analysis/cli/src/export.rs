@@ -34,7 +34,7 @@ enum Format {
     Perfetto,
     /// For KCachegrind and callgrind_annotate
     Callgrind,
-    /// A database folder for hpcviewer and Hatchet
+    /// A database directory for hpcviewer and Hatchet
     Hpctoolkit,
 }
 
@@ -120,7 +120,7 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
 fn write_database(job: &Job, style: Style, output: &Destination) -> Result<()> {
     ensure!(
         output.path.is_none() || output.file().is_some(),
-        "an HPCToolkit database is a folder, and cannot go to standard output; name it with -o"
+        "an HPCToolkit database is a directory, and cannot go to standard output; name it with -o"
     );
     let folder = output
         .path

@@ -15,7 +15,7 @@ use crate::{Build, terminal};
 /// One profile, and how to read it.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Input {
-    /// The measurement folder, or a merged file
+    /// The measurement directory, or a merged file
     #[arg(value_name = "DIR", required = true, help_heading = None::<&str>)]
     paths: Vec<PathBuf>,
 
@@ -28,7 +28,7 @@ pub struct Reading {
     #[command(flatten)]
     pub selection: SelectionArguments,
 
-    /// Of several jobs in one folder, read this one, counting from 1 in order of starting
+    /// Of several jobs in one directory, read this one, counting from 1 in order of starting
     #[arg(long, value_name = "N")]
     pub job: Option<usize>,
 
@@ -124,7 +124,7 @@ fn existing_folder(text: &str) -> Result<PathBuf, String> {
     if folder.is_dir() {
         Ok(folder)
     } else {
-        Err("there is no such folder; name the folder that holds the file".to_owned())
+        Err("there is no such directory; name the directory that holds the file".to_owned())
     }
 }
 

@@ -10,7 +10,7 @@ use crate::parsers::number_list;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The measurement folder
+    /// The measurement directory
     #[arg(value_name = "DIR", required = true)]
     paths: Vec<PathBuf>,
 

@@ -14,7 +14,7 @@ use crate::{Build, terminal};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The measurement folder, or a merged file
+    /// The measurement directory, or a merged file
     #[arg(value_name = "DIR", required = true)]
     paths: Vec<PathBuf>,
 
@@ -49,7 +49,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "NAME")]
     event: Option<String>,
 
-    /// Of several jobs in one folder, show this one, counting from 1 [default: the latest]
+    /// Of several jobs in one directory, show this one, counting from 1 [default: the latest]
     #[arg(long, value_name = "N")]
     job: Option<usize>,
 
@@ -76,7 +76,7 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
     let path = only_path(&arguments.paths)?;
     ensure!(
         arguments.watch.is_none() || !hpprof_store::is_merged_file(path),
-        "{} is a merged file, which never changes; to --watch, give the job's folder",
+        "{} is a merged file, which never changes; to --watch, give the job's directory",
         path.display()
     );
     let options = &Options {

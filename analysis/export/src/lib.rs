@@ -43,7 +43,7 @@ fn command(job: &Job) -> &[String] {
     busiest.map_or(&[], |process| &process.command)
 }
 
-/// A command's first word without its folder.
+/// A command's first word without its directory.
 fn program(command: &[String]) -> &str {
     let name = command.first().and_then(|path| path.rsplit('/').next());
     name.unwrap_or("program")

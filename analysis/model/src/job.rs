@@ -34,14 +34,14 @@ pub struct Record {
     pub other_jobs: Vec<OtherJob>,
 }
 
-/// A file of the folder that gave nothing.
+/// A file of the directory that gave nothing.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Unread {
     pub file: String,
     pub reason: String,
 }
 
-/// A job that shares the folder and was left out.
+/// A job that shares the directory and was left out.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct OtherJob {
     /// What `--job` takes to read it.
@@ -59,7 +59,7 @@ pub trait Store: Send + Sync {
 
 #[derive(Clone)]
 pub struct Job {
-    /// The folder or file, as the user named it.
+    /// The directory or file, as the user named it.
     pub path: PathBuf,
     pub record: Record,
     pub search: SearchPaths,

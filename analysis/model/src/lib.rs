@@ -1,4 +1,4 @@
-//! One job, as every command sees it, whether it came from a folder or from a merged file.
+//! One job, as every command sees it, whether it came from a directory or from a merged file.
 //!
 //! The tree, its symbols and its totals are in memory, with a few facts about each process. Each
 //! thread's own values and trace stay in a [`Store`] and are read one process at a time.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, Serializer};
 pub struct Process {
     /// Where the store keeps it. Selecting processes does not change this.
     pub slot: usize,
-    /// The name of its file in the measurement folder.
+    /// The name of its file in the measurement directory.
     pub file: String,
     /// A rank's descendants carry its rank.
     pub rank: Option<Rank>,

@@ -13,7 +13,7 @@ pub struct SearchPaths {
 }
 
 impl SearchPaths {
-    /// `path` itself, then each tail of it under each search folder, longest first.
+    /// `path` itself, then each tail of it under each search directory, longest first.
     pub fn candidates(&self, path: &Path) -> Vec<PathBuf> {
         let parts: Vec<_> = path.iter().filter(|part| *part != "/").collect();
         let mut candidates = vec![path.to_owned()];

@@ -20,7 +20,7 @@ pub struct Symbols {
 /// A module as a profile names it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ModuleKey {
-    /// For generated code with no name, the `perf-PID.map` that a search folder may hold.
+    /// For generated code with no name, the `perf-PID.map` that a search directory may hold.
     pub path: PathBuf,
     pub build_id: Vec<u8>,
     pub kind: ModuleKind,
@@ -52,7 +52,7 @@ impl ModuleKey {
         hprun_profile::is_pathless(self.path.as_os_str().as_encoded_bytes())
     }
 
-    /// The file's name without its folder.
+    /// The file's name without its directory.
     pub fn name(&self) -> String {
         match self.kind {
             ModuleKind::Generated if self.is_python() => "[Python]".to_owned(),

@@ -32,7 +32,7 @@ pub fn warnings(status: &Status) -> Vec<String> {
         match rank_ranges(missing, 8) {
             ranks if ranks.is_empty() => {}
             ranks => warnings.push(format!(
-                "No profile from ranks {ranks}: hprun has not started there, or this folder is not shared with their nodes."
+                "No profile from ranks {ranks}: hprun has not started there, or this directory is not shared with their nodes."
             )),
         }
     }
@@ -92,7 +92,9 @@ pub fn warnings(status: &Status) -> Vec<String> {
     }
     if job.other_jobs > 0 {
         let jobs = counted(job.other_jobs, "other job");
-        warnings.push(format!("The folder holds {jobs}; choose one with --job."));
+        warnings.push(format!(
+            "The directory holds {jobs}; choose one with --job."
+        ));
     }
     warnings
 }

@@ -48,7 +48,7 @@ pub fn consult(
         let deadline = Instant::now() + status_poll_interval(sizes.max().unwrap_or(1)) + PATIENCE;
         while !awaited.is_empty() && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(100));
-            // Opening the folder makes an NFS client ask the server.
+            // Opening the directory makes an NFS client ask the server.
             drop(File::open(folder));
             awaited.retain(|node| read(node).request < request);
         }

@@ -1,4 +1,4 @@
-//! Carries what `status` saw on one node to `status` on another, through notes in the folder.
+//! Carries what `status` saw on one node to `status` on another, through notes in the directory.
 //!
 //! A note is an ordinary file that is closed and then renamed, so NFS shows it whole and at once.
 
@@ -123,7 +123,7 @@ pub fn await_notes(job: &JobView, ours: SystemTime, copies: usize) {
     let beyond_reach = awaited.len().saturating_sub(copies - 1);
     let started = Instant::now();
     loop {
-        // Opening a folder or a file makes an NFS client ask the server.
+        // Opening a directory or a file makes an NFS client ask the server.
         drop(fs::read_dir(&job.folder));
         awaited.retain(|path| {
             let written = fs::File::open(path).and_then(|note| note.metadata()?.modified());

@@ -1,4 +1,4 @@
-//! Reads a folder, looks at the processes that live on this host, and names where each is.
+//! Reads a directory, looks at the processes that live on this host, and names where each is.
 
 use std::path::{Path, PathBuf};
 
@@ -21,7 +21,7 @@ pub struct JobView {
     /// When the looking was over. Ages count from here, however long the naming takes.
     pub looked_ns: u64,
     pub unread: Vec<Unread>,
-    /// Jobs in the folder that were left out.
+    /// Jobs in the directory that were left out.
     pub other_jobs: usize,
     /// The events that were sampled.
     pub events: Vec<String>,
@@ -146,7 +146,7 @@ fn choose_job(
     let chosen = match number {
         None => jobs.pop().unwrap_or_default(),
         Some(number) => (jobs.into_iter().nth(number.wrapping_sub(1))).with_context(|| {
-            format!("--job must be from 1 to {count}, the number of jobs in the folder")
+            format!("--job must be from 1 to {count}, the number of jobs in the directory")
         })?,
     };
     Ok((chosen, count.saturating_sub(1)))

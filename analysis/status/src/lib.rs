@@ -43,7 +43,7 @@ const SECOND: u64 = 1_000_000_000;
 const LEAST_STAY_NS: u64 = SECOND / 2;
 
 pub struct Options {
-    /// Of several jobs in one folder, this one, counting from 1.
+    /// Of several jobs in one directory, this one, counting from 1.
     pub job: Option<usize>,
     /// A list such as `0,5,8-11`.
     pub ranks: Option<String>,
@@ -94,7 +94,7 @@ pub fn look(path: &Path, options: &Options, role: LaunchRole, warn: fn(&str)) ->
     exchange::read_notes(&mut job, |node| node == here);
     let is_live_here = job.processes.iter().any(|it| it.state() == State::Running);
     match role {
-        // Whoever cannot write to the folder still gets an answer.
+        // Whoever cannot write to the directory still gets an answer.
         LaunchRole::Alone => drop(is_live_here.then(|| exchange::leave_note(&job))),
         LaunchRole::Scout => {
             exchange::leave_note(&job).with_context(|| {

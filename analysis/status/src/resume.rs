@@ -22,7 +22,7 @@ struct Candidate {
 pub fn release(path: &Path, ranks: &Option<String>) -> Result<String> {
     anyhow::ensure!(
         !hpprof_store::is_merged_file(path),
-        "{} is a merged file, which cannot reach its job; give the folder that hprun wrote",
+        "{} is a merged file, which cannot reach its job; give the directory that hprun wrote",
         path.display()
     );
     let ProfileFiles { folder, names } = ProfileFiles::list(path)?;

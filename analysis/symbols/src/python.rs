@@ -10,7 +10,7 @@ const GIL: &str = "[waiting for the GIL]";
 
 /// The beginnings of what the import system's own code has for a file's name.
 const IMPORT_FILES: &[&str] = &["<frozen importlib._bootstrap", "<frozen zipimport"];
-/// The folders of CPython's source.
+/// The directories of CPython's source.
 const SOURCE_FOLDERS: &[&str] = &["Include", "Modules", "Objects", "Parser", "Python"];
 
 pub fn find_interpreter(symbols: &mut Symbols, tree: &Tree) {

@@ -14,7 +14,7 @@ use super::debuginfod::{self, Artifact};
 use super::elf::ElfFile;
 
 const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
-/// Of each folder, when a file is sought under any name.
+/// Of each directory, when a file is sought under any name.
 const MOST_NEIGHBOURS: usize = 2000;
 
 /// All that tells of one module.
@@ -124,7 +124,7 @@ impl Finder<'_> {
         None
     }
 
-    /// A copy has a new time, so under the module's name in another folder only its size is compared.
+    /// A copy has a new time, so under the module's name in another directory only its size is compared.
     fn is_the_module(&self, file: &ElfFile) -> bool {
         let module = self.module;
         let is_copy = file.path != module.path && file.path.file_name() == module.path.file_name();
@@ -140,7 +140,7 @@ impl Finder<'_> {
             && module.loaded_hash.is_none_or(has_hash)
     }
 
-    /// The module under another name, where it was or in a search folder.
+    /// The module under another name, where it was or in a search directory.
     fn neighbour(&self, is_wanted: impl Fn(&ElfFile) -> bool) -> Option<ElfFile> {
         let module = self.module;
         let can_tell = !module.build_id.is_empty() || module.stamp.is_some();

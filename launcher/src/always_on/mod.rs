@@ -140,7 +140,7 @@ fn measure(
     Err(launch(&request, libraries, exec, None))
 }
 
-/// Has `join` take this process's place in a folder of the user's own, and gives up if that hangs.
+/// Has `join` take this process's place in a directory of the user's own, and gives up if that hangs.
 pub fn join(
     request: &Request,
     join: impl FnOnce(&Destination) -> io::Result<(Folder, Claim)>,

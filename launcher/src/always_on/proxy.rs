@@ -1,4 +1,4 @@
-//! Joins a folder by way of another process, which can be left behind if the file system hangs.
+//! Joins a directory by way of another process, which can be left behind if the file system hangs.
 //! A thread could not: exec waits for every thread to end.
 
 use std::ffi::OsStr;

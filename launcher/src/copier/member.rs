@@ -1,4 +1,4 @@
-//! A measured process, as the copier knows it: its profile in memory, and the copy in the folder.
+//! A measured process, as the copier knows it: its profile in memory, and the copy in the directory.
 
 use std::fs::{self, File};
 use std::io;

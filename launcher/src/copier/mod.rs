@@ -2,7 +2,7 @@
 //! system on which the program must never wait. `docs/storage.md` says what it promises.
 //!
 //! The first thread answers the measured processes and watches for their ends, and never touches
-//! the folder. All that can stall runs elsewhere: [`rounds`] copies at intervals, [`snapshots`]
+//! the directory. All that can stall runs elsewhere: [`rounds`] copies at intervals, [`snapshots`]
 //! serves `hpprof status`, and the [`pool`] does what cannot wait.
 
 mod member;

@@ -138,7 +138,7 @@ impl Server {
                 caller.answer(b"", None);
             }
             Request::Exit => {
-                // A parent that waits for its child must not wait for the folder.
+                // A parent that waits for its child must not wait for the directory.
                 let parent = header.map(|header| header.parent_pid());
                 let is_parent = |it: &Arc<Member>| {
                     it.is_live() && it.header().map(|header| header.identity().pid) == parent
@@ -196,7 +196,7 @@ impl Server {
         });
     }
 
-    /// The answer reads the folder, so a task is always the last to hold it.
+    /// The answer reads the directory, so a task is always the last to hold it.
     fn answer_after(
         &self,
         members: impl Iterator<Item = Arc<Member>>,

@@ -87,7 +87,7 @@ pub fn serve_status(node: &Node) {
 }
 
 fn read_request(node: &Node) -> Option<u64> {
-    // Opening the folder makes an NFS client forget that the file was missing.
+    // Opening the directory makes an NFS client forget that the file was missing.
     drop(File::open(&node.folder));
     let text = fs::read_to_string(node.folder.join(STATUS_REQUEST_FILE));
     text.ok()?.trim().parse().ok()

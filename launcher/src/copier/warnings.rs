@@ -1,7 +1,7 @@
-//! Decides who prints a warning, so that the job hears it once and nobody waits for the folder.
+//! Decides who prints a warning, so that the job hears it once and nobody waits for the directory.
 //!
 //! Rank 0 prints at once. Any other rank's warning is kept until the node's ranks exit, and is
-//! printed then if no node has yet left the warning's marker in the folder.
+//! printed then if no node has yet left the warning's marker in the directory.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -39,7 +39,7 @@ impl Warnings {
         let mut lines = String::new();
         for (marker, text) in kept {
             let Some(text) = text else { continue };
-            // With no folder to agree in, one rank speaks for all.
+            // With no directory to agree in, one rank speaks for all.
             let is_first = leave_marker(folder, &marker).unwrap_or(speaks_for_all);
             if is_first && self.print_now(&marker) {
                 lines += &(text + "\n");
@@ -49,7 +49,7 @@ impl Warnings {
     }
 }
 
-/// Whether no node had left it, if the folder can tell.
+/// Whether no node had left it, if the directory can tell.
 pub fn leave_marker(folder: &Path, marker: &str) -> Option<bool> {
     let mut options = File::options();
     options.write(true).create_new(true).mode(PRIVATE_FILE_MODE);

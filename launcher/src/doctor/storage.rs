@@ -16,13 +16,13 @@ const SUBJECT: &str = "output file system";
 /// Room for some dozens of ranks without traces.
 const AMPLE_BYTES: u64 = 100 << 20;
 
-/// Also makes a folder there for the trial runs, if it can.
+/// Also makes a directory there for the trial runs, if it can.
 pub fn check(
     output: Option<&Path>,
     variables: &Variables,
     place: &Place,
 ) -> (Finding, Option<TempDir>) {
-    const ELSEWHERE: &str = "choose another folder with -o";
+    const ELSEWHERE: &str = "choose another directory with -o";
     let destination = match Destination::new(output, "doctor".as_ref(), place, variables) {
         Ok(destination) => destination,
         Err(why) => return (Finding::broken(SUBJECT, why, ELSEWHERE), None),
@@ -68,7 +68,7 @@ fn describe(folder: &Path) -> Finding {
         _ if free_bytes < AMPLE_BYTES && statistics.f_blocks > 0 => Finding::limited(
             SUBJECT,
             fact,
-            "free some space, or choose another folder with -o",
+            "free some space, or choose another directory with -o",
         ),
         _ => Finding::good(SUBJECT, fact),
     }

@@ -13,7 +13,7 @@ use super::libpfm::Libpfm;
 use super::presets::Family;
 
 pub trait Kernel {
-    /// The folder in which sysfs describes each performance monitoring unit.
+    /// The directory in which sysfs describes each performance monitoring unit.
     fn devices(&self) -> &Path;
 
     /// A number under `/proc/sys/kernel`.

@@ -1,4 +1,4 @@
-//! Where the user wants the profile, and the folders to try if that one is another job's.
+//! Where the user wants the profile, and the directories to try if that one is another job's.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -21,7 +21,7 @@ pub const PRIVATE_MODE: u32 = 0o700;
 #[derive(Clone)]
 pub enum Destination {
     Given(PathBuf),
-    /// A new folder, whose name the ranks would not all choose alike: they may run different
+    /// A new directory, whose name the ranks would not all choose alike: they may run different
     /// programs, and they have different pids. The first one's choice counts.
     Proposed {
         parent: PathBuf,
@@ -48,7 +48,7 @@ impl Destination {
         let expanded = expand(output.as_os_str().as_bytes(), &variables.lookup(), pid);
         let Expanded { path, first_pid } = expanded.map_err(|why| refuse(&why))?;
         if path.is_empty() {
-            return Err(refuse("the name is empty; give a folder's name"));
+            return Err(refuse("the name is empty; give a directory's name"));
         }
         let tidy = |bytes| Path::new(OsStr::from_bytes(bytes)).components().collect();
         Ok(match first_pid.filter(|_| place.key.is_some()) {
@@ -62,7 +62,7 @@ impl Destination {
         })
     }
 
-    /// Moves a new folder, if `parent` is given.
+    /// Moves a new directory, if `parent` is given.
     pub fn under(self, parent: Option<&Path>) -> Self {
         match (self, parent.map(Path::to_owned)) {
             (Self::Proposed { name, .. }, Some(parent)) => Self::Proposed { parent, name },
@@ -77,8 +77,8 @@ impl Destination {
         }
     }
 
-    /// Makes the folder to try at this attempt, counted from 1. Every rank with the same key gets
-    /// the same folder at the same attempt.
+    /// Makes the directory to try at this attempt, counted from 1. Every rank with the same key gets
+    /// the same directory at the same attempt.
     pub fn candidate(&self, key: Option<u64>, attempt: u32) -> io::Result<Option<PathBuf>> {
         match (self, key) {
             (Self::Given(path), _) => beside(path, attempt).map(Some),
@@ -100,7 +100,7 @@ impl Destination {
         }
     }
 
-    /// The folder that an earlier process made at this attempt. It makes nothing itself.
+    /// The directory that an earlier process made at this attempt. It makes nothing itself.
     pub fn existing(&self, key: u64, attempt: u32) -> Option<PathBuf> {
         match self {
             Self::Given(path) => {
@@ -152,7 +152,7 @@ fn make_new(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
-/// Its parents, and a folder that exists, keep their usual modes.
+/// Its parents, and a directory that exists, keep their usual modes.
 fn make_private(path: &Path) -> io::Result<()> {
     make_folders(path.parent().unwrap_or(path))?;
     let made = fs::DirBuilder::new().mode(PRIVATE_MODE).create(path);

@@ -1,12 +1,12 @@
-//! Brings the ranks of one job to one folder, with no communication between them.
+//! Brings the ranks of one job to one directory, with no communication between them.
 //!
-//! Every rank tries the same folders in the same order, and stays in the first where
+//! Every rank tries the same directories in the same order, and stays in the first where
 //! 1. the file `job.id`, which the first comer writes, describes its own job,
 //! 2. the marker `node-HOST-N` names its own daemon, and
 //! 3. nobody has yet claimed its rank.
 //!
 //! The first test parts jobs whose keys differ, and the other two those whose key repeats. Each is
-//! one exclusive creation, and no rank ever lists a folder.
+//! one exclusive creation, and no rank ever lists a directory.
 
 mod destination;
 mod expand;
@@ -42,7 +42,7 @@ pub struct Folder {
 /// outlive `rm DIR/*`.
 pub struct Markers(pub PathBuf);
 
-/// `claim` takes this process's place in a folder, or returns `None` if it is taken.
+/// `claim` takes this process's place in a directory, or returns `None` if it is taken.
 pub fn join<Claim>(
     destination: &Destination,
     place: &Place,
@@ -71,7 +71,7 @@ pub fn join<Claim>(
             Ok(Notice::Posted(record)) => (record, true),
             Ok(Notice::Found(record)) if ours.belongs_to(&record, place) => (record, false),
             Ok(_) => continue,
-            // An earlier job with this key was sent there, and its folder has since been removed.
+            // An earlier job with this key was sent there, and its directory has since been removed.
             Err(error) if error.kind() == ErrorKind::NotFound && !path.exists() => continue,
             Err(error) => return Err(error),
         };

@@ -1,13 +1,13 @@
 //! `--report`: runs the program as a child, and has `hpprof` report when the whole job has ended.
 
-mod attendance;
+mod running_ranks;
 mod supervise;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-pub use attendance::Attendance;
+pub use running_ranks::RunningRanks;
 
 use crate::exec::Exec;
 use crate::launch::launch;
@@ -25,11 +25,11 @@ pub fn run(request: &Request, libraries: &Libraries, exec: &Exec) -> Result<i32,
         return Err(launch(request, libraries, exec, None));
     }
     let cannot_start = |error| format!("cannot start the program: {}", cause(&error));
-    let attendance = Attendance::new().map_err(cannot_start)?;
+    let running_ranks = RunningRanks::new().map_err(cannot_start)?;
     let Some(supervisor) = Supervisor::fork().map_err(cannot_start)? else {
-        return Err(launch(request, libraries, exec, Some(&attendance)));
+        return Err(launch(request, libraries, exec, Some(&running_ranks)));
     };
-    let entry = attendance.receive();
+    let entry = running_ranks.receive();
     let ending = supervisor.wait();
     if let Some(entry) = entry {
         entry.leave(request, !ending.success(), |folder| {

@@ -40,7 +40,7 @@ pub enum Problem {
 #[derive(Clone, Copy)]
 pub struct Audience {
     folder: &'static [u8],
-    /// Where there is one, it alone may touch the folder.
+    /// Where there is one, it alone may touch the directory.
     copier: Option<Address>,
     /// The device and inode that stderr had at the start, if it was open.
     stderr: Option<(u64, u64)>,
@@ -98,7 +98,7 @@ impl Audience {
         // Not hidden, so that `rm DIR/*` makes way for the next run.
         let mut name = Text::<48>::of(b"", format_args!("warned-{cause:?}"));
         let rank = FILE.header().and_then(|header| header.rank());
-        // With no folder to agree in, one rank speaks for all.
+        // With no directory to agree in, one rank speaks for all.
         let speaks_for_all = rank.is_none_or(|rank| rank.rank == 0);
         if let Some(copier) = self.copier {
             name.push(b"\n");
@@ -113,7 +113,7 @@ impl Audience {
         match rustix::fs::mknodat(CWD, marker.as_c_str(), FileType::RegularFile, mode, 0) {
             Ok(()) => true,
             Err(Errno::EXIST) => false,
-            // The process that had a profile in the deleted folder finds out by its end or exec.
+            // The process that had a profile in the deleted directory finds out by its end or exec.
             Err(Errno::NOENT) if matches!(problem, Problem::NoProfile) => false,
             // It does on a read-only file system too, where no marker can say so.
             Err(_) if rank.is_none() => self.is_started_by_user,

@@ -24,7 +24,7 @@ const NONE: &str = "none";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings<'a> {
-    /// The absolute path of the measurement folder.
+    /// The absolute path of the measurement directory.
     pub folder: &'a [u8],
     pub experiment: [u8; 16],
     pub profile: Option<LaunchedProfile<'a>>,
@@ -36,7 +36,7 @@ pub struct Settings<'a> {
     pub silent: bool,
     /// The most bytes that a process's call paths may take, and its traces as many again.
     pub size_limit: u64,
-    /// Set where profiles are kept in the node's memory, and not mapped from the folder.
+    /// Set where profiles are kept in the node's memory, and not mapped from the directory.
     pub copier: Option<Copier<'a>>,
     /// The processes to measure.
     pub selection: Selection<'a>,

@@ -55,7 +55,7 @@ pub fn install(built: &Path, prefix: &Path) -> Result<()> {
     run(Command::new(prefix.join("bin/hprun")).arg("--install-runtime"))
 }
 
-/// Copies a file, or a folder without its hidden files and build products.
+/// Copies a file, or a directory without its hidden files and build products.
 fn copy(from: &Path, to: &Path) -> Result<()> {
     let cannot_read = || format!("cannot read {}", from.display());
     let status = fs::metadata(from).with_context(cannot_read)?;

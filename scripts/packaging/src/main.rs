@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     let [built, prefix] = &arguments[..] else {
-        bail!("give the folder that holds hprun and hpprof, and then the prefix");
+        bail!("give the directory that holds hprun and hpprof, and then the prefix");
     };
     hprun_packaging::install(Path::new(built), Path::new(prefix))
 }

@@ -409,7 +409,7 @@ fn lost_scaling_is_placed() {
 fn bad_requests_name_the_fix() {
     let scratch = serial(PROGRAM);
     for (arguments, said) in [
-        ("report nowhere", "give the folder that hprun named"),
+        ("report nowhere", "give the directory that hprun named"),
         ("report .", "folders inside it: ./run"),
         ("report run run", "name one"),
         ("report --ranks 7 run", "which are 0"),

@@ -6,7 +6,7 @@ use super::machine::{Machine, Symbol, Value};
 use super::path::{Reader, Router};
 use crate::arch::{self, STACK_POINTER};
 use crate::code::Text;
-use crate::describe::Place;
+use crate::describe::CodeAddress;
 use crate::expression::Expressions;
 use crate::instruction::Flow;
 use crate::row::{Cfa, Location, Origin, Row};
@@ -17,7 +17,7 @@ const MAX_CALL_DEPTH: u32 = 3;
 
 /// The row at `place`, if a return can be reached by decoding at most `budget` instructions.
 #[inline(never)]
-pub(crate) fn row_from_return(text: &mut dyn Text, place: Place, budget: u32) -> Option<Row> {
+pub(crate) fn row_from_return(text: &mut dyn Text, place: CodeAddress, budget: u32) -> Option<Row> {
     let mut reader = Reader { text, budget };
     let pc = place.pc();
     let call = (!place.interrupted).then(|| Call {

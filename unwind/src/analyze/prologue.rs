@@ -8,7 +8,7 @@ use super::path::{Reader, Router};
 use super::straight_line;
 use crate::arch::{self, FRAME_POINTER, STACK_POINTER};
 use crate::code::Code;
-use crate::describe::{ANALYSIS_BUDGET, Place};
+use crate::describe::{ANALYSIS_BUDGET, CodeAddress};
 use crate::instruction::{Effect, Flow, Instruction};
 use crate::row::{Cfa, Location, Origin, Register, Row};
 
@@ -19,7 +19,7 @@ const MAX_PROLOGUE_DELAY: u32 = 16;
 const STACK_ALIGNMENT: i32 = 16;
 
 /// Where the function that holds `place` may start, nearest first.
-pub(crate) fn possible_starts(code: Code, place: Place) -> impl Iterator<Item = u64> {
+pub(crate) fn possible_starts(code: Code, place: CodeAddress) -> impl Iterator<Item = u64> {
     let lowest = place
         .address
         .saturating_sub(MAX_FUNCTION_BYTES)
@@ -33,7 +33,7 @@ pub(crate) fn possible_starts(code: Code, place: Place) -> impl Iterator<Item = 
 #[inline(never)]
 pub(crate) fn row_from_start(
     mut code: Code,
-    place: Place,
+    place: CodeAddress,
     starts: &mut dyn Iterator<Item = u64>,
 ) -> Option<Row> {
     let pc = place.pc();

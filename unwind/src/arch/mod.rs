@@ -1,4 +1,4 @@
-//! All that depends on the processor. Each folder has the same files and exports the same names.
+//! All that depends on the processor. Each directory has the same files and exports the same names.
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]

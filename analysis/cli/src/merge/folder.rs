@@ -1,4 +1,4 @@
-//! Merging a whole folder in two passes, alone or under MPI.
+//! Merging a whole directory in two passes, alone or under MPI.
 //!
 //! The first pass finds the job's tree and keeps nothing of any process. The second writes each
 //! process's values on that tree. Each rank reads a run of whole groups, so the file is the same

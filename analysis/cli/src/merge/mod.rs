@@ -1,4 +1,4 @@
-//! `hpprof merge`: a measurement as one file that needs neither the folder nor the binaries.
+//! `hpprof merge`: a measurement as one file that needs neither the directory nor the binaries.
 
 mod communicator;
 mod folder;
@@ -66,7 +66,7 @@ fn tell(written: &Written, output: &Path) {
     }
     if !catalog.other_jobs.is_empty() {
         terminal::say(&format!(
-            "left out {} in the same folder; --job N chooses one",
+            "left out {} in the same directory; --job N chooses one",
             counted(catalog.other_jobs.len(), "other job")
         ));
     }
@@ -78,7 +78,7 @@ fn tell(written: &Written, output: &Path) {
     let nameless = nameless.map(|module| module.key.path.display()).join(", ");
     if !nameless.is_empty() {
         terminal::say(&format!(
-            "no names for {nameless}: missing, or changed since the run. Keep the folder, and merge it again with --search-path DIR"
+            "no names for {nameless}: missing, or changed since the run. Keep the directory, and merge it again with --search-path DIR"
         ));
     }
     let size = indicatif::DecimalBytes(written.bytes);

@@ -1,4 +1,4 @@
-//! Merging what a selection keeps of a folder, or of another merged file.
+//! Merging what a selection keeps of a directory, or of another merged file.
 
 use std::path::Path;
 

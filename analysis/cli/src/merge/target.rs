@@ -39,7 +39,7 @@ impl Target {
     fn check_and_open(path: &Path, input: &Path) -> Result<Self> {
         ensure!(
             !path.is_dir() && !path.as_os_str().as_encoded_bytes().ends_with(b"/") || path == "-",
-            "it is a folder; give -o the name of a file"
+            "it is a directory; give -o the name of a file"
         );
         let (file, draft) = if path == "-" {
             (io::stdout().as_fd().try_clone_to_owned()?.into(), None)

@@ -18,7 +18,7 @@ const VALUES_AT_A_TIME: u64 = 8 << 20;
 
 /// `ids` is the number of metric ids.
 pub fn write(path: &Path, profile_path: &Path, written: &Written, ids: usize) -> Result<()> {
-    // SAFETY: the file is our own, in a folder that has no lasting name yet.
+    // SAFETY: the file is our own, in a directory that has no lasting name yet.
     let profiles = unsafe { Mmap::map(&File::open(profile_path)?)? };
     let mut file = DbFile::create(path, 1)?;
     let mut infos = Bytes::at(0);

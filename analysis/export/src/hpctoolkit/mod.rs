@@ -32,13 +32,13 @@ pub fn default_folder(job: &Job) -> PathBuf {
     .into()
 }
 
-/// Builds the folder under another name, so that it is whole when it appears.
+/// Builds the directory under another name, so that it is whole when it appears.
 pub fn write(job: &Job, style: Style, folder: &Path) -> Result<()> {
     let is_free =
         !folder.exists() || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
     ensure!(
         is_free,
-        "{} exists already; remove it, or name a new or empty folder with -o",
+        "{} exists already; remove it, or name a new or empty directory with -o",
         folder.display()
     );
     let build = || -> Result<()> {

@@ -72,7 +72,7 @@ fn list(job: &Job, source: SourceKey, database: &Path) -> io::Result<Listed> {
     })
 }
 
-/// The path as a relative one that cannot lead out of its folder.
+/// The path as a relative one that cannot lead out of its directory.
 fn confined(path: &str) -> PathBuf {
     let mut confined = PathBuf::new();
     for component in Path::new(path).components() {

@@ -94,7 +94,7 @@ impl Sources {
                 warning: match text {
                     None if !with_text => Some("The text was left out with --no-source."),
                     None => Some(
-                        "The file was not found. Give hpprof its folder with --search-path, or --source-map OLD=NEW.",
+                        "The file was not found. Give hpprof its directory with --search-path, or --source-map OLD=NEW.",
                     ),
                     Some(_) if job.source_is_newer(id) => {
                         Some("The file was changed after the run, so its lines may have moved.")

@@ -106,7 +106,7 @@ impl Warnings<'_> {
             self.add(
                 "other_jobs",
                 format!(
-                    "The folder holds {} jobs and this is only one; read another with {options}.",
+                    "The directory holds {} jobs and this is only one; read another with {options}.",
                     job.other_jobs.len() + 1
                 ),
             );
@@ -415,14 +415,14 @@ impl Warnings<'_> {
             );
         }
         if let Some(names) = names(&|_, found| found == Found::Changed) {
-            self.add("changed_binary", format!("{names} changed since the run, so functions have no names; give the old build's folder with --search-path."));
+            self.add("changed_binary", format!("{names} changed since the run, so functions have no names; give the old build's directory with --search-path."));
         }
         let obstacle = |index: usize| job.symbols.modules[index].obstacle.as_ref();
         for (is_hindered, verb) in [(false, "found"), (true, "read")] {
             if let Some(names) = names(&|index, found| {
                 found == Found::Missing && obstacle(index).is_some() == is_hindered
             }) {
-                self.add("missing_binary", format!("{names} cannot be {verb}, so functions have no names; give the folder with --search-path."));
+                self.add("missing_binary", format!("{names} cannot be {verb}, so functions have no names; give the directory with --search-path."));
             }
         }
         let matters = |index: usize, found| {

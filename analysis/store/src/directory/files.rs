@@ -18,11 +18,11 @@ pub struct ProfileFiles {
 }
 
 impl ProfileFiles {
-    /// `path` is a measurement folder, or one process's file.
+    /// `path` is a measurement directory, or one process's file.
     pub fn list(path: &Path) -> Result<Self> {
         let cannot_read = || {
             format!(
-                "cannot read {} (give the folder that hprun named when the job started)",
+                "cannot read {} (give the directory that hprun named when the job started)",
                 path.display()
             )
         };
@@ -53,11 +53,11 @@ impl ProfileFiles {
                 .join(", ")
             {
                 inner if inner.is_empty() => bail!(
-                    "{} holds no profile (*.{FILE_EXTENSION}); give the folder that hprun named when the job started",
+                    "{} holds no profile (*.{FILE_EXTENSION}); give the directory that hprun named when the job started",
                     path.display()
                 ),
                 inner => bail!(
-                    "{} holds no profile itself; give one of the folders inside it: {inner}",
+                    "{} holds no profile itself; give one of the directories inside it: {inner}",
                     path.display()
                 ),
             }

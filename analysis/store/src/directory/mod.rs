@@ -1,4 +1,4 @@
-//! Opening a measurement folder.
+//! Opening a measurement directory.
 //!
 //! The files are read in parallel and merged into one tree of addresses, a [`Gathered`]. Only then
 //! is each address symbolised, once. A view that needs single threads reads their files again.
@@ -50,7 +50,7 @@ fn is_gone(error: std::io::Error) -> bool {
     error.kind() == std::io::ErrorKind::NotFound
 }
 
-/// Some files of a folder, merged job by job.
+/// Some files of a directory, merged job by job.
 #[derive(Default)]
 pub struct JobsFound {
     pub jobs: BTreeMap<[u8; 16], Gathered>,
@@ -80,7 +80,7 @@ impl JobsFound {
                 .entry(process.experiment)
                 .or_insert_with(|| Gathered::new(process.experiment))
                 .add(file, process, keep),
-            // A brief process of a running job has moved into a pack since the folder was listed.
+            // A brief process of a running job has moved into a pack since the directory was listed.
             Err(_) if folder.join(name).symlink_metadata().is_err_and(is_gone) => {}
             Err(error) => self.unread.push(Unread {
                 file,
@@ -121,8 +121,10 @@ impl JobsFound {
             })
             .collect_vec();
         let Some(largest) = described.iter().position_max_by_key(|job| job.processes) else {
-            let Unread { file, reason } =
-                self.unread.first().context("the folder holds no profile")?;
+            let Unread { file, reason } = self
+                .unread
+                .first()
+                .context("the directory holds no profile")?;
             bail!(
                 "nothing in {} can be read. {file}: {reason}",
                 path.display()

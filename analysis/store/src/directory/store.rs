@@ -1,4 +1,4 @@
-//! Reading single processes from a folder again.
+//! Reading single processes from a directory again.
 
 use std::path::PathBuf;
 

@@ -21,7 +21,7 @@ pub const VERSION: u32 = 1;
 pub const HEADER_BYTES: u64 = 12;
 pub const FOOTER_BYTES: u64 = 16;
 
-/// How many of the folder's files make one group.
+/// How many of the directory's files make one group.
 pub const GROUP_FILES: usize = 64;
 
 /// All that belongs to no single process.

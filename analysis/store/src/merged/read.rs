@@ -40,7 +40,7 @@ pub fn open(
     });
     ensure!(
         number.is_none() || number == own_number,
-        "{} holds one job; leave out --job, or use it on the measurement folder",
+        "{} holds one job; leave out --job, or use it on the measurement directory",
         path.display()
     );
     if catalog.part.is_none() {
@@ -117,7 +117,7 @@ impl MergedFile {
 
     fn damaged(&self) -> String {
         format!(
-            "{} is damaged (copy it again, or merge the folder again)",
+            "{} is damaged (copy it again, or merge the directory again)",
             self.path.display()
         )
     }

@@ -13,7 +13,7 @@ use super::layout::{
     Catalog, Entry, FOOTER_BYTES, GROUP_FILES, Group, HEADER_BYTES, MAGIC, VERSION, Wrapping,
 };
 
-/// What one of the folder's files turned out to be.
+/// What one of the directory's files turned out to be.
 pub enum FileOutcome {
     /// With its threads' tidy profiles, by number.
     Process(Box<Process>, Vec<ThreadProfile>),

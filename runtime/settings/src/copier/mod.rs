@@ -21,7 +21,7 @@ pub use start::PROGRAM_NAME;
 
 /// The longest that anyone waits for an answer, and so that an exit waits for the last write.
 pub const PATIENCE: Duration = Duration::from_secs(10);
-/// Marks a folder as a job's. It is not hidden, so that `rm DIR/*` frees the folder.
+/// Marks a directory as a job's. It is not hidden, so that `rm DIR/*` frees the directory.
 pub const JOB_FILE: &str = "job.id";
 /// `hpprof status` writes a new number in this file, to have every copier look at its processes.
 pub const STATUS_REQUEST_FILE: &str = ".status-request";

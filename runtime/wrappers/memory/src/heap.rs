@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use hprun_wrappers::{Arguments, Function, Symbol};
 
 use crate::sampling::countdown;
-use crate::{filter, ledger};
+use crate::{filter, live_memory};
 
 /// For the two calls that must cost least: a jump, with no test of whether it has been looked up.
 macro_rules! next_of {
@@ -78,14 +78,14 @@ export! { allocate_through_pointer: |a| a[2] => posix_memalign; }
 #[inline(never)]
 fn weigh(block: usize, bytes: usize) {
     if let Some(weight) = countdown().weigh(bytes).filter(|_| block != 0) {
-        ledger::add_block(block, weight);
+        live_memory::add_block(block, weight);
     }
 }
 
 #[cold]
 #[inline(never)]
-fn take(block: usize) -> Option<ledger::Block> {
-    (block != 0).then(|| ledger::take_block(block))?
+fn take(block: usize) -> Option<live_memory::Block> {
+    (block != 0).then(|| live_memory::take_block(block))?
 }
 
 /// Counts the block that `call` returns, unless the allocator has come back to us for it.
@@ -133,7 +133,7 @@ pub unsafe fn reallocate(next: Function, arguments: Arguments, bytes: usize) -> 
     // SAFETY: the caller's promise.
     let block = unsafe { allocate(next, arguments, bytes) };
     if let Some(taken) = taken.filter(|_| block == 0 && bytes != 0) {
-        ledger::restore_block(old, taken);
+        live_memory::restore_block(old, taken);
     }
     block
 }

@@ -2,7 +2,7 @@
 //!
 //! Blocks get no header, and go to whichever allocator comes next. An allocation counts its bytes
 //! down in its thread, and a free looks at a filter. Only the few that the [`sampling`] picks reach
-//! the [`ledger`], which keeps the profile's values right at every instant, since a process that
+//! the [`live_memory`], which keeps the profile's values right at every instant, since a process that
 //! runs out of memory gets no warning.
 
 #![no_std]
@@ -12,8 +12,8 @@ extern crate hprun_wrappers;
 
 mod filter;
 mod heap;
-mod ledger;
 mod list;
+mod live_memory;
 mod mappings;
 mod other_allocators;
 mod sampling;
@@ -38,7 +38,7 @@ extern "C" fn hprun_module_loaded(importer: Importer) {
 extern "C" fn watch(moment: Moment) {
     match moment {
         Moment::Begin => {
-            runtime::declare(&ledger::METRICS);
+            runtime::declare(&live_memory::METRICS);
             runtime::trace_heap(0);
             sampling::set_period(runtime::period("MEMORY").unwrap_or(0));
             other_allocators::warn_if_built_in();
@@ -46,8 +46,8 @@ extern "C" fn watch(moment: Moment) {
         Moment::Fork => {
             sampling::set_period(0);
             // SAFETY: the runtime says that this is the child of a fork.
-            unsafe { ledger::reset_after_fork() };
+            unsafe { live_memory::reset_after_fork() };
         }
-        Moment::End => ledger::trace(),
+        Moment::End => live_memory::trace(),
     }
 }

@@ -6,7 +6,7 @@ use core::ops::Range;
 
 use hprun_wrappers::{Arguments, Function};
 
-use crate::ledger;
+use crate::live_memory;
 
 const FAILED: usize = usize::MAX;
 
@@ -35,12 +35,12 @@ unsafe fn map(next: Function, [at, bytes, access, flags, e, f]: Arguments, (): (
     let has = |word: usize, flag| word as c_int & flag != 0;
     if start != FAILED {
         if has(flags, libc::MAP_FIXED) {
-            ledger::take_mappings(pages(start, bytes));
+            live_memory::take_mappings(pages(start, bytes));
         }
         if has(flags, libc::MAP_ANONYMOUS) && has(access, libc::PROT_WRITE) {
-            ledger::add_mapping(pages(start, bytes));
+            live_memory::add_mapping(pages(start, bytes));
         } else if has(flags, libc::MAP_ANONYMOUS) {
-            ledger::add_reservation(pages(start, bytes));
+            live_memory::add_reservation(pages(start, bytes));
         }
     }
     start
@@ -51,28 +51,28 @@ unsafe fn protect(next: Function, [start, bytes, access, d, e, f]: Arguments, ()
     let result = unsafe { next(start, bytes, access, d, e, f) };
     if result as c_int == 0 && access as c_int & libc::PROT_WRITE != 0 {
         let mut rest = pages(start, bytes);
-        while let Some(part) = ledger::reservation_in(rest.clone()) {
+        while let Some(part) = live_memory::reservation_in(rest.clone()) {
             rest.end = part.start;
-            ledger::add_mapping(part);
+            live_memory::add_mapping(part);
         }
     }
     result
 }
 
 unsafe fn unmap(next: Function, [start, bytes, c, d, e, f]: Arguments, (): ()) -> usize {
-    ledger::take_mappings(pages(start, bytes));
+    live_memory::take_mappings(pages(start, bytes));
     // SAFETY: the caller's promise.
     unsafe { next(start, bytes, c, d, e, f) }
 }
 
 unsafe fn remap(next: Function, [old, old_bytes, bytes, d, e, f]: Arguments, (): ()) -> usize {
-    let restore = ledger::take_mappings(pages(old, old_bytes));
+    let restore = live_memory::take_mappings(pages(old, old_bytes));
     // SAFETY: the caller's promise.
     let start = unsafe { next(old, old_bytes, bytes, d, e, f) };
     match (restore, start) {
         (None, _) => {}
         (Some(restore), FAILED) => restore(),
-        (Some(_), _) => ledger::add_mapping(pages(start, bytes)),
+        (Some(_), _) => live_memory::add_mapping(pages(start, bytes)),
     }
     start
 }

@@ -44,7 +44,7 @@ pub fn write(
     );
     ensure!(
         !sampled.is_empty(),
-        "the code of {} is not at hand; give its binary's folder with --search-path",
+        "the code of {} is not at hand; give its binary's directory with --search-path",
         tally.label(functions[0])
     );
     let rows: Vec<Listed> = sampled

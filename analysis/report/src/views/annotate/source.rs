@@ -56,7 +56,7 @@ pub fn write(
         let text = job.source_text(file);
         let path = &job.symbols[file].path;
         match &text {
-            None => answer.say(Tone::Warning, format!("{path} cannot be found; give its folder with --search-path, or --source-map OLD=NEW.")),
+            None => answer.say(Tone::Warning, format!("{path} cannot be found; give its directory with --search-path, or --source-map OLD=NEW.")),
             Some(_) if job.source_is_newer(file) => answer.say(Tone::Warning, format!("{path} was changed after the run, so its lines may have moved.")),
             Some(_) => answer.say(Tone::Plain, path),
         }

@@ -45,7 +45,7 @@ struct Mapping {
     site: Option<Site>,
 }
 
-struct Ledger {
+struct LiveMemory {
     blocks: Table<Block>,
     /// The highest first, since the kernel hands out addresses downwards.
     mappings: List<Mapping>,
@@ -56,7 +56,7 @@ struct Ledger {
     is_changed: Table<()>,
 }
 
-static LEDGER: Lock<Ledger> = Lock::new(Ledger::new());
+static LIVE_MEMORY: Lock<LiveMemory> = Lock::new(LiveMemory::new());
 
 /// What a child inherits stays its parent's, so that nothing counts twice.
 ///
@@ -64,17 +64,17 @@ static LEDGER: Lock<Ledger> = Lock::new(Ledger::new());
 /// The caller is the only thread of a fork's child.
 pub unsafe fn reset_after_fork() {
     // SAFETY: the caller's promise.
-    unsafe { LEDGER.reset_after_fork(Ledger::new()) };
+    unsafe { LIVE_MEMORY.reset_after_fork(LiveMemory::new()) };
 }
 
-fn change<T>(action: impl FnOnce(&mut Ledger) -> Option<T>) -> Option<T> {
+fn change<T>(action: impl FnOnce(&mut LiveMemory) -> Option<T>) -> Option<T> {
     static HAS_WARNED: AtomicBool = AtomicBool::new(false);
     if !runtime::is_measured() {
         return None;
     }
-    let result = LEDGER.with(|ledger| {
-        let result = action(ledger);
-        runtime::trace_heap(ledger.live_bytes);
+    let result = LIVE_MEMORY.with(|live| {
+        let result = action(live);
+        runtime::trace_heap(live.live_bytes);
         result
     });
     if result.is_none() && !HAS_WARNED.swap(true, Relaxed) {
@@ -84,49 +84,49 @@ fn change<T>(action: impl FnOnce(&mut Ledger) -> Option<T>) -> Option<T> {
 }
 
 pub fn trace() {
-    LEDGER.with(|ledger| runtime::trace_heap(ledger.live_bytes));
+    LIVE_MEMORY.with(|live| runtime::trace_heap(live.live_bytes));
 }
 
 /// Charges the calling thread's path.
 pub fn add_block(address: usize, weight: Weight) {
     if let Some(site) = runtime::cells(&METRICS, Path::Current, None) {
-        change(|ledger| {
+        change(|live| {
             add(site, ALLOCATED, weight);
-            ledger.hold_block(address, Block { site, weight })
+            live.hold_block(address, Block { site, weight })
         });
     }
 }
 
 /// It must come before the allocator can give the address to another thread.
 pub fn take_block(address: usize) -> Option<Block> {
-    change(|ledger| ledger.release_block(address))
+    change(|live| live.release_block(address))
 }
 
 pub fn restore_block(address: usize, block: Block) {
-    change(|ledger| ledger.hold_block(address, block));
+    change(|live| live.hold_block(address, block));
 }
 
 /// Charges the calling thread's path.
 pub fn add_mapping(range: Range<usize>) {
     if let Some(site) = runtime::cells(&METRICS, Path::Current, None) {
-        change(|ledger| {
+        change(|live| {
             add(site, ALLOCATED, Weight::exact(range.len()));
-            ledger.hold_mapping(range, site)
+            live.hold_mapping(range, site)
         });
     }
 }
 
 pub fn add_reservation(range: Range<usize>) {
-    change(|ledger| {
-        ledger.release_mappings(range.clone());
-        ledger.list_mapping(range, None)
+    change(|live| {
+        live.release_mappings(range.clone());
+        live.list_mapping(range, None)
     });
 }
 
 /// The highest part of the range that is reserved.
 pub fn reservation_in(range: Range<usize>) -> Option<Range<usize>> {
-    change(|ledger| {
-        let below = (ledger.mappings.as_slice()).get(ledger.mapping_below(range.end)..)?;
+    change(|live| {
+        let below = (live.mappings.as_slice()).get(live.mapping_below(range.end)..)?;
         let mut overlapping = below.iter().take_while(|it| it.end > range.start);
         let found = overlapping.find(|it| it.site.is_none())?;
         Some(found.start.max(range.start)..found.end.min(range.end)).filter(|it| !it.is_empty())
@@ -135,9 +135,9 @@ pub fn reservation_in(range: Range<usize>) -> Option<Range<usize>> {
 
 /// Forgets whatever lies in the range, and returns a way to restore it if anything did.
 pub fn take_mappings(range: Range<usize>) -> Option<impl FnOnce()> {
-    let site = change(|ledger| ledger.release_mappings(range.clone()))?;
+    let site = change(|live| live.release_mappings(range.clone()))?;
     Some(move || {
-        change(|ledger| ledger.hold_mapping(range, site));
+        change(|live| live.hold_mapping(range, site));
     })
 }
 
@@ -148,7 +148,7 @@ fn add(site: Site, metric: usize, weight: Weight) {
     }
 }
 
-impl Ledger {
+impl LiveMemory {
     const fn new() -> Self {
         Self {
             blocks: Table::new(),

@@ -26,8 +26,8 @@ const LATEST_ARRIVAL: Duration = Duration::from_secs(5);
 const LATEST_DEPARTURE: Duration = Duration::from_secs(2);
 const LONGEST_REPORT: Duration = Duration::from_secs(30);
 
-/// Made before the fork. The child joins the folder and tells the parent which it was.
-pub struct Attendance {
+/// Made before the fork. The child joins the directory and tells the parent which it was.
+pub struct RunningRanks {
     reader: PipeReader,
     writer: PipeWriter,
     name: String,
@@ -40,7 +40,7 @@ pub struct Entry {
     start: Instant,
 }
 
-impl Attendance {
+impl RunningRanks {
     pub fn new() -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         // Either end may have taken the number of a closed stderr, where our messages would go.
@@ -81,7 +81,7 @@ impl Attendance {
         let _ = (&self.writer).write_all(WITHDRAWN);
     }
 
-    /// Waits until the child has called exec or ended. `None` if it joined no folder.
+    /// Waits until the child has called exec or ended. `None` if it joined no directory.
     pub fn receive(mut self) -> Option<Entry> {
         drop(self.writer);
         let mut message = Vec::new();
