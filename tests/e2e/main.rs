@@ -41,6 +41,7 @@ mod stacks;
 mod status;
 mod storage;
 mod trace;
+mod tutorial;
 
 fn main() -> std::process::ExitCode {
     support::run_tests()
