@@ -18,6 +18,7 @@ use crate::message::{Refusal, cause, quoted, say, say_once_on_node};
 use crate::report::RunningRanks;
 use crate::request::Request;
 use crate::steps::Steps;
+use crate::watcher::Watcher;
 
 /// Returns only if the program could not be started.
 pub fn launch(
@@ -134,7 +135,15 @@ pub fn launch(
             &format!("cannot write the --verbose log: {}", cause(&error)),
         );
     }
+    let watcher = (request.is_watched).then(|| Watcher::start(request, &folder, &executable));
+    if let Some(Err(error)) = &watcher {
+        warn(
+            &folder,
+            &format!("the program runs unmeasured: {}", cause(error)),
+        );
+    }
     let refusal = run(&measurement);
+    watcher.iter().flatten().for_each(Watcher::withdraw);
     withdraw();
     refusal
 }
@@ -155,7 +164,7 @@ fn join(
                 folder,
                 place,
                 host,
-                request.is_selected(),
+                request.is_selected() && !request.is_watched,
                 storage,
                 shares_rank,
             )

@@ -2,6 +2,7 @@
 //! the runtime preloaded.
 
 mod always_on;
+mod attach;
 mod claim;
 mod copier;
 mod doctor;
@@ -20,6 +21,7 @@ mod report;
 mod request;
 mod steps;
 mod variables;
+mod watcher;
 
 use std::ffi::{CStr, OsStr, c_char};
 use std::io::Write;
@@ -100,6 +102,9 @@ fn run(
             &build.libraries,
             variables,
         )?);
+    }
+    if !options.pid.is_empty() || options.slurm_job.is_some() {
+        return attach::run(&options, variables, place);
     }
     let request = Request::check(&options, variables, place)?;
     match options.report {

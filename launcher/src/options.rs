@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum, ValueHint};
@@ -19,9 +20,10 @@ Examples:
 #[derive(Debug, Parser)]
 #[command(
     name = "hprun",
-    override_usage = "hprun [OPTIONS] [--] COMMAND [ARG]...\n       hprun --env -o ROOT [OPTIONS]\n       hprun -L | --version | --doctor",
+    override_usage = "hprun [OPTIONS] [--] COMMAND [ARG]...\n       hprun [OPTIONS] -p PID[,PID]... [--duration TIME]\n       hprun --env -o ROOT [OPTIONS]\n       hprun -L | --version | --doctor",
     after_help = EXAMPLES,
-    args_override_self = true
+    args_override_self = true,
+    group = clap::ArgGroup::new("running").multiple(true).conflicts_with_all(["env", "debug", "delay_sampling", "write_interval", "storage"])
 )]
 pub struct Options {
     /// What to sample, as EVENT, EVENT@PERIOD or EVENT@fRATE; repeat for more [default: CPUTIME]
@@ -45,6 +47,19 @@ pub struct Options {
     /// Print a report to stderr when the program ends
     #[arg(long)]
     pub report: bool,
+
+    /// Sample these running processes from outside, or the ranks that they have started on this node
+    #[arg(short, long, value_name = "PID[,PID]", value_parser = hprun_remote::parse_pids)]
+    #[arg(group = "running")]
+    pub pid: Vec<Pids>,
+
+    /// Sample this running Slurm job's ranks on this node, from outside
+    #[arg(long, value_name = "JOB[.STEP]", group = "running")]
+    pub slurm_job: Option<String>,
+
+    /// With -p or --slurm-job, stop after this time, such as 30s [default: at their end, or Ctrl-C]
+    #[arg(long, value_name = "TIME", value_parser = duration, requires = "running")]
+    pub duration: Option<Duration>,
 
     /// Measure only these ranks, such as 0,5,8-11 or 0-1023:64
     #[arg(long, value_name = "LIST", value_parser = rank_list, allow_hyphen_values = true)]
@@ -132,6 +147,9 @@ pub enum Storage {
     /// Through the node's memory, from which one process a node copies them
     Buffered,
 }
+
+/// Under this name, clap takes the list for one value.
+type Pids = Vec<u32>;
 
 pub enum Parsed {
     Options(Box<Options>),
@@ -230,6 +248,15 @@ fn megabytes(text: &str) -> Result<u64, &'static str> {
         .ok();
     let number = number.filter(|number| (0.1..=8000.0).contains(number));
     Ok((number.ok_or("write a number of megabytes from 0.1 to 8000")? * 1e6) as u64)
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let text = text.trim().to_lowercase();
+    let parsed = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(&text).ok(),
+    };
+    (parsed.filter(|it| !it.is_zero())).ok_or("write a time such as 30 (seconds), 500ms or 2m")
 }
 
 fn milliseconds(text: &str) -> Result<u32, &'static str> {

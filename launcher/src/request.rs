@@ -22,6 +22,8 @@ pub struct Request<'a> {
     pub destination: Destination,
     pub selection: Selection<'a>,
     pub storage: Storage,
+    /// The program is sampled from outside.
+    pub is_watched: bool,
 }
 
 impl<'a> Request<'a> {
@@ -48,7 +50,7 @@ impl<'a> Request<'a> {
             false => place.clone(),
         };
         let output = options.output.as_deref().filter(|_| !options.env);
-        Ok(Self {
+        let mut request = Self {
             destination: Destination::new(output, program.name(), &place, variables)?
                 .under(options.output.as_deref().filter(|_| options.env)),
             selection: Selection {
@@ -61,7 +63,10 @@ impl<'a> Request<'a> {
             events,
             program,
             storage,
-        })
+            is_watched: false,
+        };
+        request.is_watched = crate::watcher::is_wanted(&request);
+        Ok(request)
     }
 
     /// The program's rank. A launcher has none, even if another launcher started it.
@@ -162,7 +167,11 @@ impl<'a> Request<'a> {
 
     /// The sentence that says why the program itself cannot be measured.
     pub fn why_unmeasured(&self) -> Option<String> {
-        let obstacle = self.program.obstacle?.describe();
+        let obstacle = self
+            .program
+            .obstacle
+            .filter(|_| !self.is_watched)?
+            .describe();
         Some(format!(
             "{} is not measured: {obstacle}",
             quoted(&self.program.path)

@@ -151,8 +151,9 @@ fn bad_requests_are_refused_before_the_program_starts() {
 }
 
 /// The one line on stderr is ours, so the program's loader has not complained.
-fn assert_runs_unmeasured(scratch: &Scratch, program: &Path, why: &str) {
-    let outcome = scratch.hprun().unprivileged().arg(program).run();
+fn assert_runs_unmeasured(scratch: &Scratch, wrapper: &Path, program: &Path, why: &str) {
+    let mut hprun = scratch.command(wrapper);
+    let outcome = hprun.args([hprun_path(), program]).unprivileged().run();
     assert_eq!(outcome.stdout, "hello\n");
     assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
     assert_says(&outcome.exits_with(7), &format!("is not measured: {why}"));
@@ -160,8 +161,10 @@ fn assert_runs_unmeasured(scratch: &Scratch, program: &Path, why: &str) {
     assert!(info.to_string().contains(why), "{info}");
 }
 
+/// With perf events, static and musl programs would be sampled from outside.
 fn programs_that_cannot_be_measured_run_and_say_why() {
     let hello = || Fixture::new("launcher/hello.c");
+    let deny = Fixture::new("deny_perf_event.c").build();
     let mut cases = vec![
         (hello().flag("-static"), "it is statically linked"),
         (hello().flag("-static-pie"), "it is statically linked"),
@@ -175,10 +178,10 @@ fn programs_that_cannot_be_measured_run_and_say_why() {
         if Command::new(&program).output().is_err() {
             skip(format!("this kernel cannot run a program where {why}"));
         }
-        assert_runs_unmeasured(&Scratch::new(), &program, why);
+        assert_runs_unmeasured(&Scratch::new(), &deny, &program, why);
         let scratch = Scratch::new();
         let text = scratch.write("text", format!("#! {} -x\n", program.display()));
-        assert_runs_unmeasured(&scratch, &scratch.copy(text, "script"), why);
+        assert_runs_unmeasured(&scratch, &deny, &scratch.copy(text, "script"), why);
     }
 }
 
@@ -190,7 +193,7 @@ fn a_setuid_program_runs_and_says_why_it_is_not_measured() {
     }
     let program = scratch.copy(Fixture::new("launcher/hello.c").build(), "hello");
     fs::set_permissions(&program, fs::Permissions::from_mode(0o4755)).unwrap();
-    assert_runs_unmeasured(&scratch, &program, "it is setuid");
+    assert_runs_unmeasured(&scratch, Path::new("env"), &program, "it is setuid");
     let owner = scratch.hprun().arg(&program).run().exits_with(7);
     assert_says(&owner, "sampling CPUTIME");
 }

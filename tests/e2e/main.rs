@@ -10,6 +10,7 @@ mod support;
 mod accounting;
 mod accuracy;
 mod always_on;
+mod attach;
 mod control;
 mod counters;
 mod damaged_profiles;

@@ -191,7 +191,12 @@ fn a_list_that_matches_no_rank_is_reported() {
 fn a_warning_comes_once() {
     let scratch = Scratch::new();
     let program = Fixture::new("launcher/hello.c").flag("-static").build();
-    let outcome = slurm_job(&scratch, 8, program.to_str().unwrap());
+    // Such a program cannot turn sampling on, and so is not sampled from outside.
+    let outcome = slurm_job(
+        &scratch,
+        8,
+        &format!("--delay-sampling {}", program.display()),
+    );
     assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
     assert!(outcome.stderr.contains("statically linked"), "{outcome}");
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use hpprof_status::{JobView, LaunchRole, Options, Status};
+use hpprof_status::{JobView, LaunchRole, Options, Status, UnmeasuredJob};
 
 use crate::destination::Destination;
 use crate::input::{SearchArguments, only_path};
@@ -15,8 +15,17 @@ use crate::{Build, terminal};
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The measurement directory, or a merged file
-    #[arg(value_name = "DIR", required = true)]
+    #[arg(value_name = "DIR", required_unless_present_any = ["pid", "slurm_job"])]
     paths: Vec<PathBuf>,
+
+    /// Look at a job that was started without hprun: these processes, or the ranks below them
+    #[arg(short, long, value_name = "PID[,PID]", value_parser = hpprof_status::parse_pids)]
+    #[arg(conflicts_with_all = ["paths", "job", "event"])]
+    pid: Vec<Pids>,
+
+    /// Look at the ranks of this Slurm job, which was started without hprun
+    #[arg(long, value_name = "JOB[.STEP]", conflicts_with_all = ["paths", "job", "event"])]
+    slurm_job: Option<String>,
 
     /// Print JSON; with --watch, one line for each look
     #[arg(long)]
@@ -60,6 +69,9 @@ pub struct Arguments {
     search: SearchArguments,
 }
 
+/// Under this name, clap takes the list for one value.
+type Pids = Vec<u32>;
+
 fn interval(text: &str) -> Result<Duration, String> {
     (duration(text).ok())
         .filter(|interval| !interval.is_zero())
@@ -73,12 +85,23 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
     {
         bail!("write --watch={}, with the equals sign", seconds.display());
     }
-    let path = only_path(&arguments.paths)?;
-    ensure!(
-        arguments.watch.is_none() || !hpprof_store::is_merged_file(path),
-        "{} is a merged file, which never changes; to --watch, give the job's directory",
-        path.display()
-    );
+    let unmeasured = UnmeasuredJob {
+        pids: arguments.pid.concat(),
+        slurm_job: arguments.slurm_job.clone(),
+    };
+    let path = (!arguments.paths.is_empty()).then(|| only_path(&arguments.paths));
+    let path = path.transpose()?;
+    if let Some(path) = path {
+        let name = path.display();
+        ensure!(
+            arguments.watch.is_none() || !hpprof_store::is_merged_file(path),
+            "{name} is a merged file, which never changes; to --watch, give the job's directory"
+        );
+        ensure!(
+            path.exists() || hpprof_status::parse_pids(&name.to_string()).is_err(),
+            "there is no directory {name}; for a process, write hpprof status --pid {name}"
+        );
+    }
     let options = &Options {
         job: arguments.job,
         ranks: arguments.ranks.clone(),
@@ -90,7 +113,10 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
         progress: terminal::progress,
     };
     let role = LaunchRole::of_this_process();
-    let look = || hpprof_status::look(path, options, role, terminal::say);
+    let look = || match path {
+        Some(path) => hpprof_status::look(path, options, role, terminal::say),
+        None => unmeasured.look(options, role, terminal::say),
+    };
     let mut job = look()?;
     let mut watch = |show: &mut dyn FnMut(&JobView) -> Result<()>| loop {
         show(&job)?;

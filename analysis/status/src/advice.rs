@@ -31,6 +31,10 @@ pub fn warnings(status: &Status) -> Vec<String> {
         let missing = world.missing.iter().copied().filter(|&it| status.wants(it));
         match rank_ranges(missing, 8) {
             ranks if ranks.is_empty() => {}
+            ranks if job.is_unmeasured => warnings.push(format!(
+                "Ranks {ranks} were not found. For those on other nodes, run one copy on each: srun --overlap \
+                 --jobid JOB --ntasks-per-node=1 hpprof status --slurm-job JOB."
+            )),
             ranks => warnings.push(format!(
                 "No profile from ranks {ranks}: hprun has not started there, or this directory is not shared with their nodes."
             )),

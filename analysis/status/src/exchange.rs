@@ -20,7 +20,7 @@ use hpprof_model::State;
 
 const PREFIX: &str = ".status-";
 /// How long the first copy under a launcher waits for the others.
-const PATIENCE: Duration = Duration::from_secs(15);
+pub const PATIENCE: Duration = Duration::from_secs(15);
 /// A note that is older than ours by less than this comes from the same launch.
 const SAME_LAUNCH: Duration = Duration::from_secs(2);
 

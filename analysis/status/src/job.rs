@@ -15,8 +15,12 @@ use hpprof_model::SearchPaths;
 use hpprof_model::{Found, Progress, State, Unread};
 use hpprof_store::directory::ProfileFiles;
 
+#[derive(Default)]
 pub struct JobView {
+    /// Or, for a job that has none, the words by which the user named it.
     pub folder: PathBuf,
+    /// It was started without `hprun`.
+    pub is_unmeasured: bool,
     pub processes: Vec<ProcessView>,
     /// When the looking was over. Ages count from here, however long the naming takes.
     pub looked_ns: u64,
@@ -122,6 +126,7 @@ impl JobView {
                 .collect(),
             events: events.into_iter().flatten().unique().collect(),
             folder,
+            is_unmeasured: false,
             looked_ns,
             unread,
             other_jobs,

@@ -19,6 +19,7 @@ mod profiler_overhead;
 pub mod resume;
 mod snapshot;
 mod text;
+mod unmeasured;
 mod verdict;
 mod view;
 
@@ -33,9 +34,11 @@ use hprun_settings::RankList;
 
 pub use exchange::LaunchRole;
 use groups::Picture;
+pub use hprun_remote::parse_pids;
 use job::JobFilter;
 pub use job::JobView;
 use profiler_overhead::ProfilerOverhead;
+pub use unmeasured::UnmeasuredJob;
 use view::ProcessView;
 
 const SECOND: u64 = 1_000_000_000;

@@ -26,6 +26,7 @@ pub fn job_view(path: &Path, filter: &JobFilter) -> Result<JobView> {
     let names = Names::known(record.symbols);
     let events = record.metrics.iter().map(|it| it.event().to_owned());
     Ok(JobView {
+        is_unmeasured: false,
         folder: path.to_owned(),
         processes: (snapshots.into_par_iter())
             .map(|snapshot| ProcessView::of(snapshot, &names))

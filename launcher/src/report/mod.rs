@@ -46,7 +46,7 @@ pub fn find_hpprof(variables: &Variables) -> Option<PathBuf> {
     found.or_else(|| Some(on_path().ok()?.path))
 }
 
-fn print_report(hpprof: &Path, folder: &Path) {
+pub fn print_report(hpprof: &Path, folder: &Path) {
     let mut report = Command::new(hpprof);
     report.args(["report", "--"]).arg(folder);
     report.stdin(Stdio::null()).stdout(io::stderr());

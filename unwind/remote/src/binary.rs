@@ -54,6 +54,10 @@ pub(crate) struct Loaded {
 }
 
 impl Mapping {
+    pub fn path(&self) -> &Path {
+        &self.file.0
+    }
+
     /// From a line of `/proc/PID/maps`.
     pub fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');

@@ -16,7 +16,7 @@ pub struct CodeMap {
     pub tid: u32,
     binaries: Binaries,
     /// In order of address.
-    mappings: Vec<Mapping>,
+    pub mappings: Vec<Mapping>,
     /// In the order in which walks met them.
     pub loaded: Vec<Loaded>,
 }
@@ -60,6 +60,8 @@ pub struct RemoteMemory<'a> {
     /// The part of a running thread's stack that the kernel copied, and its address.
     copy: (u64, &'a [u8]),
     window: (u64, Vec<u8>),
+    /// Words beyond the copy are of a later moment, and are not to be read.
+    pub is_copy_only: bool,
 }
 
 impl<'a> RemoteMemory<'a> {
@@ -68,6 +70,7 @@ impl<'a> RemoteMemory<'a> {
             code,
             copy: (sp, copy),
             window: (0, Vec::new()),
+            is_copy_only: false,
         }
     }
 }
@@ -78,6 +81,9 @@ impl Memory for RemoteMemory<'_> {
             let rest = bytes.get(address.checked_sub(start)? as usize..)?;
             rest.first_chunk().copied().map(u64::from_ne_bytes)
         };
+        if self.is_copy_only {
+            return word_in(self.copy.0, self.copy.1);
+        }
         let (start, bytes) = &mut self.window;
         let known = word_in(self.copy.0, self.copy.1).or_else(|| word_in(*start, bytes));
         known.or_else(|| {

@@ -1,12 +1,13 @@
 //! Unwinds the stacks of another process.
 
 use std::io;
+use std::path::Path;
 
-use hprun_unwind::{NativeFrame, Outcome, Registers, Unwinder};
+use hprun_unwind::{Break, NativeFrame, Outcome, Registers, Unwinder};
 
-use crate::memory::{CodeMap, RemoteMemory};
+use crate::memory::{CodeMap, RemoteMemory, read_memory};
 use crate::python::Python;
-use crate::{Binaries, MappedModule, Stack, StackFrame};
+use crate::{Binaries, MappedModule, Sample, Stack, StackFrame};
 
 /// The outer frames of a deeper stack are left out, and it counts as partial.
 const MAX_DEPTH: usize = 4096;
@@ -17,6 +18,7 @@ pub struct RemoteProcess {
     unwinder: Box<Unwinder>,
     /// The frames of the latest walk.
     walked: Vec<NativeFrame>,
+    broken: Option<Break>,
     python: Python,
 }
 
@@ -28,6 +30,7 @@ impl RemoteProcess {
             // SAFETY: all-zero bytes are an empty unwinder.
             unwinder: unsafe { Box::new_zeroed().assume_init() },
             walked: Vec::new(),
+            broken: None,
             python: Python::default(),
         })
     }
@@ -47,6 +50,57 @@ impl RemoteProcess {
         self.stack(outcome)
     }
 
+    /// A path that thread `tid` really had: the stack is partial where the sample's copy ends.
+    pub(crate) fn walk_sample(&mut self, tid: u32, sample: &Sample) -> Stack {
+        let mut memory = RemoteMemory::new(&mut self.code, sample.registers.sp(), &sample.stack);
+        memory.is_copy_only = true;
+        self.walked.clear();
+        let visit = &mut |it| self.walked.push(it);
+        let outcome =
+            (self.unwinder).walk_with_stack_pointers(&sample.registers, &mut memory, visit);
+        let mut stack = self.stack(outcome);
+        self.add_python_frames(tid, &mut stack);
+        // Python's frames are of a later moment, to which the sample's native calls may not belong.
+        if let Some(interpreter) = stack.python.first().map(|it| it.outside)
+            && !self.is_still_in_call(tid, sample, interpreter)
+        {
+            stack.frames.drain(..interpreter);
+            (stack.python.iter_mut()).for_each(|it| it.outside -= interpreter);
+        }
+        stack
+    }
+
+    /// Whether frame `caller` of the latest walk, and its callee's, are byte for byte as sampled.
+    fn is_still_in_call(&self, tid: u32, sample: &Sample, caller: usize) -> bool {
+        let sp = sample.registers.sp();
+        let offset = |index: usize| Some(self.walked.get(index)?.sp.checked_sub(sp)? as usize);
+        let compare = || {
+            let start = offset(caller.checked_sub(1)?)?;
+            let then = sample.stack.get(start..offset(caller + 1)?)?;
+            let mut now = vec![0; then.len()];
+            read_memory(tid, sp + start as u64, &mut now);
+            Some(now == then)
+        };
+        compare().unwrap_or(false)
+    }
+
+    /// Why the latest walk is partial.
+    pub(crate) fn latest_break(&self) -> hprun_profile::Break {
+        use hprun_profile::Break as Stored;
+        self.broken.map_or(Stored::Unknown, |reason| match reason {
+            Break::NoUnwindInfo => Stored::NoUnwindInfo,
+            Break::UnknownCode => Stored::NoModule,
+            Break::BadRule => Stored::BadUnwindInfo,
+            Break::UnreadableStack => Stored::UnreadableStack,
+            Break::BadReturnAddress => Stored::BadReturnAddress,
+            Break::NoProgress => Stored::NoProgress,
+        })
+    }
+
+    pub(crate) fn mapped_files(&self) -> impl Iterator<Item = &Path> {
+        self.code.mappings.iter().map(|it| it.path())
+    }
+
     pub(crate) fn walk_blocked(&mut self, pc: u64, sp: u64) -> Stack {
         let mut memory = RemoteMemory::new(&mut self.code, sp, &[]);
         self.walked.clear();
@@ -64,6 +118,7 @@ impl RemoteProcess {
     }
 
     fn stack(&mut self, outcome: Outcome) -> Stack {
+        self.broken = outcome.broken;
         let frames = self
             .walked
             .iter()

@@ -128,7 +128,7 @@ pub struct StackFrame {
 }
 
 /// A profile's [`Module`] in a form that can be stored, whatever bytes its path has.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MappedModule {
     pub(crate) path: OsString,
     /// A name under `/proc` for a file that is deleted or in a container. It is good only on the
