@@ -45,7 +45,8 @@ pub fn run(options: &Options, variables: &Variables, place: &Place) -> Result<i3
         return Err(format!("with running processes, no program is started, so leave out {word}; a list is -p PID,PID").into());
     }
     let events = events::resolve(&options.events, options.count.as_deref());
-    let events = events.map_err(|error| error.to_string())?;
+    let mut events = events.map_err(|error| error.to_string())?;
+    events.keep_rates();
     if let Some(why) = obstacle(&events) {
         return Err(why.into());
     }

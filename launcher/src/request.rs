@@ -66,6 +66,9 @@ impl<'a> Request<'a> {
             is_watched: false,
         };
         request.is_watched = crate::watcher::is_wanted(&request);
+        if request.is_watched {
+            request.events.keep_rates();
+        }
         Ok(request)
     }
 

@@ -100,7 +100,7 @@ fn system_time_is_in_the_total() {
 fn realtime_places_a_wait_and_does_not_interrupt_it() {
     let scratch = Scratch::new();
     let stacks = profile_of(&scratch, job(&scratch, "nap"), &["-e", "REALTIME"]).folded();
-    assert!(stacks.seconds("main;nap") > 0.2, "{stacks}");
+    assert!(stacks.seconds("nap;poll") > 0.2, "{stacks}");
     assert!(stacks.value("main;light") > 0, "{stacks}");
     assert!(stacks.total() > 740_000, "{stacks}");
 }

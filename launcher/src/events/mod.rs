@@ -284,6 +284,13 @@ impl Chosen {
 }
 
 impl Resolved {
+    /// For a sampler whose rate does not fall in a long run.
+    pub(crate) fn keep_rates(&mut self) {
+        for chosen in &mut self.chosen {
+            chosen.rate.get_or_insert(chosen.default_rate);
+        }
+    }
+
     pub fn events(&self) -> Events<'_> {
         let mut events = Events::default();
         for chosen in &self.chosen {

@@ -64,8 +64,9 @@ impl RemoteProcess {
         if let Some(interpreter) = stack.python.first().map(|it| it.outside)
             && !self.is_still_in_call(tid, sample, interpreter)
         {
-            stack.frames.drain(..interpreter);
-            (stack.python.iter_mut()).for_each(|it| it.outside -= interpreter);
+            let outermost = stack.python.last().map_or(interpreter, |it| it.outside);
+            stack.frames.drain(..outermost);
+            stack.python.iter_mut().for_each(|it| it.outside = 0);
         }
         stack
     }

@@ -143,12 +143,9 @@ fn add_module(profile: &OutsideProfile, plan: &Plan, mapped: &MappedModule) -> O
         start: mapped.range.start,
         end: mapped.range.end,
         flags: mapped.to_module().flags,
-        ..NewModule::default()
-    };
-    let module = NewModule {
         file_size: mapped.stamp.0,
         modified_ns: mapped.stamp.1,
-        ..module
+        ..NewModule::default()
     };
     profile.file.add_module(profile.image, &module).ok()
 }

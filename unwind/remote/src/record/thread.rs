@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fs, io};
 
-use hprun_profile::{Location, NodeRef, ThreadWriter, TraceRecord, wall_clock_ns};
+use hprun_profile::{Location, NodeRef, RunQueueSource, ThreadWriter, TraceRecord, wall_clock_ns};
 use hprun_settings::{Counter, Rate};
 
 use super::stacks::{CallPath, Stacks};
@@ -43,6 +43,8 @@ pub struct ThreadRecorder<'a> {
     /// As much of the kernel's system time as is dealt with. `None` if samples place it.
     system_ns: Option<u64>,
     off_cpu_ns: u64,
+    /// Its time in the run queue before it was followed.
+    earlier_queued_ns: u64,
     looked_ns: u64,
     /// Where it last blocked, and its clock then.
     wait: Option<(NodeRef<'a>, u64)>,
@@ -110,6 +112,7 @@ impl<'a> ThreadRecorder<'a> {
             unclocked_ns: 0,
             system_ns: None,
             off_cpu_ns: 0,
+            earlier_queued_ns: 0,
             looked_ns: now_ns,
             wait: None,
             is_multiplexed: false,
@@ -118,6 +121,7 @@ impl<'a> ThreadRecorder<'a> {
             add_one(&header.threads_started, true);
         }
         thread.system_ns = (!places_system_time).then(|| thread.kernels_system_ns());
+        thread.earlier_queued_ns = thread.scheduled_ns().map_or(0, |(_, queued_ns)| queued_ns);
         // Made now, so that a file which is full can still keep the total.
         thread.child(0, Location::Unsampled);
         thread.update_name();
@@ -152,11 +156,16 @@ impl<'a> ThreadRecorder<'a> {
         ticks.and_then(|it| it.parse().ok()).unwrap_or(0u64) * tick_ns()
     }
 
+    /// Its time on a CPU, and in the run queue, since it was made.
+    fn scheduled_ns(&self) -> Option<(u64, u64)> {
+        let statistics = self.read("schedstat");
+        let mut times = statistics.split(' ').map(|it| it.parse().ok());
+        Some((times.next()??, times.next()??))
+    }
+
     /// For a thread that began after the recording did, and ran until it was found.
     pub fn add_time_before_start(&mut self) {
-        let statistics = self.read("schedstat");
-        let ran_ns = statistics.split(' ').next().and_then(|it| it.parse().ok());
-        self.add_unsampled(ran_ns.unwrap_or(0));
+        self.add_unsampled(self.scheduled_ns().map_or(0, |(ran_ns, _)| ran_ns));
     }
 
     /// CPU time that `clock` has not counted.
@@ -277,6 +286,12 @@ impl<'a> ThreadRecorder<'a> {
         self.add_to_marker(Location::Unsampled, &columns.on_cpu, rest_ns);
         let cpu_ns = clock_ns.max(self.charged_ns) + self.unclocked_ns;
         self.writer.record().cpu_ns.store(cpu_ns, Relaxed);
+        if let Some((1.., queued_ns)) = self.scheduled_ns() {
+            let record = self.writer.record();
+            let queued_ns = queued_ns.saturating_sub(self.earlier_queued_ns);
+            record.run_queue_ns.store(queued_ns, Relaxed);
+            record.set_run_queue_source(RunQueueSource::Schedstat);
+        }
         self.is_multiplexed = (self.counters.iter().zip(&columns.counters))
             .any(|((it, _), (counter, ..))| counter.second_pmu.is_none() && it.count().is_partial);
         self.update_name();
