@@ -13,6 +13,8 @@ use crate::support::*;
 tests![
     every_view_shows_the_known_figures,
     events_and_filters_reach_the_page,
+    every_view_of_a_realtime_run_agrees,
+    two_runs_make_a_differential_flame_graph,
     markup_stays_text,
     a_thousand_ranks_fit_in_ten_megabytes,
     source_can_be_left_out,
@@ -78,6 +80,43 @@ fn events_and_filters_reach_the_page() {
     )
     .success();
     browse(&scratch, "events", &[]);
+}
+
+fn every_view_of_a_realtime_run_agrees() {
+    let scratch = Scratch::new();
+    let mut hprun = scratch.hprun();
+    hprun.args(["-t", "-e", "REALTIME", "-o", "run"]);
+    let program = Fixture::new("html/contended.c").build();
+    hprun.arg(program).run().success();
+    for command in [
+        "report run --no-inline -o report.html",
+        "report run --no-inline --view flat -o flat.json",
+        "export run --format speedscope -o speedscope.json",
+    ] {
+        made_up::read(&scratch, command).success();
+    }
+    let call = line_of("html/contended.c", "the long call").to_string();
+    browse(&scratch, "agreement", &[&call]);
+}
+
+fn two_runs_make_a_differential_flame_graph() {
+    let scratch = Scratch::new();
+    let before: &[Stack] = &[
+        ("main;solve;kernel", &[800]),
+        ("main;setup", &[300]),
+        ("main;old", &[100]),
+    ];
+    let after: &[Stack] = &[
+        ("main;solve;kernel", &[200]),
+        ("main;setup", &[302]),
+        ("main;<b>new", &[498]),
+    ];
+    MadeUp::new("a").write(&scratch, &[before]);
+    MadeUp::new("b").write(&scratch, &[after]);
+    made_up::read(&scratch, "diff a b -o report.html").success();
+    browse(&scratch, "comparison", &[]);
+    let three = made_up::read(&scratch, "diff a b a --format html").exits_with(1);
+    assert!(three.stderr.contains("compares two runs"), "{three}");
 }
 
 /// Measures a program with a function, and an argument, that would end a script and start another.

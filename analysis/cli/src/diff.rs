@@ -4,14 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use hpprof_model::{Job, Selection};
+use hpprof_report::html;
 use hpprof_report::output::Format;
 use hpprof_report::views::diff::{self, By, Scaling};
 use rayon::prelude::*;
 
 use crate::Build;
-use crate::destination::{Destination, FORMATS};
+use crate::destination::Destination;
 use crate::input::Reading;
 use crate::parsers::{Choices, one_of};
+use crate::report;
 use crate::view_options::ViewArguments;
 
 const SCALINGS: Choices<Scaling> = &[
@@ -62,8 +64,8 @@ pub struct Arguments {
     view: View,
 
     /// The format to write [default: as -o's name ends, otherwise text]
-    #[arg(short, long, ignore_case = true, value_parser = one_of(FORMATS))]
-    format: Option<Format>,
+    #[arg(short, long, ignore_case = true)]
+    format: Option<report::Format>,
 
     /// What to expect of more ranks or threads [default: judged by the work done, if their numbers differ]
     #[arg(long, value_name = "KIND", ignore_case = true, value_parser = one_of(SCALINGS))]
@@ -80,7 +82,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
-    let format = arguments.output.answer_format(arguments.format);
+    let format = report::Format::choose(arguments.format, &arguments.output)?;
+    let (is_page, format) = (format.is_none(), format.unwrap_or_default());
+    ensure!(
+        arguments.others.is_empty() || !is_page,
+        "the page compares two runs; name only two, or choose another format"
+    );
     ensure!(
         arguments.others.is_empty() || arguments.view == View::Summary,
         "--view compares the functions of two runs; name only two, or leave it out"
@@ -109,8 +116,12 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
         return arguments.output.answer(&answer, format);
     };
     let jobs = [before, after];
-    let options = &arguments.options.get(format == Format::Text);
+    let options = &arguments.options.get(format == Format::Text && !is_page);
     options.check(&jobs)?;
+    if is_page {
+        let page = html::comparison(jobs, arguments.scaling, options)?;
+        return (arguments.output).write(|out| Ok(out.write_all(page.as_bytes())?));
+    }
     let by = match arguments.view {
         View::Summary => By::Both,
         View::Flat => By::Function,

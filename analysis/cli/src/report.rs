@@ -69,13 +69,33 @@ impl View {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     #[default]
     Text,
     Csv,
     Json,
-    /// One page with every view, which opens offline
+    /// One page, which opens offline
     Html,
+}
+
+impl Format {
+    /// That of the answer, or `None` for a page.
+    pub fn choose(asked: Option<Self>, output: &Destination) -> Result<Option<output::Format>> {
+        Ok(
+            match output.format(asked, |name| Self::from_str(name, true).ok()) {
+                Self::Text => Some(output::Format::Text),
+                Self::Csv => Some(output::Format::Csv),
+                Self::Json => Some(output::Format::Json),
+                Self::Html => {
+                    ensure!(
+                        output.file().is_some() || !std::io::stdout().is_terminal(),
+                        "the page is for a browser, not a terminal; add -o report.html"
+                    );
+                    None
+                }
+            },
+        )
+    }
 }
 
 #[derive(clap::Args)]
@@ -115,14 +135,8 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
             ),
         "--each lists ranks, threads or files; add --view ranks, threads, memory or io"
     );
-    let format = match arguments
-        .output
-        .format(arguments.format, |name| Format::from_str(name, true).ok())
-    {
-        Format::Text => output::Format::Text,
-        Format::Csv => output::Format::Csv,
-        Format::Json => output::Format::Json,
-        Format::Html => return write_page(arguments, build),
+    let Some(format) = Format::choose(arguments.format, &arguments.output)? else {
+        return write_page(arguments, build);
     };
     let mut job = arguments.input.open_for(format, build)?;
     // Only those who run together can be compared, or wait for each other.
@@ -143,10 +157,6 @@ pub fn run(arguments: &Arguments, build: Build) -> Result<()> {
 }
 
 fn write_page(arguments: &Arguments, build: Build) -> Result<()> {
-    ensure!(
-        arguments.output.file().is_some() || !std::io::stdout().is_terminal(),
-        "the page is for a browser, not a terminal; add -o report.html"
-    );
     let mut job = arguments.input.open_for(output::Format::Text, build)?;
     if let Some(event) = arguments.view.counted_event() {
         job.choose_counted(event)?;

@@ -55,8 +55,11 @@ function callers(session, climbs) {
   }
   return [...byCaller].map(([caller, group]) => {
     const hasCallers = group.some(({ reached }) => tree.parent[reached] !== ROOT);
+    const { call, reached } = group[0];
+    const called = tree.path(call).find((node) => tree.parent[node] === reached) ?? call;
     return {
       ...functionRow(session, caller),
+      callee: session.labels[tree.label[called]].function ?? undefined,
       ...amounts(session, group),
       children: hasCallers ? () => callers(session, group) : undefined,
     };

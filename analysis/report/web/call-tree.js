@@ -4,6 +4,9 @@ export const ROOT = 0;
 
 /** A parent comes before its children, and the root is its own parent. */
 export class CallTree {
+  /** If it was made by `without`: its node for each of the original's. @type {Int32Array | undefined} */
+  fromOriginal;
+
   /**
    * @param {number[]} parent
    * @param {number[]} label
@@ -89,6 +92,6 @@ export class CallTree {
         own[column][target] += this.own[column][node];
       }
     }
-    return new CallTree(parent, label, own);
+    return Object.assign(new CallTree(parent, label, own), { fromOriginal: moved });
   }
 }

@@ -32,6 +32,14 @@ export function frameColour(label, owner) {
   return `hsl(${hue + (hash % 17) - 10} ${saturation}% ${lightness}%)`;
 }
 
+export const CHANGES = { less: -1, "within noise": 0, more: 1 };
+
+/** Blue for less and red for more. @param {number} change From -1 to 1. */
+export function changeColour(change) {
+  if (change === 0) return "#e3e7ec";
+  return `hsl(${change < 0 ? 212 : 6} 85% ${90 - 24 * Math.abs(change)}%)`;
+}
+
 /** @param {Rgb} rgb */
 export function css(rgb) {
   return `rgb(${rgb.join(" ")})`;

@@ -41,10 +41,13 @@ import { byId } from "#dom";
  * @property {{up: number[], label: number[], own: number[][]}} tree For each node: how far back
  *   its parent is, and its label. `own` has a column for each of {@link Amounts}.
  * @property {string | null} omission
+ * @property {boolean[]} [isNoise] In a comparison, whose two events are the runs B and A: for each
+ *   node, whether its change is within sampling noise.
  */
 
 /**
- * @typedef {{line: number, function: number | null, own: Amounts, total: Amounts}} SampledLine
+ * @typedef {{line: number, function: number | null, calls: number[], own: Amounts,
+ *   total: Amounts}} SampledLine
  * @typedef {object} SourceFile
  * @property {number} id
  * @property {string} path
@@ -78,7 +81,8 @@ import { byId } from "#dom";
 /**
  * A cell is 0 for nothing, or 1 + 2 × node, and one more off the CPU.
  * In a row that has calls, it is one more than an index into the calls.
- * @typedef {{name: string, detail: string, hasCalls: boolean, cells: number[], repeats: number[]}} TimelineRow
+ * @typedef {{name: string, detail: string, isIdle: boolean, hasCalls: boolean,
+ *   cells: number[], repeats: number[]}} TimelineRow
  * @typedef {object} Timeline
  * @property {number} start Nanoseconds after the job's start.
  * @property {number} step Nanoseconds between instants.
@@ -106,11 +110,22 @@ import { byId } from "#dom";
 /**
  * @template {keyof Parts} Name
  * @param {Name} name
+ * @param {number} [event] For a part of which each event has its own.
  * @returns {Promise<Parts[Name]>}
  */
-export function unpack(name) {
-  const text = atob(byId(`part-${name}`, HTMLScriptElement).text);
+export function unpack(name, event) {
+  const text = atob(byId(partId(name, event), HTMLScriptElement).text);
   const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
   const json = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   return new Response(json).json();
+}
+
+/** @param {string} name @param {number} [event] */
+export function hasPart(name, event) {
+  return document.getElementById(partId(name, event)) !== null;
+}
+
+/** @param {string} name @param {number} [event] */
+function partId(name, event) {
+  return event === undefined ? `part-${name}` : `part-${name}-${event}`;
 }

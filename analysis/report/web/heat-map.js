@@ -7,11 +7,15 @@ import { amount, count, percent, roundStep } from "#format";
 import { Range, Zoom } from "#zoom";
 
 /**
+ * @import { State } from "#address"
  * @import { HeatMap, HeatRow } from "#data"
  * @import { Session } from "#session"
  */
 
-const GROUPS = { activity: "Activity", function: "Function, with its library calls" };
+const GROUPS = {
+  activity: "Activity",
+  function: "Function, with its library calls: work and waiting together",
+};
 /** Cells this wide show their values, and narrower ones than the second lose their borders. */
 const NARROWEST_NUMBERED = 64;
 const NARROWEST_BORDERED = 6;
@@ -21,7 +25,6 @@ const FEW_COLUMNS = 12;
 const LEAST_CONTRAST = 0.05;
 
 export class Heat {
-  hasOneEvent = true;
   /** @type {Map<HeatRow, HTMLCanvasElement>} */
   strips = new Map();
   axis = make("canvas");
@@ -33,7 +36,7 @@ export class Heat {
     this.session = session;
     this.map = map;
     this.range = new Range(map.columns.length);
-    this.zoom = new Zoom([this.range], () => this.draw());
+    this.zoom = new Zoom([this.range], () => this.changed());
     this.showsDifference = map.columns.length > FEW_COLUMNS;
     this.largest = Math.max(...map.rows.map((row) => row.greatest));
     const activities = map.rows.filter(({ group }) => group === "activity");
@@ -42,9 +45,9 @@ export class Heat {
       ...map.rows.flatMap((row) => [row.greatest - row.mean, row.mean - row.least]),
     );
 
-    const mode = checkbox("Difference from the mean", this.showsDifference, (isOn) => {
+    this.mode = checkbox("Difference from the mean", this.showsDifference, (isOn) => {
       this.showsDifference = isOn;
-      this.draw();
+      this.changed();
     });
     const many = map.columns.length > FEW_COLUMNS;
     const grouped = `Each column shows the greatest of ${count(Math.ceil(map.members / map.columns.length))}.`;
@@ -56,7 +59,7 @@ export class Heat {
     head.append(make("span", "figure", "Max at"));
     panel.append(
       make("h2", "", map.verdict),
-      make("div", "tools", hint, this.key, mode, ...(many ? this.zoom.buttons : [])),
+      make("div", "tools", hint, this.key, this.mode, ...this.zoom.buttons),
       make("div", "heat", head, this.body),
     );
     drawOnResize(this.body, () => this.draw());
@@ -72,7 +75,33 @@ export class Heat {
       return rows.length > 0 ? [make("h3", "", title), ...rows.map((row) => this.render(row))] : [];
     });
     this.body.replaceChildren(...groups);
+    if (this.session.matches && ![...this.strips.keys()].some((row) => row.group === "function")) {
+      const reason = "is not among the largest or the most uneven functions, which this map holds";
+      this.body.append(make("p", "message", this.session.whyEmpty(reason)));
+    }
+    // Tab stops at the first row, and the arrow keys lead to the others.
+    for (const strip of [...this.strips.values()].slice(1)) strip.tabIndex = -1;
     this.draw();
+  }
+
+  changed() {
+    this.draw();
+    this.session.moved();
+  }
+
+  /** @returns {State} */
+  save() {
+    const isUsual = this.showsDifference === this.map.columns.length > FEW_COLUMNS;
+    const colour = this.showsDifference ? "difference" : "amount";
+    return { ...this.zoom.save(), colour: isUsual ? "" : colour };
+  }
+
+  /** @param {State} state */
+  restore(state) {
+    this.zoom.restore(state);
+    const isMany = this.map.columns.length > FEW_COLUMNS;
+    this.showsDifference = state.colour ? state.colour === "difference" : isMany;
+    this.mode.input.checked = this.showsDifference;
   }
 
   /** @param {HeatRow} row */
@@ -81,6 +110,10 @@ export class Heat {
     this.strips.set(row, strip);
     const select = () => this.session.select(row.function);
     this.zoom.attach(strip, select);
+    this.zoom.attachKeys(strip, row.name, select, (direction) => {
+      const strips = [...this.strips.values()];
+      strips[strips.indexOf(strip) + direction]?.focus();
+    });
     explain(strip, (x) => {
       const column = this.columnAt(row, x, strip.clientWidth);
       const value = row.values[column];
@@ -100,7 +133,7 @@ export class Heat {
 
   /** @param {number} value */
   amount(value) {
-    return amount(value, this.session.events[0].isTime, this.largest);
+    return amount(value, this.session.events[this.session.event].isTime, this.largest);
   }
 
   /** Of the columns that share a pixel, the one that stands out most. @param {HeatRow} row @param {number} x @param {number} width */

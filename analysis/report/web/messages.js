@@ -134,7 +134,11 @@ export class MessagesView {
     const cell = this.cells.get(from * this.side + to);
     if (!cell) return [title, "No message was counted"];
     const [, , messages, total] = cell;
-    return [title, `${count(messages)} messages, ${bytes(total)}`, `${bytes(total / messages)} each`];
+    return [
+      title,
+      `${count(messages)} messages, ${bytes(total)}`,
+      `${bytes(total / messages)} each`,
+    ];
   }
 }
 

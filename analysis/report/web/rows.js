@@ -14,6 +14,7 @@ import { count, percent } from "#format";
  * @property {Kind} [kind] For a function.
  * @property {number | null} function The one that it is, or lies in.
  * @property {Line} [at]
+ * @property {number} [callee] For a caller, the function that it calls.
  * @property {string} [module]
  * @property {Amounts} own
  * @property {Amounts} total
@@ -34,10 +35,10 @@ export function functionRow(session, index) {
   return { name, mark, kind, function: index, at: at ?? undefined, module, own, total };
 }
 
-/** The functions that the command line and the search let through. @param {Session} session */
+/** The functions that the search finds, or else that the command line lets through. @param {Session} session */
 export function functionRows(session) {
   return session.functions.flatMap(({ isListed }, index) =>
-    isListed && session.passes(index) ? [functionRow(session, index)] : [],
+    (session.matches?.[index] ?? isListed) ? [functionRow(session, index)] : [],
   );
 }
 
@@ -87,7 +88,7 @@ function minorColumn(heading, value) {
 export function functionColumns(session, lead) {
   /** @type {Column} */
   const samples = {
-    heading: "Samples",
+    heading: session.samplesName,
     className: "count",
     value: (row) => row[lead][session.samples],
     cell: (row) => make("span", "count", count(row[lead][session.samples])),

@@ -3,9 +3,11 @@
 import { make } from "#dom";
 import { amountCell, amountColumn, nameColumn } from "#rows";
 import { Scroller } from "#scroller";
+import { parseLine } from "#session";
 import { Table } from "#table";
 
 /**
+ * @import { State } from "#address"
  * @import { Line, SampledLine, SourceFile } from "#data"
  * @import { Row } from "#rows"
  * @import { Selection, Session } from "#session"
@@ -33,8 +35,9 @@ export class Source {
     const columns = [amountColumn(session, "own"), amountColumn(session, "total")];
     this.table = new Table(session, [...columns, nameColumn("File and line")], (row) => {
       session.select(row.function, row.at);
-      if (row.at) this.open(row.at);
+      if (row.at) this.goTo(row.at);
     });
+    this.table.absence = "has no sampled line of source";
     const names = ["Self", "Total"].map((name) => make("span", "amount", name));
     const head = make("div", "row head", ...names, make("span", "number", "Line"), this.path);
     const text = make("div", "table listing", head, this.warning, this.scroller.element);
@@ -52,18 +55,45 @@ export class Source {
     const rows = this.files.flatMap((file) => this.fileRow(file) ?? []);
     rows.sort((a, b) => b.own[event] - a.own[event]);
     this.table.show(rows.map((row, place) => ({ ...row, startsOpen: place === 0 })));
-    const start = this.session.matches ? rows[0]?.at : (this.current ?? rows[0]?.at);
+    const start = this.current ?? rows[0]?.at;
     if (start) this.open(start);
   }
 
-  /** The line that was chosen, or else the function's hottest. @param {Selection} selection */
-  reveal({ function: chosen, at }) {
-    const start = this.session.functions[chosen].at;
+  /** @returns {State} */
+  save() {
+    const line = this.current && `${this.current.file}-${this.current.line}`;
+    return { ...this.table.save(), line, search: this.session.query };
+  }
+
+  /** A new search leads away from the line that was open. @param {State} state */
+  restore(state) {
+    this.table.restore(state);
+    const { query } = this.session;
+    this.current = query && query !== state.search ? undefined : parseLine(state.line);
+  }
+
+  /** A caller's call, the line that was chosen, or else the function's hottest. @param {Selection} selection */
+  reveal({ function: chosen, at, callee }) {
+    const { functions, event } = this.session;
+    const calls = this.files.flatMap((file) =>
+      file.sampled
+        .filter((line) => line.function === chosen && line.calls.includes(callee ?? -1))
+        .map(({ line, total }) => ({ at: lineOf(file, line), total: total[event] })),
+    );
+    const [call] = calls.sort((a, b) => b.total - a.total);
+    if (call) return this.goTo(call.at);
+    const start = functions[chosen].at;
     const file = this.files.find(({ id }) => id === start?.file);
     const lines = file?.sampled.filter((line) => line.function === chosen) ?? [];
     const isStart = !at || (at.file === start?.file && at.line === start.line);
     const line = isStart && file && lines.length > 0 ? this.hottest(file, lines) : (at ?? start);
-    if (line) this.open(line);
+    if (line) this.goTo(line);
+  }
+
+  /** @param {Line} at */
+  goTo(at) {
+    this.open(at);
+    this.session.moved();
   }
 
   /** @param {SourceFile} file @returns {Row | undefined} */

@@ -4,6 +4,7 @@ import { button, make } from "#dom";
 import { Scroller } from "#scroller";
 
 /**
+ * @import { State } from "#address"
  * @import { Column, Row } from "#rows"
  * @import { Session } from "#session"
  * @typedef {{row: Row, depth: number, isOpen: boolean, children?: Entry[]}} Entry
@@ -23,6 +24,8 @@ export class Table {
   /** @type {Entry | undefined} */
   current;
   isReversed = false;
+  /** Why something that a search finds may not be in it. */
+  absence = "is not in this table";
   scroller = new Scroller((first, end) => this.render(this.shown.slice(first, end)));
 
   /**
@@ -30,7 +33,11 @@ export class Table {
    * @param {Column[]} columns
    * @param {(row: Row) => void} choose Called for a row that was clicked or moved to.
    */
-  constructor(session, columns, choose = (row) => session.select(row.function, row.at)) {
+  constructor(
+    session,
+    columns,
+    choose = (row) => session.select(row.function, row.at, row.callee),
+  ) {
     this.session = session;
     this.columns = columns;
     this.choose = choose;
@@ -49,7 +56,23 @@ export class Table {
   /** @param {Row[]} rows */
   show(rows) {
     this.roots = entries(rows, 0);
+    this.scroller.extent.dataset.why = this.session.whyEmpty(this.absence);
     this.update();
+    const chosen = this.session.selection?.function;
+    this.current = this.shown.find(({ row }) => row.kind && row.function === chosen);
+    this.scroller.draw();
+  }
+
+  /** @returns {State} */
+  save() {
+    const column = this.columns.indexOf(this.sortedBy);
+    return { sort: column > 0 ? this.sortedBy.heading : "", reversed: this.isReversed ? "on" : "" };
+  }
+
+  /** @param {State} state */
+  restore(state) {
+    this.sortedBy = this.columns.find(({ heading }) => heading === state.sort) ?? this.columns[0];
+    this.isReversed = Boolean(state.reversed);
   }
 
   /** Makes the first such row current, and opens it. @param {(row: Row) => boolean} test */
@@ -67,6 +90,7 @@ export class Table {
     this.sortedBy = column;
     this.scroller.element.scrollTop = 0;
     this.update();
+    this.session.moved();
   }
 
   /** Numbers go from the largest, and names from A. @param {Entry[]} siblings */
@@ -184,6 +208,15 @@ export class TableView {
 
   refresh() {
     this.table.show(this.rows());
+  }
+
+  save() {
+    return this.table.save();
+  }
+
+  /** @param {State} state */
+  restore(state) {
+    this.table.restore(state);
   }
 
   /** @param {import("#session").Selection} selection */

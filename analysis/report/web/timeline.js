@@ -1,5 +1,6 @@
 // A row for each thread, with time running to the right, coloured by function.
 
+import { indexIn } from "#address";
 import { drawOnResize, FAINT_INK, prepare } from "#canvas";
 import { css } from "#colours";
 import { explain, make, swatch } from "#dom";
@@ -8,18 +9,60 @@ import { isOffCpu, nodeOf, OTHER, Trace } from "#trace";
 import { Range, Zoom } from "#zoom";
 
 /**
- * @import { Timeline } from "#data"
+ * @import { State } from "#address"
+ * @import { Timeline, TimelineRow } from "#data"
  * @import { Session } from "#session"
  */
 
-const TALLEST_ROW = 72;
+/** A row is so many times as tall as that of an idle thread. */
+const BUSY_HEIGHT = 8;
+const TALLEST_IDLE_ROW = 9;
 const LOWEST_BORDERED = 6;
 const NAME_HEIGHT = 16;
 const TICK_SPACING = 90;
 const FRAMES_IN_TIP = 8;
 
+/** The rows, counted in the height of an idle one. */
+class Rows extends Range {
+  /** @param {TimelineRow[]} rows */
+  constructor(rows) {
+    const heights = rows.map(({ isIdle }) => (isIdle ? 1 : BUSY_HEIGHT));
+    const rowOf = heights.flatMap((height, row) => Array(height).fill(row));
+    super(rowOf.length);
+    /** @type {number[]} */
+    this.rowOf = rowOf;
+    this.edges = [0];
+    for (const height of heights) this.edges.push(this.edges[this.edges.length - 1] + height);
+  }
+
+  /** @returns {[number, number]} */
+  get underCursor() {
+    const row = this.rowOf[this.cursor];
+    return [this.edges[row], this.edges[row + 1]];
+  }
+
+  /** @param {number} fraction */
+  rowAt(fraction) {
+    return this.rowOf[this.at(fraction)];
+  }
+
+  /** Takes in whole rows. @param {number} start @param {number} end */
+  zoom(start, end) {
+    super.zoom(start, end);
+    this.from = this.edges[this.rowOf[this.from]];
+    this.to = this.edges[this.rowOf[this.to - 1] + 1];
+  }
+
+  /** The rows in sight, with their places in a picture of this height. @param {number} height */
+  inSight(height) {
+    /** @param {number} row */
+    const y = (row) => ((this.edges[row] - this.from) / this.length) * height;
+    const rows = [...new Set(this.rowOf.slice(this.from, this.to))];
+    return rows.map((row) => ({ row, top: y(row), height: y(row + 1) - y(row) }));
+  }
+}
+
 export class TimelineView {
-  hasOneEvent = true;
   picture = make("canvas", "picture");
   names = make("canvas", "names");
   axis = make("canvas", "axis");
@@ -32,8 +75,12 @@ export class TimelineView {
     this.timeline = timeline;
     this.trace = new Trace(session, timeline);
     this.time = new Range(timeline.instants);
-    this.threads = new Range(timeline.rows.length);
-    const zoom = new Zoom([this.time, this.threads], () => this.draw());
+    this.threads = new Rows(timeline.rows);
+    const zoom = new Zoom([this.time, this.threads], () => {
+      this.draw();
+      session.moved();
+    });
+    this.zoom = zoom;
     const { deepest } = this.trace;
     this.depth = Object.assign(make("input"), {
       type: "range",
@@ -41,9 +88,15 @@ export class TimelineView {
       max: deepest,
       value: deepest,
     });
-    this.depth.addEventListener("input", () => this.refresh());
+    this.depth.addEventListener("input", () => {
+      this.refresh();
+      session.moved();
+    });
 
     const hint = make("p", "", `Drag to zoom, down to steps of ${amount(timeline.step, true)}.`);
+    if (!session.events[session.event].isTime)
+      hint.append(" Shares are of time, not of the count.");
+    if (timeline.rows.some(({ isIdle }) => isIdle)) hint.append(" Thin rows are idle threads.");
     if (this.trace.counts.some((count, cell) => count > 0 && isOffCpu(cell))) {
       hint.append(" Pale is off the CPU.");
     }
@@ -58,20 +111,42 @@ export class TimelineView {
     this.plot = make("div", "plot", this.axis, this.names, this.picture);
     panel.append(make("div", "tools", hint, depth, ...zoom.buttons), this.plot, this.legend);
 
-    zoom.attach(this.picture, (x, y) => {
+    /** @param {number} x @param {number} y */
+    const select = (x, y) => {
       const { row, cell } = this.pointAt(x, y);
       if (timeline.rows[row].hasCalls) return;
       const drawn = cell ? this.trace.functionOf(cell) : OTHER;
       session.select(drawn === OTHER ? null : drawn);
-    });
+    };
+    zoom.attach(this.picture, select);
+    zoom.attachKeys(this.picture, "Timeline", select, (down) => this.threads.moveCursor(down));
     explain(this.picture, (x, y) => this.describe(x, y));
     this.picture.addEventListener("wheel", (event) => {
       event.preventDefault();
-      const [at, scale] = [event.offsetX / this.picture.clientWidth, event.deltaY < 0 ? 0.7 : 1.4];
-      this.time.zoom(at - at * scale, at + (1 - at) * scale);
+      const { deltaX, deltaY, offsetX } = event;
+      const width = this.picture.clientWidth;
+      if (Math.abs(deltaX) >= Math.abs(deltaY)) {
+        this.time.shift(
+          Math.sign(deltaX) * Math.ceil((Math.abs(deltaX) / width) * this.time.length),
+        );
+      } else {
+        this.time.scale(offsetX / width, deltaY < 0 ? 0.7 : 1.4);
+      }
       zoom.changed();
     });
     drawOnResize(this.picture, () => this.draw());
+  }
+
+  /** @returns {State} */
+  save() {
+    const { value, max } = this.depth;
+    return { ...this.zoom.save(), depth: value === max ? "" : value };
+  }
+
+  /** @param {State} state */
+  restore(state) {
+    this.zoom.restore(state);
+    this.depth.valueAsNumber = indexIn(state.depth, this.trace.deepest) ?? this.trace.deepest;
   }
 
   refresh() {
@@ -83,7 +158,10 @@ export class TimelineView {
   }
 
   draw() {
-    this.plot.style.setProperty("--tallest", `${this.threads.length * TALLEST_ROW}px`);
+    this.plot.style.setProperty(
+      "--tallest",
+      `${Math.max(BUSY_HEIGHT, this.threads.length) * TALLEST_IDLE_ROW}px`,
+    );
     this.drawLegend();
     this.drawPicture();
     this.drawNames();
@@ -97,7 +175,7 @@ export class TimelineView {
     const pixels = new Uint32Array(image.data.buffer);
     const line = new Uint32Array(image.width);
     for (let y = 0, drawn = -1; y < image.height; y++) {
-      const row = this.threads.at(y / image.height);
+      const row = this.threads.rowAt(y / image.height);
       const colours = this.timeline.rows[row].hasCalls ? this.trace.callPixels : this.trace.pixels;
       for (let x = 0; row !== drawn && x < image.width; x++) {
         line[x] = colours[this.trace.rows[row][this.instantAt(row, x, image.width)]];
@@ -106,22 +184,28 @@ export class TimelineView {
       pixels.set(line, y * image.width);
     }
     pen.putImageData(image, 0, 0);
-    const step = height / this.threads.length;
-    for (let row = 1; row < this.threads.length && step >= LOWEST_BORDERED; row++) {
-      pen.clearRect(0, Math.round(row * step) - 1, width, step >= NAME_HEIGHT ? 2 : 1);
+    for (const { top, height: tall } of this.threads.inSight(height).slice(1)) {
+      if (tall < LOWEST_BORDERED) continue;
+      pen.clearRect(0, Math.round(top) - 1, width, tall >= NAME_HEIGHT ? 2 : 1);
     }
   }
 
   drawNames() {
     const { pen, width, height } = prepare(this.names);
-    const { from, to, length } = this.threads;
-    const step = height / length;
-    const every = Math.max(1, roundStep(NAME_HEIGHT / step));
+    const { rows } = this.timeline;
+    const every = Math.max(
+      1,
+      roundStep((NAME_HEIGHT * this.threads.length) / BUSY_HEIGHT / height),
+    );
+    const named = this.threads
+      .inSight(height)
+      .filter((place) => !rows[place.row].isIdle || place.height >= NAME_HEIGHT);
     pen.fillStyle = FAINT_INK;
     pen.textAlign = "right";
-    for (let row = Math.ceil(from / every) * every; row < to; row += every) {
-      const y = Math.max(6, Math.min(height - 6, (row - from + 0.5) * step));
-      pen.fillText(this.timeline.rows[row].name, width - 8, y, width - 8);
+    for (let index = 0; index < named.length; index += every) {
+      const { row, top, height: tall } = named[index];
+      const y = Math.max(6, Math.min(height - 6, top + tall / 2));
+      pen.fillText(rows[row].name, width - 8, y, width - 8);
     }
   }
 
@@ -142,9 +226,8 @@ export class TimelineView {
   drawLegend() {
     const { trace, time, threads } = this;
     const counts = new Uint32Array(trace.counts.length);
-    const rows = trace.rows.filter(
-      (_, row) => row >= threads.from && row < threads.to && !this.timeline.rows[row].hasCalls,
-    );
+    const sampled = threads.inSight(1).filter(({ row }) => !this.timeline.rows[row].hasCalls);
+    const rows = sampled.map(({ row }) => trace.rows[row]);
     for (const cells of rows) {
       for (let instant = time.from; instant < time.to; instant++) counts[cells[instant]]++;
     }
@@ -186,7 +269,7 @@ export class TimelineView {
 
   /** @param {number} x @param {number} y */
   pointAt(x, y) {
-    const row = this.threads.at(y / this.picture.clientHeight);
+    const row = this.threads.rowAt(y / this.picture.clientHeight);
     const instant = this.instantAt(row, x, this.picture.clientWidth);
     return { row, instant, cell: this.trace.rows[row][instant] };
   }

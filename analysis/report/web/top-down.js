@@ -17,7 +17,9 @@ const OPEN_IN_SEARCH = 0.01;
 export function topDown(session, panel) {
   const hint = "Each row is called by, or lies inside, the row that it is indented under.";
   const columns = functionColumns(session, "total");
-  return new TableView(session, panel, hint, columns, () => roots(session));
+  const view = new TableView(session, panel, hint, columns, () => roots(session));
+  view.table.absence = "has none of this event in the calls that the tree shows";
+  return view;
 }
 
 /** With a search, only the paths to what it finds, and all that lies below. @param {Session} session */

@@ -10,8 +10,18 @@ await read(async (reader) => {
   const { width, height } = await matrix.boundingBox();
   const side = Math.min(width, height);
   const [near, far] = [0.3 * side, 0.8 * side];
-  await reader.tip(matrix, far / width, near, RegExp(`^From rank 0 to rank 1 ${fromFirst} messages`));
-  await reader.tip(matrix, near / width, far, RegExp(`^From rank 1 to rank 0 ${fromSecond} messages`));
+  await reader.tip(
+    matrix,
+    far / width,
+    near,
+    RegExp(`^From rank 0 to rank 1 ${fromFirst} messages`),
+  );
+  await reader.tip(
+    matrix,
+    near / width,
+    far,
+    RegExp(`^From rank 1 to rank 0 ${fromSecond} messages`),
+  );
   await reader.tip(matrix, near / width, near, /^From rank 0 to rank 0 No message/);
   await reader.panel.getByRole("combobox").selectOption("MPI_Ssend");
   await reader.finds(".size", "up to 8 KiB 4 100.0%");

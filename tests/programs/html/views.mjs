@@ -113,8 +113,63 @@ async function timeline(reader) {
   await reader.sees(".plot + .legend li", ["setup 100.0%"]);
 }
 
+async function gestures(reader) {
+  const { mouse } = reader.page;
+  const picture = reader.panel.locator(".picture");
+  await reader.press("Reset zoom");
+  await mouse.move(...(await reader.point(picture, 0.02, 10)));
+  await mouse.down();
+  await mouse.move(...(await reader.point(picture, 0.18, 20)));
+  await mouse.up();
+  await reader.tip(picture, 0.01, 100, /^rank 1 at 0.02/);
+  await mouse.wheel(10_000, 2);
+  await reader.tip(picture, 0.01, 100, /^rank 1 at 0.84/);
+}
+
+async function address(reader) {
+  const { page } = reader;
+  await page.waitForURL(/timeline.zoom=0.8/);
+  await page.reload();
+  await reader.tip(reader.panel.locator(".picture"), 0.01, 100, /^rank 1 at 0.84/);
+  await reader.sees("footer b", ["kernel"]);
+  await reader.tab("Flat");
+  await reader.sees(NAME, ["walk", "solve", "setup", "main", "kernel"]);
+  await page.waitForURL(/#flat/);
+  await page.goBack();
+  await reader.sees("[aria-current=true]", ["Timeline"]);
+  await page.goto(page.url().replace(/#.*/, "#flame?event=9&function=x&flame.zoom=999"));
+  await reader.tip(reader.panel.locator("canvas"), 0.1, level(2), /^solve /);
+}
+
+async function keyboard(reader) {
+  const press = async (...keys) => {
+    for (const key of keys) await reader.page.keyboard.press(key);
+  };
+  await reader.page.mouse.move(0, 0);
+  await reader.panel.locator("canvas").focus();
+  await press("ArrowDown", "ArrowDown", "ArrowRight", "Enter");
+  await reader.sees("footer b", ["setup"]);
+  await reader.finds(".tip", "setup Total 0.400 s");
+  assert(await reader.page.getByRole("button", { name: "Show source" }).isDisabled());
+
+  await reader.page.locator(".finding", { hasText: "Rank 1 lags" }).getByRole("link").click();
+  await reader.sees("[aria-current=true]", ["Ranks"]);
+  await reader.panel.getByRole("application").first().focus();
+  await press("ArrowDown", "ArrowRight");
+  await reader.finds(".tip", "rank 1 on node kernel");
+  await reader.search("main");
+  await reader.finds(".heat .message", "is not among the largest");
+  await reader.search("");
+  await reader.finds(".heat .row", "kernel");
+
+  await reader.tab("Timeline");
+  await reader.panel.locator(".picture").focus();
+  await press("ArrowDown", "+", "ArrowRight", "Enter");
+  await reader.finds(".tip", "rank 1 at 0.005");
+  await reader.sees("footer b", ["setup"]);
+}
+
 await read(async (reader) => {
-  for (const step of [summary, flameGraph, flat, topDown, bottomUp, heatMap, timeline]) {
-    await step(reader);
-  }
+  const views = [summary, flameGraph, flat, topDown, bottomUp, heatMap, timeline];
+  for (const step of [...views, gestures, address, keyboard]) await step(reader);
 });

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use hpprof_model::scopes::{Scope, ScopeId, Shape};
-use hpprof_model::{FunctionId, Job, NodeId, Role, SourceLine, Unit};
+use hpprof_model::{FunctionId, Job, Measure, NodeId, Role, SourceLine, Unit};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -138,6 +138,11 @@ impl<'a> Calls<'a> {
             functions,
             listed,
         }
+    }
+
+    /// The events of the page's menu, the chosen one first.
+    pub fn measures(&self) -> &[Measure] {
+        &self.tally.measures
     }
 
     /// The largest `most` nodes. What a node calls beside those is summed in one child.

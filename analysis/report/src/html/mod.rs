@@ -4,6 +4,8 @@
 //! compressed [`payload`]s. Each part has a size to keep to, so the page has one too, whatever the job.
 
 mod calls;
+mod comparison;
+mod evidence;
 mod heat_map;
 mod memory;
 mod messages;
@@ -13,13 +15,17 @@ mod payload;
 mod sources;
 mod timeline;
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use hpprof_model::{Job, harmless};
 
 use crate::diagnosis::Diagnosis;
 use crate::views::balance::Compared;
 use crate::views::options::ViewOptions;
+use crate::views::summary::why_empty;
 use calls::Calls;
+pub use comparison::comparison;
 use heat_map::HeatMap;
 pub use page::Tab;
 use payload::Payload;
@@ -39,36 +45,62 @@ pub fn report(job: &Job, options: &ViewOptions, opening: Tab, with_source: bool)
     parts.push(Payload::fit(Tab::Source.id(), sources::SIZE, |most| sources.cut(most))?.0);
     tabs.push(Tab::Source);
 
-    for (tab, compared) in [
-        (Tab::Ranks, Compared::Ranks),
-        (Tab::Threads, Compared::Threads),
-    ] {
-        if let Some(map) = HeatMap::of(job, options, compared, &shown)? {
-            parts.push(Payload::fit(tab.id(), heat_map::SIZE, |most| map.cut(most))?.0);
-            tabs.push(tab);
+    let measures = calls.measures();
+    let mut events = Vec::new();
+    let mut by_event = Cow::Borrowed(job);
+    for (event, measure) in measures.iter().enumerate() {
+        if event > 0 {
+            by_event.to_mut().measure = measure.clone();
+        }
+        let job = &*by_event;
+        events.push(page::EventMarkup::of(job, options)?);
+        if events[event].summary.is_empty() {
+            continue;
+        }
+        for (tab, compared) in [
+            (Tab::Ranks, Compared::Ranks),
+            (Tab::Threads, Compared::Threads),
+        ] {
+            if let Some(map) = HeatMap::of(job, options, compared, &shown)? {
+                let size = heat_map::SIZE.share(event, measures.len());
+                let (part, _) = Payload::fit(tab.id(), size, |most| map.cut(most))?;
+                parts.push(part.of_event(event));
+                tabs.push(tab);
+            }
+        }
+        if let Some(timeline) = Timeline::of(job, |node| shown.node(&calls, node))? {
+            let size = timeline::SIZE.share(event, measures.len());
+            let (part, _) = Payload::fit(Tab::Timeline.id(), size, |most| timeline.cut(most))?;
+            parts.push(part.of_event(event));
+            tabs.push(Tab::Timeline);
         }
     }
     if let Some(messages) = messages::Messages::of(job)? {
         parts.push(Payload::of(Tab::Messages.id(), &messages)?);
         tabs.push(Tab::Messages);
     }
-    if let Some(timeline) = Timeline::of(job, |node| shown.node(&calls, node))? {
-        parts.push(
-            Payload::fit(Tab::Timeline.id(), timeline::SIZE, |most| {
-                timeline.cut(most)
-            })?
-            .0,
-        );
-        tabs.push(Tab::Timeline);
-    }
+    tabs.sort();
+    tabs.dedup();
+
+    let links = evidence::Links {
+        job,
+        tabs: &tabs,
+        measures,
+    };
+    let header = page::header(job, &events, &Diagnosis::of(job)?, &links);
     let contents = page::Contents {
         tabs,
         opening,
-        diagnosis: Diagnosis::of(job)?,
-        answers: page::answers(job, options)?,
+        are_ranks: events[0].summary.ranks > 0,
+        answers: page::answers_by_event(&events),
         parts,
     };
-    Ok(page::markup(job, &contents).into_string())
+    let summary = &events[0].summary;
+    let body = maud::html! {
+        (header)
+        @if summary.is_empty() { p.message { (why_empty(job)) } } @else { (page::views(&contents)) }
+    };
+    Ok(page::document(&summary.short_command(), body))
 }
 
 /// A name or a line from the user's program, at a length that a page can show.

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::clipped;
+use super::evidence::Links;
 use super::payload::Payload;
 use crate::diagnosis::Diagnosis;
 use crate::output::numbers::{amount, count, duration};
@@ -26,7 +27,7 @@ const STYLE: &str = concat!(
 );
 /// For the hot path and the top functions together.
 const OVERVIEW_ROWS: usize = 24;
-const MOST_WARNINGS: usize = 50;
+pub const MOST_WARNINGS: usize = 50;
 
 macro_rules! scripts {
     ($($name:literal),+) => {
@@ -36,6 +37,7 @@ macro_rules! scripts {
 
 /// Each module under the name that others import it by.
 const SCRIPTS: &[(&str, &str)] = scripts![
+    "address",
     "bottom-up",
     "call-tree",
     "canvas",
@@ -60,7 +62,7 @@ const SCRIPTS: &[(&str, &str)] = scripts![
     "zoom"
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tab {
     Flame,
     TopDown,
@@ -96,14 +98,48 @@ impl Tab {
 pub struct Contents {
     pub tabs: Vec<Tab>,
     pub opening: Tab,
-    pub diagnosis: Diagnosis,
+    pub are_ranks: bool,
     pub answers: Markup,
     pub parts: Vec<Payload>,
 }
 
-pub fn markup(job: &Job, contents: &Contents) -> Markup {
-    let summary = Summary::of(job);
+/// What the markup says of one event. The page shows that of the chosen one.
+pub struct EventMarkup {
+    pub summary: Summary,
+    shares: Markup,
+    answers: Markup,
+}
+
+impl EventMarkup {
+    pub fn of(job: &Job, options: &ViewOptions) -> Result<Self> {
+        let summary = Summary::of(job);
+        let (shares, answers) = if summary.is_empty() {
+            let name = clipped(&summary.event);
+            (
+                html! {},
+                html! { p { "There are no samples of " (name) "." } },
+            )
+        } else {
+            (shares(job, &summary), answers(job, options)?)
+        };
+        Ok(Self {
+            summary,
+            shares,
+            answers,
+        })
+    }
+}
+
+pub fn answers_by_event(events: &[EventMarkup]) -> Markup {
     html! {
+        @for (index, event) in events.iter().enumerate() {
+            div.answers data-event=(index) hidden[index > 0] { (event.answers) }
+        }
+    }
+}
+
+pub fn document(title: &str, body: Markup) -> String {
+    let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
@@ -111,22 +147,17 @@ pub fn markup(job: &Job, contents: &Contents) -> Markup {
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta name="generator" content={ "hpprof " (env!("CARGO_PKG_VERSION")) };
-                title { (harmless(&summary.short_command())) " – hpprof" }
+                title { (harmless(title)) " – hpprof" }
                 style { (PreEscaped(STYLE)) }
             }
-            body {
-                (header(job, &summary, &contents.diagnosis))
-                @if summary.is_empty() {
-                    p.message { (summary::why_empty(job)) }
-                } @else {
-                    (views(job, contents))
-                }
-            }
+            body { (body) }
         }
-    }
+    };
+    page.into_string()
 }
 
-fn header(job: &Job, summary: &Summary, diagnosis: &Diagnosis) -> Markup {
+pub fn header(job: &Job, events: &[EventMarkup], diagnosis: &Diagnosis, links: &Links) -> Markup {
+    let summary = &events[0].summary;
     let time = |seconds: f64| duration((seconds * 1e9) as u64);
     let size = |number: usize, one: &str, many: &str| {
         (
@@ -145,10 +176,10 @@ fn header(job: &Job, summary: &Summary, diagnosis: &Diagnosis) -> Markup {
     );
     facts.push(size(summary.threads, "thread", "threads"));
     facts.push(size(summary.hosts, "host", "hosts"));
-    facts.push((
-        count(summary.samples),
-        format!("samples{}", summary.sampled()),
-    ));
+    // A profile counts the samples of all its events together.
+    let sampled = Some(summary.sampled()).filter(|it| !it.is_empty());
+    let sampled = sampled.as_deref().unwrap_or(" of all events");
+    facts.push((count(summary.samples), format!("samples{sampled}")));
     if summary.events.len() > 1 || summary.unit == "events" {
         facts.extend(
             summary
@@ -169,22 +200,28 @@ fn header(job: &Job, summary: &Summary, diagnosis: &Diagnosis) -> Markup {
             }
             div.figures {
                 dl.facts { @for (value, name) in facts { div { dt { (clipped(&name)) } dd { (value) } } } }
-                @if !summary.is_empty() { (shares(job)) }
+                @for (index, event) in events.iter().enumerate() {
+                    div.shares data-event=(index) hidden[index > 0] { (event.shares) }
+                }
             }
-            (efficiency(diagnosis))
+            (efficiency(diagnosis, links))
             ul.remarks {
                 @for finding in &diagnosis.findings {
-                    li.remark.finding { b { "Save up to " (finding.saving()) "." } " " (harmless(&finding.text)) }
+                    li.remark.finding { b { "Save up to " (finding.saving()) "." } " " (harmless(&finding.text)) (links.of_finding(finding)) }
                 }
                 @if let Some(text) = diagnosis.all_clear() { li.remark { (text) } }
                 @if !summary.selection.is_empty() { li.remark { "Only " (clipped(&summary.selection.join(" "))) } }
-                @for warning in summary.warnings.iter().take(MOST_WARNINGS) { li.remark.doubt { (harmless(&warning.text)) } }
+                @for (index, event) in events.iter().enumerate() {
+                    @for warning in event.summary.warnings.iter().take(MOST_WARNINGS) {
+                        li.remark.doubt data-event=(index) hidden[index > 0] { (harmless(&warning.text)) }
+                    }
+                }
             }
         }
     }
 }
 
-fn efficiency(diagnosis: &Diagnosis) -> Markup {
+fn efficiency(diagnosis: &Diagnosis, links: &Links) -> Markup {
     let Diagnosis {
         efficiency,
         placement,
@@ -213,13 +250,15 @@ fn efficiency(diagnosis: &Diagnosis) -> Markup {
     html! {
         dl.facts.efficiency {
             @for (name, value) in facts {
-                @if let Some(value) = value { div { dt { (name) } dd { (value) } } }
+                @if let Some(value) = value {
+                    div { dt { a href=[links.of_figure(name)] { (name) } } dd { (value) } }
+                }
             }
         }
     }
 }
 
-fn shares(job: &Job) -> Markup {
+fn shares(job: &Job, summary: &Summary) -> Markup {
     let values = summary::activities(job);
     let whole = values.iter().sum::<u64>() as f64;
     let shares = Activity::ALL
@@ -230,22 +269,21 @@ fn shares(job: &Job) -> Markup {
         .map(|(activity, value)| (activity, 100.0 * value as f64 / whole))
         .collect_vec();
     html! {
-        div.shares {
-            div.stack {
-                @for (activity, share) in &shares {
-                    span class=(activity.key()) style={ "flex-grow:" (share) } {}
-                }
+        div.stack {
+            @for (activity, share) in &shares {
+                span class=(activity.key()) style={ "flex-grow:" (share) } {}
             }
-            ul.legend {
-                @for (activity, share) in &shares {
-                    li { i class=(activity.key()) {} (activity.name()) " " b { (format!("{share:.1}%")) } }
-                }
+        }
+        ul.legend {
+            @if summary.events.len() > 1 { li { b { (clipped(&summary.event)) ":" } } }
+            @for (activity, share) in &shares {
+                li { i class=(activity.key()) {} (activity.name()) " " b { (format!("{share:.1}%")) } }
             }
         }
     }
 }
 
-fn views(job: &Job, contents: &Contents) -> Markup {
+pub fn views(contents: &Contents) -> Markup {
     let modules = SCRIPTS.iter().map(|(name, code)| {
         let address = format!(
             "data:text/javascript;base64,{}",
@@ -254,12 +292,11 @@ fn views(job: &Job, contents: &Contents) -> Markup {
         (name.to_string(), address.into())
     });
     let import_map = serde_json::json!({ "imports": serde_json::Map::from_iter(modules) });
-    let are_ranks = summary::rank_count(job) > 0;
     html! {
         nav id="tabs" {
             @for &tab in &contents.tabs {
                 a href={ "#" (tab.id()) } data-opening[tab == contents.opening] {
-                    @if tab == Tab::Ranks && !are_ranks { "Processes" } @else { (tab.names().1) }
+                    @if tab == Tab::Ranks && !contents.are_ranks { "Processes" } @else { (tab.names().1) }
                 }
             }
             output id="found" {}
@@ -272,7 +309,7 @@ fn views(job: &Job, contents: &Contents) -> Markup {
             }
             @for &tab in &contents.tabs {
                 section id={ "panel-" (tab.id()) } hidden[tab != Tab::Flame] {
-                    @if tab == Tab::Flame { div.answers { (contents.answers) } }
+                    @if tab == Tab::Flame { (contents.answers) }
                 }
             }
         }
@@ -286,7 +323,7 @@ fn views(job: &Job, contents: &Contents) -> Markup {
 }
 
 /// The short answers of the text report.
-pub fn answers(job: &Job, options: &ViewOptions) -> Result<Markup> {
+fn answers(job: &Job, options: &ViewOptions) -> Result<Markup> {
     let options = ViewOptions {
         is_text: true,
         ..options.clone()

@@ -13,7 +13,7 @@ use serde::Serialize;
 const COMPRESSION: Compression = Compression::new(3);
 
 pub struct Payload {
-    pub name: &'static str,
+    pub name: String,
     pub base64: String,
 }
 
@@ -26,12 +26,35 @@ pub struct Size {
     pub items: usize,
 }
 
+impl Size {
+    /// Of several events, the one that the page opens with gets half the bytes.
+    pub fn share(self, event: usize, events: usize) -> Self {
+        let parts = match event {
+            0 => events.min(2),
+            _ => 2 * (events - 1),
+        };
+        Self {
+            bytes: self.bytes / parts,
+            ..self
+        }
+    }
+}
+
 impl Payload {
+    /// Names a part of which each event has its own.
+    pub fn of_event(self, event: usize) -> Self {
+        Self {
+            name: format!("{}-{event}", self.name),
+            ..self
+        }
+    }
+
     pub fn of(name: &'static str, data: &impl Serialize) -> Result<Self> {
         let mut out = BufWriter::new(GzEncoder::new(Vec::new(), COMPRESSION));
         serde_json::to_writer(&mut out, data)?;
         let gzip = out.into_inner().map_err(IntoInnerError::into_error)?;
         let base64 = BASE64_STANDARD.encode(gzip.finish()?);
+        let name = name.to_owned();
         Ok(Self { name, base64 })
     }
 

@@ -44,6 +44,8 @@ pub struct File {
 struct Sampled {
     line: u32,
     function: Option<usize>,
+    /// The functions that it calls.
+    calls: Vec<usize>,
     own: Vec<u64>,
     total: Vec<u64>,
 }
@@ -61,6 +63,14 @@ impl Sources {
             .outermost_by(|id| Some(line_of(&tally, id)?.1.file))
         {
             tally.add_total(totals.entry(file).or_insert_with(|| tally.zero()), id);
+        }
+        let calls = tally.tree.ids().filter_map(|id| {
+            let callee = profile.function(tally.tree.function(id)?)?;
+            Some((line_of(&tally, id)?.1, callee))
+        });
+        let mut callees: BTreeMap<SourceLine, BTreeSet<usize>> = BTreeMap::new();
+        for (line, callee) in calls {
+            callees.entry(line).or_default().insert(callee);
         }
         let by_file = sampled_lines(&tally)
             .into_iter()
@@ -84,6 +94,7 @@ impl Sources {
             let sampled = lines.into_iter().map(|(at, (function, amounts))| Sampled {
                 line: at.line,
                 function: profile.function(function),
+                calls: callees.get(&at).into_iter().flatten().copied().collect(),
                 own: amounts.own,
                 total: amounts.total,
             });

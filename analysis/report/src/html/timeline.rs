@@ -5,7 +5,8 @@
 
 use anyhow::Result;
 use hpprof_model::{
-    Detail, FunctionId, Job, NodeId, Process, Quantity, Role, Thread, TraceEntry, Unit, mpi,
+    Detail, FunctionId, Job, NodeId, Process, Quantity, Role, Stretch, Thread, TraceEntry, Unit,
+    mpi,
 };
 use itertools::Itertools;
 use serde::Serialize;
@@ -20,9 +21,10 @@ pub const SIZE: Size = Size {
 };
 const MOST_ROWS: usize = 4096;
 const SHORTEST_STEP_NS: u64 = 100_000;
-/// A sample also stands for the time since the one before, if that is at most so many times its own.
-/// Otherwise the clock's jitter would show as holes.
+/// A counter's sample reaches back to the one before, if that is at most so many usual intervals away.
 const SLACK: u64 = 2;
+/// A thread is idle if another of its process uses so many times its CPU time.
+const IDLE_RATIO: u64 = 50;
 
 /// Nothing was recorded. Any other cell is one more than twice a node, and two more off the CPU.
 const NOTHING: u32 = 0;
@@ -40,6 +42,8 @@ pub struct Timeline {
 
 #[derive(Clone, Serialize)]
 struct Name {
+    #[serde(rename = "isIdle")]
+    is_idle: bool,
     name: String,
     detail: String,
     /// It shows a thread's counted MPI calls. A cell is one more than an index into `calls`.
@@ -88,6 +92,7 @@ impl Timeline {
             (since.div_ceil(step_ns) as usize).min(instants)
         };
 
+        let period_ns = crate::views::summary::sample_weight(job) as u64;
         let processes = chosen.chunk_by(|a, b| a.0.slot == b.0.slot).collect_vec();
         let parts = job.fold(&processes, Vec::new, |rows, &chosen| {
             let process = chosen[0].0;
@@ -111,12 +116,10 @@ impl Timeline {
                         );
                 }
                 let mut cells = vec![NOTHING; instants];
-                for (start_ns, entry) in stretches(job, profile.trace) {
-                    let quantity = job.metrics[entry.cost.metric.index()].quantity;
-                    let cell = 1
-                        + 2 * place(entry.cost.node)
-                        + u32::from(quantity == Quantity::OffCpuTime);
-                    cells[first_instant_from(start_ns)..first_instant_from(entry.time_ns)]
+                for stretch in stretches(job, profile.trace, period_ns) {
+                    let cell =
+                        1 + 2 * place(stretch.cost.node) + u32::from(stretch.is_off_cpu(job));
+                    cells[first_instant_from(stretch.start_ns)..first_instant_from(stretch.end_ns)]
                         .fill(cell);
                 }
                 let name = name(job, process, thread, chosen.len() > 1);
@@ -199,32 +202,30 @@ fn choose_threads(job: &Job) -> (usize, Vec<(&Process, &Thread)>) {
     (count, threads.into_iter().step_by(stride).collect())
 }
 
-/// The chosen event's entries, each with when its stretch began.
-fn stretches(job: &Job, mut trace: Vec<TraceEntry>) -> impl Iterator<Item = (u64, TraceEntry)> {
+/// The chosen event's entries, laid along the time axis so that none covers another.
+fn stretches(job: &Job, mut trace: Vec<TraceEntry>, period_ns: u64) -> Vec<Stretch> {
     trace.retain(|entry| job.measure.metrics.contains(&entry.cost.metric));
+    if job.measure.unit == Unit::Nanoseconds {
+        return Stretch::of_timer(&trace, period_ns);
+    }
     // A count of events says nothing of time, so its samples last as long as they mostly do.
-    let usual_ns = (job.measure.unit != Unit::Nanoseconds).then(|| {
-        let gaps = trace
-            .iter()
-            .tuple_windows()
-            .map(|(a, b)| b.time_ns.saturating_sub(a.time_ns));
-        gaps.sorted_unstable()
-            .nth(trace.len().saturating_sub(1) / 2)
-            .unwrap_or(0)
+    let gaps = trace
+        .iter()
+        .tuple_windows()
+        .map(|(a, b)| b.time_ns.saturating_sub(a.time_ns));
+    let median = trace.len().saturating_sub(1) / 2;
+    let usual_ns = gaps.sorted_unstable().nth(median).unwrap_or(0);
+    let mut previous_ns = 0;
+    let stretches = trace.into_iter().map(|TraceEntry { time_ns, cost }| {
+        let gap_ns = time_ns.saturating_sub(std::mem::replace(&mut previous_ns, time_ns));
+        let follows_pause = gap_ns > SLACK * usual_ns;
+        Stretch {
+            start_ns: time_ns - if follows_pause { usual_ns } else { gap_ns },
+            end_ns: time_ns,
+            cost,
+        }
     });
-    trace
-        .into_iter()
-        .scan(0, move |previous_ns: &mut u64, entry| {
-            let length_ns = usual_ns.unwrap_or(entry.cost.value);
-            let gap_ns = entry.time_ns.saturating_sub(*previous_ns);
-            *previous_ns = entry.time_ns;
-            let length_ns = if gap_ns <= SLACK * length_ns {
-                gap_ns
-            } else {
-                length_ns
-            };
-            Some((entry.time_ns - length_ns, entry))
-        })
+    stretches.collect()
 }
 
 fn name(job: &Job, process: &Process, thread: &Thread, has_siblings: bool) -> Name {
@@ -234,7 +235,9 @@ fn name(job: &Job, process: &Process, thread: &Thread, has_siblings: bool) -> Na
         (false, _) => format!("thread {}", thread.number),
     };
     let detail = format!("{}, tid {} on {}", thread.name, thread.tid, process.host);
+    let is_far_busier = |other: &Thread| other.cpu_ns / IDLE_RATIO > thread.cpu_ns;
     Name {
+        is_idle: thread.number > 0 && process.threads.iter().any(is_far_busier),
         name,
         detail: clipped(&detail),
         has_calls: false,
