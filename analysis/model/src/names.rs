@@ -269,7 +269,10 @@ fn without_lambda_parameters(name: &str) -> String {
         rest = &rest[start + "::{lambda".len()..];
         rest = &rest[group_length(rest.bytes(), *b"()").unwrap_or(0)..];
     }
-    short + rest
+    match short.is_empty() {
+        true => rest.to_owned(),
+        false => short + rest.trim_end_matches(" const"),
+    }
 }
 
 fn fortran_procedure(symbol: &str, fortran: bool) -> Option<String> {
