@@ -12,9 +12,9 @@ use crate::claim::Host;
 use crate::events::{self, Resolved};
 use crate::exec::set_disposition;
 use crate::folder::{self, Destination};
+use crate::membership::Membership;
 use crate::message::{Refusal, cause, quoted, say};
 use crate::options::Options;
-use crate::place::Place;
 use crate::report::{find_hpprof, print_report};
 use crate::variables::Variables;
 
@@ -39,7 +39,7 @@ pub fn obstacle(events: &Resolved) -> Option<String> {
     ))
 }
 
-pub fn run(options: &Options, variables: &Variables, place: &Place) -> Result<i32, Refusal> {
+pub fn run(options: &Options, variables: &Variables, place: &Membership) -> Result<i32, Refusal> {
     if let Some(word) = options.command.first() {
         let word = quoted(word);
         return Err(format!("with running processes, no program is started, so leave out {word}; a list is -p PID,PID").into());

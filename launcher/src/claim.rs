@@ -19,8 +19,8 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::exec::c_string;
 use crate::file_system;
 use crate::folder::{Folder, plain_name};
+use crate::membership::Membership;
 use crate::options::Storage;
-use crate::place::Place;
 
 /// A static, since it is too large to move about and a process makes one claim.
 static PROFILE: ProfileFile = ProfileFile::closed();
@@ -45,7 +45,7 @@ impl Claim {
     /// Returns `None` if another process has this one's place, unless it `shares_rank` with others.
     pub fn take(
         folder: &Folder,
-        place: &Place,
+        place: &Membership,
         host: &Host,
         measured: bool,
         (storage, interval_ms): (Storage, Option<u32>),

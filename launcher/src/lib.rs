@@ -13,9 +13,9 @@ mod folder;
 mod hpcrun;
 mod launch;
 mod libraries;
+mod membership;
 mod message;
 mod options;
-mod place;
 mod program;
 mod report;
 mod request;
@@ -32,9 +32,9 @@ pub use options::command;
 
 use exec::Exec;
 use libraries::Reach;
+use membership::Membership;
 use message::{Refusal, shown};
 use options::{Options, Parsed};
-use place::Place;
 use request::Request;
 use variables::Variables;
 
@@ -61,7 +61,7 @@ pub unsafe fn main(build: &Build, argv: *const *const c_char, envp: *const *cons
     {
         return always_on::take_over(&build.libraries, path, words, &variables, &exec);
     }
-    let place = Place::detect(&variables);
+    let place = Membership::detect(&variables);
     run(build, &arguments, &variables, &place, &exec).unwrap_or_else(|refusal| refusal.tell(&place))
 }
 
@@ -69,7 +69,7 @@ fn run(
     build: &Build,
     arguments: &[&CStr],
     variables: &Variables,
-    place: &Place,
+    place: &Membership,
     exec: &Exec,
 ) -> Result<i32, Refusal> {
     let arguments = (arguments.iter()).map(|word| OsStr::from_bytes(word.to_bytes()));

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::sleep;
 use std::time::Duration;
 
-use crate::place::Place;
+use crate::membership::Membership;
 
 pub const BAD_REQUEST: i32 = 2;
 pub const NOT_EXECUTABLE: i32 = 126;
@@ -31,7 +31,7 @@ impl From<String> for Refusal {
 
 impl Refusal {
     /// Returns the exit status.
-    pub fn tell(&self, place: &Place) -> i32 {
+    pub fn tell(&self, place: &Membership) -> i32 {
         if place.has_peers() {
             // Most launchers end the job when rank 0 fails, and then it alone has spoken.
             if place.rank.is_some_and(|rank| rank.rank > 0) {
@@ -57,7 +57,7 @@ pub fn say(text: &str) {
 
 /// For when the job has no directory in which to agree who speaks. An abstract socket's name is a
 /// lock that leaves nothing behind, so it can never silence a later job.
-pub fn say_once_on_node(place: &Place, text: &str) {
+pub fn say_once_on_node(place: &Membership, text: &str) {
     if IS_SILENT.load(Relaxed) {
         return;
     }

@@ -7,16 +7,16 @@ use hprun_settings::{Selection, is_launcher_command};
 
 use crate::events::{self, Resolved};
 use crate::folder::Destination;
+use crate::membership::Membership;
 use crate::message::{Refusal, quoted};
 use crate::options::{Options, Storage};
-use crate::place::Place;
 use crate::program::Program;
 use crate::variables::Variables;
 
 pub struct Request<'a> {
     pub options: &'a Options,
     pub variables: &'a Variables,
-    pub place: Place,
+    pub place: Membership,
     pub events: Resolved,
     pub program: Program,
     pub destination: Destination,
@@ -30,7 +30,7 @@ impl<'a> Request<'a> {
     pub fn check(
         options: &'a Options,
         variables: &'a Variables,
-        place: &Place,
+        place: &Membership,
     ) -> Result<Self, Refusal> {
         let Some(name) = options.command.first() else {
             let usage =
@@ -46,7 +46,7 @@ impl<'a> Request<'a> {
             .map_or(&**name, |it| it.as_os_str());
         let program = Program::find(name, variables.get("PATH"))?;
         let place = match program.is_launcher() && !place.has_peers() {
-            true => Place::default(),
+            true => Membership::default(),
             false => place.clone(),
         };
         let output = options.output.as_deref().filter(|_| !options.env);

@@ -23,9 +23,9 @@ use crate::exec::Exec;
 use crate::folder::{Destination, Folder};
 use crate::launch::{entry, launch};
 use crate::libraries::{Libraries, Reach, add_to_preload, preload_without};
+use crate::membership::Membership;
 use crate::message::{IS_SILENT, Refusal, cause, say};
 use crate::options::{Options, Parsed};
-use crate::place::Place;
 use crate::program::Program;
 use crate::request::Request;
 use crate::variables::Variables;
@@ -136,7 +136,7 @@ fn measure(
     options.program = Some(path.to_owned());
     options.command = words.to_vec();
     IS_SILENT.store(!options.verbose, Relaxed);
-    let request = Request::check(&options, variables, &Place::detect(variables))?;
+    let request = Request::check(&options, variables, &Membership::detect(variables))?;
     Err(launch(&request, libraries, exec, None))
 }
 

@@ -7,8 +7,8 @@ use std::path::Path;
 use super::Finding;
 use crate::events::{kernel_setting, why_unavailable};
 use crate::libraries::{Libraries, Reach};
+use crate::membership::Membership;
 use crate::message::shown;
-use crate::place::Place;
 use crate::variables::Variables;
 
 const OLDEST_KERNEL: (u32, u32) = (3, 10);
@@ -23,7 +23,7 @@ const RIVALS: [&str; 5] = [
     "libmap-sampler",
 ];
 
-pub fn check(libraries: &Libraries, variables: &Variables, place: &Place) -> Vec<Finding> {
+pub fn check(libraries: &Libraries, variables: &Variables, place: &Membership) -> Vec<Finding> {
     let system = rustix::system::uname();
     // SAFETY: glibc returns a string that it keeps for good.
     let glibc = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) };
@@ -108,7 +108,7 @@ fn ptrace_scope(level: Option<i64>) -> Finding {
     }
 }
 
-fn launcher(place: &Place) -> Finding {
+fn launcher(place: &Membership) -> Finding {
     let fact = match (place.launcher, place.rank) {
         (None, _) => "none; to check yours, run mpiexec -n 1 hprun --doctor".to_owned(),
         (Some(launcher), None) => launcher.name.to_owned(),

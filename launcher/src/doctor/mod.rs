@@ -11,8 +11,8 @@ use std::path::Path;
 pub use workload::run as run_workload;
 
 use crate::libraries::Libraries;
+use crate::membership::Membership;
 use crate::message::shown;
-use crate::place::Place;
 use crate::variables::Variables;
 
 /// What was found, in the order in which it is shown.
@@ -37,7 +37,7 @@ pub fn examine(
     libraries: &Libraries,
     output: Option<&Path>,
     variables: &Variables,
-    place: &Place,
+    place: &Membership,
 ) -> Diagnosis {
     let mut findings = machine::check(libraries, variables, place);
     let (finding, scratch) = storage::check(output, variables, place);

@@ -8,8 +8,8 @@ use tempfile::TempDir;
 use super::Finding;
 use crate::file_system::{self, Nature};
 use crate::folder::Destination;
+use crate::membership::Membership;
 use crate::message::{cause, quoted};
-use crate::place::Place;
 use crate::variables::Variables;
 
 const SUBJECT: &str = "output file system";
@@ -20,7 +20,7 @@ const AMPLE_BYTES: u64 = 100 << 20;
 pub fn check(
     output: Option<&Path>,
     variables: &Variables,
-    place: &Place,
+    place: &Membership,
 ) -> (Finding, Option<TempDir>) {
     const ELSEWHERE: &str = "choose another directory with -o";
     let destination = match Destination::new(output, "doctor".as_ref(), place, variables) {

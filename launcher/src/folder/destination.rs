@@ -11,8 +11,8 @@ use hprun_settings::StableHash;
 
 use super::expand::{Expanded, expand};
 use super::notice::{self, Notice};
+use crate::membership::{Membership, batch_label};
 use crate::message::quoted;
-use crate::place::{Place, batch_label};
 use crate::variables::Variables;
 
 const MOST_NAME_BYTES: usize = 64;
@@ -33,7 +33,7 @@ impl Destination {
     pub fn new(
         output: Option<&Path>,
         program: &OsStr,
-        place: &Place,
+        place: &Membership,
         variables: &Variables,
     ) -> Result<Self, String> {
         let pid = std::process::id();

@@ -21,7 +21,7 @@ use hprun_settings::copier::JOB_FILE;
 
 pub use destination::{Destination, PRIVATE_MODE, plain_name};
 
-use crate::place::{Daemon, Place};
+use crate::membership::{Daemon, Membership};
 use notice::Notice;
 
 /// A job's daemons start within this time of its first rank, whatever the skew between clocks.
@@ -45,7 +45,7 @@ pub struct Markers(pub PathBuf);
 /// `claim` takes this process's place in a directory, or returns `None` if it is taken.
 pub fn join<Claim>(
     destination: &Destination,
-    place: &Place,
+    place: &Membership,
     host: &str,
     mut claim: impl FnMut(&Folder) -> io::Result<Option<Claim>>,
 ) -> io::Result<(Folder, Claim)> {
@@ -152,7 +152,7 @@ impl Job {
         })
     }
 
-    fn belongs_to(&self, record: &[u8], place: &Place) -> bool {
+    fn belongs_to(&self, record: &[u8], place: &Membership) -> bool {
         let Some(first) = Self::parse(record) else {
             return false;
         };
@@ -164,7 +164,7 @@ impl Job {
 }
 
 /// Claims alone would let a rank slip into an earlier job that did not measure that rank.
-fn is_our_node(markers: &Markers, place: &Place, host: &str) -> io::Result<bool> {
+fn is_our_node(markers: &Markers, place: &Membership, host: &str) -> io::Result<bool> {
     let Some(daemon) = &place.daemon else {
         return Ok(true);
     };

@@ -53,6 +53,7 @@ CASE static void map(void) {
     kept = mmap(NULL, 100 * MB, PROT_NONE, ANONYMOUS, -1, 0);
     mprotect((char *)kept + MB, MB, PROT_READ | PROT_WRITE);
     mprotect(kept, 2 * MB, PROT_READ | PROT_WRITE);
+    *(char *)kept = 1;
 }
 
 CASE static void *hand_over(void *unused) {

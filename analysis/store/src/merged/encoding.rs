@@ -198,6 +198,10 @@ impl Stored for Vec<u8> {
     fn get(input: &mut In) -> Got<Self> {
         Ok(input.cbor.bytes()?.to_vec())
     }
+
+    fn absent() -> Got<Self> {
+        Ok(Vec::new())
+    }
 }
 
 impl<const N: usize> Stored for [u8; N] {

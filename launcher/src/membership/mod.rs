@@ -15,7 +15,7 @@ const ALLOCATION_IDS: [&str; 4] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "CO
 const INTEL_KEY: &str = "I_MPI_HYDRA_UUID";
 
 #[derive(Clone, Default)]
-pub struct Place {
+pub struct Membership {
     pub launcher: Option<&'static Launcher>,
     pub rank: Option<Rank>,
     /// Equal in all ranks of a job. `None` for a process that is a job of its own.
@@ -34,7 +34,7 @@ pub struct Daemon {
     pub age_seconds: u64,
 }
 
-impl Place {
+impl Membership {
     pub fn detect(variables: &Variables) -> Self {
         let env = variables.lookup();
         let ranked = |launcher: &&Launcher| launcher.rank(&env).is_some();
