@@ -77,7 +77,7 @@ pub fn run(options: &Options, variables: &Variables, place: &Membership) -> Resu
     let destination = Destination::new(options.output.as_deref(), name, place, variables)?;
     let unwritable = |error: io::Error| {
         let why = cause(&error);
-        format!("cannot write a profile: {why}; choose another folder with -o")
+        format!("cannot write a profile: {why}; choose another directory with -o")
     };
     let host = Host::of_this_process().plain_name();
     let joined = folder::join(&destination, place, &host, |_| Ok(Some(())));

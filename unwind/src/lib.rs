@@ -2,7 +2,7 @@
 //!
 //! The stack may be this process's or, through `hprun-remote`, another's. The former is walked in a
 //! signal handler, so this crate allocates nothing, calls nothing in libc and treats every byte
-//! that it reads as possibly wrong. `docs/unwinding.md` describes the method.
+//! that it reads as possibly wrong. `unwind/README.md` describes the method.
 
 #![no_std]
 

@@ -56,7 +56,7 @@ fn glance(targets: &[Target], options: &Options) -> Result<JobView> {
     if targets.is_empty() {
         return Ok(JobView::default());
     }
-    let unwritable = "cannot write temporary files; set TMPDIR to a folder that has room";
+    let unwritable = "cannot write temporary files; set TMPDIR to a directory that has room";
     let folder = tempfile::tempdir().context(unwritable)?;
     let mut events = Events::default();
     events.push(Event {
@@ -98,7 +98,7 @@ fn glance(targets: &[Target], options: &Options) -> Result<JobView> {
     Ok(job)
 }
 
-/// There is no measurement folder, so the copies of one launch meet in the working directory.
+/// There is no measurement directory, so the copies of one launch meet in the working directory.
 /// `None` stands for this copy.
 fn note_path(copy: Option<usize>) -> PathBuf {
     let variables = std::env::vars_os().collect_vec();
@@ -138,7 +138,7 @@ fn collect_notes(job: &mut JobView, copies: usize, warn: fn(&str)) {
     let oldest_ns = hprun_profile::wall_clock_ns() - 10 * SECOND;
     while !awaited.is_empty() && started.elapsed() < PATIENCE {
         std::thread::sleep(Duration::from_millis(20).max(started.elapsed() / 10));
-        // Opening the folder makes an NFS client ask the server.
+        // Opening the directory makes an NFS client ask the server.
         drop(fs::read_dir("."));
         awaited.retain(|path| {
             let Ok(bytes) = fs::read(path) else {

@@ -1,6 +1,6 @@
 //! The merged file: a measurement that needs neither its directory nor the binaries.
 //!
-//! `docs/merging.md` specifies it.
+//! `analysis/store/FORMAT.md` specifies it.
 
 mod blocks;
 mod encoding;

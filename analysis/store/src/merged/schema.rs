@@ -2,7 +2,7 @@
 //!
 //! Files outlive releases. Add a field at the end of its list, where older files read as zero,
 //! empty or `None`, and give a new variant a new code. Anything else needs a new `layout::VERSION`, and a
-//! reader for the old one. Change `docs/merging.md` with this file.
+//! reader for the old one. Change `analysis/store/FORMAT.md` with this file.
 
 use super::blocks::{TraceRows, ValueRows};
 use super::encoding::{choice, record};
