@@ -30,8 +30,6 @@ mod job;
 mod loaded;
 mod new_modules;
 mod openmp;
-#[cfg(panic = "abort")]
-mod personality;
 mod process;
 mod profile_file;
 mod seccomp_filter;

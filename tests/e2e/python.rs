@@ -113,7 +113,7 @@ fn shares_are_right(python: &Path) {
     );
     let library = Fixture::new("python/call_back.c").shared_library().build();
     let mut command = measured(&scratch, &["-e", "CPUTIME@f2000"], python, "shares.py");
-    let run = command.arg(library).arg("0.04").run().success();
+    let run = command.arg(library).arg("0.12").run().success();
     let seconds: BTreeMap<String, f64> = serde_json::from_str(&run.stdout).unwrap();
     let paths = profile(&scratch).call_paths(&[]);
 

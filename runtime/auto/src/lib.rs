@@ -116,5 +116,5 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
 }
 
 #[cfg(panic = "abort")]
-#[path = "../../src/personality.rs"]
+#[path = "../../wrappers/base/src/personality.rs"]
 mod personality;

@@ -162,10 +162,11 @@ fn the_holder_of_a_lock_is_named() {
     let scratch = Scratch::new();
     run_threads(scratch.hprun(), "locked").success();
     let summary = Summary::of(&scratch, "run");
+    // The lock is not fair, so one thread waits for all of the other's turns, or for half.
     assert_near(
         summary.expect("lock_contention", &["held in locked"]),
-        0.25,
-        0.12,
+        0.2,
+        0.15,
     );
 }
 

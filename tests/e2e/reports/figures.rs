@@ -410,7 +410,7 @@ fn bad_requests_name_the_fix() {
     let scratch = serial(PROGRAM);
     for (arguments, said) in [
         ("report nowhere", "give the directory that hprun named"),
-        ("report .", "folders inside it: ./run"),
+        ("report .", "directories inside it: ./run"),
         ("report run run", "name one"),
         ("report --ranks 7 run", "which are 0"),
         ("report --ranks 3-1 run", "runs backwards"),

@@ -85,7 +85,9 @@ fn for_locks(evidence: &Evidence, pacer: &RankTimes, rest_ns: f64) -> Option<Fin
         "Threads wait for a lock or a critical section{}. Hold it for less time, or use a reduction; --view causes has the lines.",
         evidence.culprit(&evidence.suspects_of(waits), "held in")
     );
-    (2.0 * lost_ns >= rest_ns).then(|| Finding::new("lock_contention", lost_ns.min(rest_ns), text))
+    // A holder that waits for a CPU keeps the others waiting for longer than it runs.
+    (evidence.matters(lost_ns) && 3.0 * lost_ns >= rest_ns - evidence.queued_ns)
+        .then(|| Finding::new("lock_contention", lost_ns.min(rest_ns), text))
 }
 
 fn in_teams(evidence: &Evidence, rest_ns: f64) -> Finding {

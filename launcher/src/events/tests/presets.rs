@@ -147,7 +147,14 @@ fn libpfm_gives_the_makers_codes() {
                 ("PAPI_DP_OPS", DOUBLE),
                 ("PAPI_SP_OPS", SINGLE),
                 ("PAPI_FP_OPS", BOTH),
-                ("PAPI_FP_INS", &[(1, RAW, 0xffc7)]),
+                (
+                    "PAPI_FP_INS",
+                    if model == "skx" {
+                        &[(1, RAW, 0xffc7)]
+                    } else {
+                        &[BOTH[0], (1, RAW, 0xfcc7)]
+                    },
+                ),
                 ("PAPI_VEC_INS", &[(1, RAW, 0xfcc7)]),
                 ("PAPI_L1_DCM", &[(1, RAW, 0x151)]),
                 ("PAPI_L1_ICM", &[(1, RAW, 0xe424)]),

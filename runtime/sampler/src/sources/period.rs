@@ -110,8 +110,10 @@ mod tests {
                 squares.push(error * error);
             }
         }
+        // These steps are the worst, and their standard error is 1.4 times that of random samples.
         let of_independent_samples = 0.25 / 600.0;
-        assert!(squares.iter().sum::<f64>() / (squares.len() as f64) < of_independent_samples);
+        let variance = squares.iter().sum::<f64>() / squares.len() as f64;
+        assert!(variance < 2.0 * of_independent_samples);
     }
 
     #[test]

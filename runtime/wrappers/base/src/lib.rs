@@ -35,6 +35,9 @@ pub use table::{Pages, Table, mix};
 pub use wrap::{Arguments, Function, Symbol};
 
 #[cfg(panic = "abort")]
+mod personality;
+
+#[cfg(panic = "abort")]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
     // SAFETY: abort takes nothing and is safe in a signal handler.
