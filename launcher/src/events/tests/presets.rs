@@ -152,7 +152,7 @@ fn libpfm_gives_the_makers_codes() {
                     if model == "skx" {
                         &[(1, RAW, 0xffc7)]
                     } else {
-                        &[BOTH[0], (1, RAW, 0xfcc7)]
+                        &[(1, RAW, 0x3c7), (1, RAW, 0xfcc7)]
                     },
                 ),
                 ("PAPI_VEC_INS", &[(1, RAW, 0xfcc7)]),
