@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 
+use super::call_paths::{CallPaths, Folding};
 use super::{Cost, Job, Metric, Pattern, Quantity, Role, Selection, ThreadProfile};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,16 +75,24 @@ impl Job {
         Ok(())
     }
 
+    /// The nodes with a match on their stack, as it was sampled or as the views show it.
     fn below(&self, pattern: &Pattern) -> Vec<bool> {
         let matches = pattern.functions(&self.symbols);
-        self.tree.descend(false, |above, node| {
-            above
-                || self
-                    .site(node)
-                    .frames
-                    .iter()
-                    .any(|frame| matches[frame.function.index()])
-        })
+        let mut below = self.tree.descend(false, |above, node| {
+            let mut frames = self.site(node).frames.iter();
+            above || frames.any(|frame| matches[frame.function.index()])
+        });
+        let paths = CallPaths::new(self, Folding::default());
+        let mut is_shown_below = vec![false; paths.count()];
+        for (path, frame) in paths.iter() {
+            is_shown_below[path.index()] =
+                is_shown_below[frame.caller.index()] || matches[frame.function.index()];
+        }
+        for (node, _) in self.tree.iter() {
+            let mut ends = paths.ends.others(node).chain([paths.ends.main(node)]);
+            below[node.index()] |= ends.all(|path| is_shown_below[path.index()]);
+        }
+        below
     }
 
     /// Whether a node's first frame outside the system's libraries is inside MPI.

@@ -169,12 +169,13 @@ fn check_regions(fixture: Fixture) {
         "sweep [OpenMP region at line {}]",
         line_of("reports/regions.c", "the sweep")
     );
+    // By self time, since the scheduler decides how long a thread spins in the closing barrier.
     let tree = Rows::of(hpprof(
         &scratch,
         "report -v top-down -f json --no-loops run",
     ));
     let paths = [0.3, 0.1].map(|seconds| {
-        tree.path_to(|row| row["name"] == *region && (number(&row["total"]) - seconds).abs() < 0.09)
+        tree.path_to(|row| row["name"] == *region && (number(&row["self"]) - seconds).abs() < 0.09)
     });
     let names = paths.map(|path| {
         path.iter()
@@ -204,6 +205,15 @@ fn check_regions(fixture: Fixture) {
     // Spinning takes as much CPU time as the machine has to spare.
     assert!(number(&threads.named("[OpenMP waiting]")["max"]) > 0.0);
     assert_near(&threads.named("computing")["mean"], 0.3, 0.04);
+
+    // A filter takes the names that only the views have.
+    let has_waiting = |filter| {
+        let options = ["-v", "flat", "-f", "json", filter, "[OpenMP waiting]", "run"];
+        let rows = Rows::of(scratch.hpprof().arg("report").args(options).run());
+        ["[OpenMP waiting]", "alone"].map(|name| rows.names().contains(&name))
+    };
+    assert_eq!(has_waiting("--under"), [true, false]);
+    assert_eq!(has_waiting("--exclude"), [false, true]);
 }
 
 fn a_shared_out_loop_holds_its_inner_loop() {
