@@ -111,6 +111,40 @@ def slowdown(lab: Lab, rounds: int) -> None:
         show(f"{name}, the floor, scaled down from 10 kHz", least, "%")
 
 
+def long_run(lab: Lab, rounds: int) -> None:
+    """LAMMPS with no rate named, followed until the rate is at its floor"""
+    two_minutes, settled, last = lab.follow(lammps(lab, 10**8), [120, 170, 200])
+
+    def extended(count: Callable[[Run], int], seconds: int) -> float:
+        each_second = (count(last) - count(settled)) / (last.seconds - settled.seconds)
+        return count(last) + each_second * (seconds - last.seconds)
+
+    def signals(seconds: int) -> float:
+        return extended(lambda run: run.signals, seconds)
+
+    early = two_minutes.signals / two_minutes.seconds
+    print(f"  signals a CPU-second over two minutes: {early:.0f} (target 120)")
+    print(f"  extended to an hour: {signals(3600) / 3600:.0f} (target 30)")
+    handler_seconds = extended(lambda run: run.handler_ns, 600) / 1e9
+    print(f"  in the handler over ten minutes: {handler_seconds:.3f} s")
+
+    command = lammps(lab, 500)
+    runs = interleaved(
+        3 * rounds,
+        ["bare", "hprun"],
+        lambda name: lab.run(name, command)
+        if name == "bare"
+        else lab.profile(command, HIGH_RATE),
+    )
+    outside = [
+        (high.seconds - bare.seconds - high.handler_ns / 1e9) / high.signals
+        for bare, high in zip(runs["bare"], runs["hprun"], strict=True)
+    ]
+    show("a signal at 10 kHz, outside the handler", (1e6 * s for s in outside), "µs")
+    costs = (each * signals(600) + handler_seconds for each in outside)
+    show("slowdown over ten minutes", (1e6 * cost / 600 for cost in costs), "ppm", 1000)
+
+
 def start(lab: Lab, rounds: int) -> None:
     """Start-up"""
 
@@ -181,6 +215,7 @@ PARTS: list[Callable[[Lab, int], None]] = [
     pause,
     handler,
     slowdown,
+    long_run,
     start,
     threads,
     growth,

@@ -77,12 +77,15 @@ class Lab:
             "hpcrun": ["hpcrun", "-e", f"perf::TASK-CLOCK@f{rate}", "-o", output],
         }[profiler]
 
-    def run(
-        self, profiler: str, command: Sequence[str], rate: int = DEFAULT_RATE
-    ) -> Run:
+    def clear(self) -> None:
         if self.output.is_dir():
             shutil.rmtree(self.output)
         self.output.unlink(missing_ok=True)
+
+    def run(
+        self, profiler: str, command: Sequence[str], rate: int = DEFAULT_RATE
+    ) -> Run:
+        self.clear()
         words = [*self.prefix(profiler, rate), *command]
         start = time.perf_counter()
         done = subprocess.run(
@@ -95,7 +98,25 @@ class Lab:
 
     def profile(self, command: Sequence[str], rate: int = DEFAULT_RATE) -> Run:
         """Runs it under hprun, and adds what the profile says of its own cost."""
-        run = self.run("hprun", command, rate)
+        return self.with_costs(self.run("hprun", command, rate))
+
+    def follow(self, command: Sequence[str], cpu_seconds: Sequence[int]) -> list[Run]:
+        """The costs so far at each of these times, in one run with no rate named."""
+        self.clear()
+        words = [str(BINARIES / "hprun"), "-q", "-o", str(self.output), *command]
+        with subprocess.Popen(words, cwd=self.folder, stdout=subprocess.DEVNULL) as job:
+            process_cpu_clock = ~job.pid << 3 | 2
+            runs = []
+            for seconds in cpu_seconds:
+                while (used := time.clock_gettime(process_cpu_clock)) < seconds:
+                    if job.poll() is not None:
+                        raise SystemExit(f"{' '.join(words)} ended too soon")
+                    time.sleep(0.1)
+                runs.append(self.with_costs(Run("", used)))
+            job.kill()
+        return runs
+
+    def with_costs(self, run: Run) -> Run:
         info = [str(BINARIES / "hpprof"), "info", "--json", str(self.output)]
         costs = []
         for process in json.loads(subprocess.check_output(info))["processes"]:
