@@ -208,7 +208,15 @@ fn check_regions(fixture: Fixture) {
 
     // A filter takes the names that only the views have.
     let has_waiting = |filter| {
-        let options = ["-v", "flat", "-f", "json", filter, "[OpenMP waiting]", "run"];
+        let options = [
+            "-v",
+            "flat",
+            "-f",
+            "json",
+            filter,
+            "[OpenMP waiting]",
+            "run",
+        ];
         let rows = Rows::of(scratch.hpprof().arg("report").args(options).run());
         ["[OpenMP waiting]", "alone"].map(|name| rows.names().contains(&name))
     };
