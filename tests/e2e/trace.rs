@@ -10,6 +10,7 @@ use crate::support::*;
 tests![
     a_killed_process_keeps_its_trace_with_its_gap,
     a_window_holds_only_what_happened_in_it,
+    a_window_of_counters_claims_no_cpu_time,
     realtime_fills_the_gap_with_the_wait,
     memory_stays_bounded_as_the_trace_grows,
 ];
@@ -126,4 +127,12 @@ fn memory_stays_bounded_as_the_trace_grows() {
         "{outcome}"
     );
     assert!(file_bytes <= 12 * scratch.profile().info().samples());
+}
+
+fn a_window_of_counters_claims_no_cpu_time() {
+    require_event("page-faults");
+    let scratch = trace_phases("page-faults@1");
+    let times = |options: &[&str]| scratch.profile().hpprof(options).stdout;
+    assert!(times(&["report"]).contains(" CPU; "));
+    assert!(times(&["report", "--from", "0"]).contains(" wall; "));
 }

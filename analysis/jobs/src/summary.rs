@@ -82,6 +82,7 @@ impl JobSummary {
         };
         let ranks = job.worlds.iter().map(size).sum::<usize>().max(whole.ranks);
         let scale = ranks.max(1) as f64 / whole.ranks.max(1) as f64;
+        let cpu_seconds = whole.cpu_seconds.unwrap_or_default();
         Ok(Self {
             directory: found.name(),
             id: found.id.clone(),
@@ -94,8 +95,8 @@ impl JobSummary {
             measured_ranks: whole.ranks,
             hosts: whole.hosts,
             wall_seconds: whole.wall_seconds,
-            cpu_seconds: scale * whole.cpu_seconds,
-            core_seconds: scale * whole.cpu_seconds.max(cores as f64 * whole.wall_seconds),
+            cpu_seconds: scale * cpu_seconds,
+            core_seconds: scale * cpu_seconds.max(cores as f64 * whole.wall_seconds),
             efficiency_percent: diagnosis.efficiency.parallel,
             mpi_percent: share(Activity::Mpi),
             io_percent: share(Activity::Io),

@@ -165,10 +165,8 @@ pub fn header(job: &Job, events: &[EventMarkup], diagnosis: &Diagnosis, links: &
             if number == 1 { one } else { many }.to_owned(),
         )
     };
-    let mut facts = vec![
-        (time(summary.wall_seconds), "wall time".to_owned()),
-        (time(summary.cpu_seconds), "CPU time".to_owned()),
-    ];
+    let mut facts = vec![(time(summary.wall_seconds), "wall time".to_owned())];
+    facts.extend((summary.cpu_seconds).map(|it| (time(it), "CPU time".to_owned())));
     facts.extend((summary.ranks > 0).then(|| size(summary.ranks, "rank", "ranks")));
     facts.extend(
         (summary.processes != summary.ranks)

@@ -23,7 +23,7 @@ pub struct Summary {
     pub threads: usize,
     pub hosts: usize,
     pub wall_seconds: f64,
-    pub cpu_seconds: f64,
+    pub cpu_seconds: Option<f64>,
     pub samples: u64,
     /// The chosen event, its unit in CSV and JSON, and its total.
     pub event: String,
@@ -126,18 +126,19 @@ fn total_of(job: &Job, measure: &Measure) -> u64 {
         .sum()
 }
 
-/// From the samples where they measure it, so that it follows the selection; else from the clocks.
-fn cpu_ns(job: &Job) -> u64 {
+/// From the samples where they measure it, so that it follows the selection; else from the clocks,
+/// which know nothing of a window.
+fn cpu_ns(job: &Job) -> Option<u64> {
     let column = job
         .metrics
         .iter()
         .position(|metric| matches!(metric.quantity, Quantity::CpuTime | Quantity::OnCpuTime));
-    let sampled = column.map_or(0, |column| job.totals.columns[column].iter().sum());
+    let sampled = column.map(|column| job.totals.columns[column].iter().sum());
     let threads = job.processes.iter().flat_map(|process| &process.threads);
-    if sampled > 0 || job.window.is_some() {
+    if sampled > Some(0) || job.window.is_some() {
         sampled
     } else {
-        threads.map(|thread| thread.cpu_ns).sum()
+        Some(threads.map(|thread| thread.cpu_ns).sum())
     }
 }
 
@@ -174,7 +175,7 @@ impl Summary {
                 .unique()
                 .count(),
             wall_seconds: wall_ns(job) as f64 / 1e9,
-            cpu_seconds: cpu_ns(job) as f64 / 1e9,
+            cpu_seconds: cpu_ns(job).map(|ns| ns as f64 / 1e9),
             samples: job.totals.samples.iter().sum(),
             event: job.measure.name.clone(),
             preset: (job.measure.metrics.iter())
@@ -212,10 +213,11 @@ impl Summary {
 
     pub fn times(&self) -> String {
         let time = |seconds: f64| duration((seconds * 1e9) as u64);
+        let cpu = self.cpu_seconds.map(|it| format!(", {} CPU", time(it)));
         format!(
-            "{} wall, {} CPU",
+            "{} wall{}",
             time(self.wall_seconds),
-            time(self.cpu_seconds)
+            cpu.unwrap_or_default()
         )
     }
 
