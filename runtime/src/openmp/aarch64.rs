@@ -69,7 +69,7 @@ pub unsafe extern "C" fn pass_route() {
     )
 }
 
-/// Leads from a stub to a `Wrapper::Full`.
+/// Leads from a stub to a `Wrapper::Full`, and does what its `Outcome` says.
 #[unsafe(naked)]
 pub unsafe extern "C" fn save_call() {
     naked_asm!(
@@ -86,11 +86,16 @@ pub unsafe extern "C" fn save_call() {
         "mov x1, x16",
         "ldr x17, [x16, 8]",
         "blr x17",
-        "ldp x29, x30, [sp, 144]",
+        "mov x17, x1",
+        "cbz x17, 2f",
+        "ldp x0, x1, [sp]; ldp x2, x3, [sp, 16]; ldp x4, x5, [sp, 32]; ldp x6, x7, [sp, 48]",
+        "2: ldp x29, x30, [sp, 144]",
         ".cfi_restore x29; .cfi_restore x30",
         "add sp, sp, 160",
         ".cfi_def_cfa_offset 0",
+        "cbnz x17, 3f",
         "ret",
+        "3: br x17",
         ".cfi_endproc",
     )
 }

@@ -18,7 +18,28 @@ type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> usize
 pub enum Wrapper {
     /// For at most five arguments. It costs hardly more than a call.
     Short(unsafe extern "C" fn(usize, usize, usize, usize, usize, &Route) -> usize),
-    Full(unsafe extern "C" fn(&mut Call, &Route) -> usize),
+    Full(unsafe extern "C" fn(&mut Call, &Route) -> Outcome),
+}
+
+/// Comes back in two registers.
+#[repr(C)]
+pub struct Outcome {
+    result: usize,
+    /// If not zero, the call is still to be made: by a jump here, with no frame of ours left.
+    jump_to: usize,
+}
+
+impl Outcome {
+    fn returned(result: usize) -> Self {
+        Self { result, jump_to: 0 }
+    }
+
+    fn not_followed(target: &Target) -> Self {
+        Self {
+            result: 0,
+            jump_to: target.function,
+        }
+    }
 }
 
 pub fn of(kind: Kind) -> Wrapper {
@@ -71,11 +92,17 @@ fn in_state(member: Option<&Member>, state: State, call: impl FnOnce() -> usize)
 }
 
 short!(wait(member, _, _, call) {
+    if !member.follows_tasks() {
+        return call();
+    }
     in_state(Some(member), State::WAITING, call)
 });
 
 short!(run_task(member, _, _, call) {
-    in_state(Some(member), State::WORKING, call)
+    if !member.follows_tasks() {
+        return call();
+    }
+    member.in_task(|| in_state(Some(member), State::WORKING, call))
 });
 
 short!(acquire(member, target, arguments, call) {
@@ -117,24 +144,33 @@ fn lock_of(target: &Target, arguments: [usize; 3]) -> usize {
     }
 }
 
-unsafe extern "C" fn wait_with_many_arguments(call: &mut Call, route: &Route) -> usize {
-    // SAFETY: the call came through the route's stub, and is passed on as it is.
-    let call = || unsafe { forward(call, route.target().function, 7) };
-    in_state(Member::current(), State::WAITING, call)
+unsafe extern "C" fn wait_with_many_arguments(call: &mut Call, route: &Route) -> Outcome {
+    // SAFETY: the call came through the route's stub.
+    let target = unsafe { route.target() };
+    let Some(member) = Member::current().filter(|it| it.follows_tasks()) else {
+        return Outcome::not_followed(target);
+    };
+    // SAFETY: it is passed on as it is.
+    let call = || unsafe { forward(call, target.function, 7) };
+    Outcome::returned(in_state(Some(member), State::WAITING, call))
 }
 
-unsafe extern "C" fn sleep(call: &mut Call, route: &Route) -> usize {
+unsafe extern "C" fn sleep(call: &mut Call, route: &Route) -> Outcome {
     // SAFETY: the call came through the route's stub.
-    let function = unsafe { route.target() }.function;
+    let target = unsafe { route.target() };
+    if Member::current().is_some_and(|it| !it.follows_tasks()) {
+        return Outcome::not_followed(target);
+    }
+    let function = target.function;
     let registers = call.entering(function);
     let token = begin_wait(function, &registers);
     // SAFETY: it is passed on as it is.
     let result = unsafe { forward(call, function, 5) };
     end_wait(token, &registers);
-    result
+    Outcome::returned(result)
 }
 
-unsafe extern "C" fn make_task(call: &mut Call, route: &Route) -> usize {
+unsafe extern "C" fn make_task(call: &mut Call, route: &Route) -> Outcome {
     // SAFETY: the call came through the route's stub.
     let target = unsafe { route.target() };
     let Kind::NewTask {
@@ -145,18 +181,20 @@ unsafe extern "C" fn make_task(call: &mut Call, route: &Route) -> usize {
     else {
         unreachable!()
     };
-    let member = Member::current();
+    let Some(member) = Member::current().filter(|it| it.follows_tasks()) else {
+        return Outcome::not_followed(target);
+    };
     let body = &mut call.arguments[usize::from(body)];
-    if member.is_some() && *body != 0 {
+    if *body != 0 {
         *body = stub_of_body(*body, Kind::Task).unwrap_or(*body);
     }
     // SAFETY: the task's stub leads to its function.
     let call = || unsafe { forward(call, target.function, arguments.into()) };
-    in_state(member.filter(|_| waits), State::WAITING, call)
+    Outcome::returned(in_state(waits.then_some(member), State::WAITING, call))
 }
 
 /// Has the runtime run our function in place of the body, with an `Assignment` in place of its data.
-unsafe extern "C" fn open_region(call: &mut Call, route: &Route) -> usize {
+unsafe extern "C" fn open_region(call: &mut Call, route: &Route) -> Outcome {
     // SAFETY: the call came through the route's stub.
     let target = unsafe { route.target() };
     let mut work = Assignment::EMPTY;
@@ -178,7 +216,7 @@ unsafe extern "C" fn open_region(call: &mut Call, route: &Route) -> usize {
     };
     let Some((member, stand_in)) = Member::current_or_new().zip(stand_in) else {
         // SAFETY: the call is passed on as it is.
-        return unsafe { forward(call, target.function, count) };
+        return Outcome::returned(unsafe { forward(call, target.function, count) });
     };
     (work.body, work.data) = (call.arguments[body], call.arguments[data]);
     work.runtime = target.runtime;
@@ -206,7 +244,7 @@ unsafe extern "C" fn open_region(call: &mut Call, route: &Route) -> usize {
         }
         member.close();
     }
-    result
+    Outcome::returned(result)
 }
 
 #[cold]
@@ -223,7 +261,7 @@ unsafe extern "C" fn omp_implicit_barrier(work: &Assignment) {
     });
 }
 
-unsafe extern "C" fn run_microtask(call: &mut Call, _: &Route) -> usize {
+unsafe extern "C" fn run_microtask(call: &mut Call, _: &Route) -> Outcome {
     // SAFETY: after two numbers of the thread comes the first variable, which `open_region` replaced.
     let work = unsafe { &*(call.arguments[2] as *const Assignment) };
     call.arguments[2] = work.data;
@@ -231,7 +269,7 @@ unsafe extern "C" fn run_microtask(call: &mut Call, _: &Route) -> usize {
         // SAFETY: these are now the arguments that the body would have been given.
         unsafe { forward(call, work.body, work.argument_count) };
     });
-    0
+    Outcome::returned(0)
 }
 
 #[inline(always)]

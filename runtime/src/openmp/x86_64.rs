@@ -69,7 +69,7 @@ pub unsafe extern "C" fn pass_route() {
     )
 }
 
-/// Leads from a stub to a `Wrapper::Full`.
+/// Leads from a stub to a `Wrapper::Full`, and does what its `Outcome` says.
 #[unsafe(naked)]
 pub unsafe extern "C" fn save_call() {
     naked_asm!(
@@ -84,9 +84,18 @@ pub unsafe extern "C" fn save_call() {
         "mov rdi, rsp",
         "mov rsi, r11",
         "call [r11 + 8]",
+        "mov r11, rdx",
+        "test r11, r11",
+        "jnz 2f",
         "add rsp, 104",
         ".cfi_def_cfa_offset 8",
         "ret",
+        ".cfi_def_cfa_offset 112",
+        "2: mov rdi, [rsp]; mov rsi, [rsp + 8]; mov rdx, [rsp + 16]",
+        "mov rcx, [rsp + 24]; mov r8, [rsp + 32]; mov r9, [rsp + 40]",
+        "add rsp, 104",
+        ".cfi_def_cfa_offset 8",
+        "jmp r11",
         ".cfi_endproc",
     )
 }

@@ -1,4 +1,4 @@
-use super::driver::Hazard;
+use super::driver::{Hazard, fixture};
 
 plain_hazards![
     smallest_thread,
@@ -14,11 +14,15 @@ plain_hazards![
     overwritten_frames,
 ];
 
-tests![nearly_full, unlimited];
+tests![nearly_full, nested_tasks, unlimited];
 
 fn nearly_full() {
     let hazard = Hazard::in_c("stacks/nearly_full");
     hazard.limited("--stack=8388608").check();
+}
+
+fn nested_tasks() {
+    Hazard::new(fixture("stacks/nested_tasks.c").flag("-fopenmp").build()).check();
 }
 
 /// Many job scripts say `ulimit -s unlimited`, which also changes where the kernel puts mappings.

@@ -19,6 +19,8 @@ pub use team::{Assignment, Region, Team};
 const MOST_MEMBERS: usize = 4096;
 /// A thread that holds more locks at once is not blamed for the innermost.
 const MOST_LOCKS: usize = 4;
+/// The wrappers take stack for each task that a thread is in, so they stand aside in deeper ones.
+const MOST_NESTED_TASKS: u32 = 64;
 
 static MEMBERS: AtomicPtr<Member> = AtomicPtr::new(ptr::null_mut());
 /// No member from this one on has ever been used.
@@ -55,6 +57,7 @@ pub struct Member {
     tid: AtomicU32,
     /// Regions that it has open beyond `opened`, for which there was no team.
     unfollowed: AtomicU32,
+    nested_tasks: AtomicU32,
     /// The team in which it last was a worker.
     joined: AtomicPtr<Team>,
     /// The team of the innermost region that it has open.
@@ -119,6 +122,7 @@ impl Member {
         member.stack.set(stack);
         member.tid.store(tid, Relaxed);
         member.unfollowed.store(0, Relaxed);
+        member.nested_tasks.store(0, Relaxed);
         member.locks.iter().for_each(|it| it.store(0, Relaxed));
         point(&member.leader, Some(member));
         point(&member.joined, None);
@@ -191,6 +195,20 @@ impl Member {
         let before = self.state();
         self.state.store(state.0, Relaxed);
         before
+    }
+
+    #[inline(always)]
+    pub fn follows_tasks(&self) -> bool {
+        self.nested_tasks.load(Relaxed) < MOST_NESTED_TASKS
+    }
+
+    #[inline(always)]
+    pub fn in_task<T>(&self, run: impl FnOnce() -> T) -> T {
+        let outer = self.nested_tasks.load(Relaxed);
+        self.nested_tasks.store(outer + 1, Relaxed);
+        let result = run();
+        self.nested_tasks.store(outer, Relaxed);
+        result
     }
 
     #[inline(always)]
