@@ -115,7 +115,8 @@ pub struct LatestCall<Half = u32, Word = u64> {
     pub node: Half,
     pub operations: [Operation<Half>; 2],
     pub flags: Half,
-    spare: Half,
+    /// Of all the thread's sends, rounded down.
+    pub largest_send_mib: Half,
 }
 
 #[derive(Clone, Debug)]
@@ -244,6 +245,14 @@ impl SharedCall {
         self.since_ns.store(now_ns, Relaxed);
         self.node.store(node, Relaxed);
         self.presence.store(presence as u32, Release);
+    }
+
+    #[inline]
+    pub fn note_send(&self, bytes: u64) {
+        if bytes >> 20 > self.largest_send_mib.load(Relaxed).into() {
+            let mib = u32::try_from(bytes >> 20).unwrap_or(u32::MAX);
+            self.largest_send_mib.store(mib, Relaxed);
+        }
     }
 
     #[inline]

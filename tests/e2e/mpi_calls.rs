@@ -54,6 +54,9 @@ tests![
     a_ring_is_a_certain_deadlock_and_survives_a_kill,
     different_collectives_are_a_certain_deadlock,
     a_slow_rank_is_no_deadlock,
+    a_large_message_may_still_be_unpacked,
+    a_callback_in_finalize_may_still_send,
+    a_rank_that_is_held_in_the_kernel_may_have_a_message,
     many_calls_are_not_one_endless_call,
     waiting_in_a_collective_is_found_and_traced,
     small_messages_are_found_and_their_trace_is_bounded,
@@ -452,6 +455,41 @@ fn a_slow_rank_is_no_deadlock() {
             .contains("Look first at rank 2"),
         "{answer:#}"
     );
+}
+
+/// Returns once both ranks have waited for twice as long as a certain deadlock needs.
+#[track_caller]
+fn assert_never_certain(scratch: &Scratch, reason: &str) -> Running {
+    let source = || Mpi::Mpich.fixture("mpi_calls/seems_stuck.c");
+    let callbacks = source().flag("-DCALLBACKS").shared_library().build();
+    let program = source().flags(["-O0", "-w"]).flag(callbacks).build();
+    let job = started(job(Mpi::Mpich, scratch, 2).arg(program).arg(reason));
+    let answer = await_answer(&mut status(scratch, "out"), |answer| {
+        (0..2).all(|rank| mpi_of(answer, rank)["seconds"].as_f64() > Some(2.0))
+    });
+    assert!(!is_certain(&answer), "{answer:#}");
+    job
+}
+
+fn a_large_message_may_still_be_unpacked() {
+    let scratch = Scratch::new();
+    drop(assert_never_certain(&scratch, "large"));
+    await_answer(&mut status(&scratch, "out"), |it| {
+        it["groups"][0]["verdict"] == "ended"
+    });
+    hpprof(&scratch, "merge -o job.hpprof out");
+    let answer = parsed(&scratch, "status --json job.hpprof");
+    assert!(!is_certain(&answer), "{answer:#}");
+}
+
+fn a_callback_in_finalize_may_still_send() {
+    let scratch = Scratch::new();
+    drop(assert_never_certain(&scratch, "callback"));
+}
+
+fn a_rank_that_is_held_in_the_kernel_may_have_a_message() {
+    let scratch = Scratch::new();
+    drop(assert_never_certain(&scratch, "held"));
 }
 
 fn many_calls_are_not_one_endless_call() {

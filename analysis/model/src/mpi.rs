@@ -27,6 +27,7 @@ pub struct MpiState {
     pub threads_call_at_once: bool,
     /// It has used a buffered send or the like, so `open` may not be all that is on its way.
     pub has_unseen_transfers: bool,
+    pub largest_send_mib: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -20,6 +20,8 @@ use super::verdict::Motion;
 
 /// A send can be complete before its message arrives, but not while both ranks are in MPI so long.
 const SETTLING_NS: u64 = SECOND;
+/// The receiver of a large one may go on to unpack it, as slowly as a byte at a time.
+const SETTLING_NS_FOR_EACH_MIB: u64 = SECOND / 4;
 const MOST_NAMED: usize = 4;
 
 pub struct Deadlock {
@@ -55,8 +57,10 @@ pub fn find(members: &[Member]) -> Option<Deadlock> {
     // Each profile was read at its own moment.
     let waits = ranks.clone().flat_map(|(_, waits)| waits);
     let since_ns = waits.clone().map(|wait| wait.call.since_ns).max()?;
-    let until_ns = waits.map(|wait| wait.until_ns).min()?;
-    (until_ns.saturating_sub(since_ns) >= SETTLING_NS).then_some(())?;
+    let until_ns = waits.clone().map(MpiWait::attentive_until_ns).min()?;
+    let largest_mib = waits.map(|wait| wait.state.largest_send_mib).max()?;
+    let settling_ns = SETTLING_NS + u64::from(largest_mib) * SETTLING_NS_FOR_EACH_MIB;
+    (until_ns.saturating_sub(since_ns) >= settling_ns).then_some(())?;
     Some(Deadlock {
         explanation: graph.explain(*ranks.clone().next()?.0, &needs),
         ranks: ranks.map(|(rank, _)| *rank).collect(),

@@ -3,6 +3,7 @@
 use hpprof_model::State;
 use hpprof_model::mpi::{MpiState, MpiThread, Operation, OperationKind, Peer};
 use hpprof_report::output::numbers::count;
+use hprun_remote::TaskState;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
@@ -19,7 +20,7 @@ pub struct MpiWait<'s> {
     pub state: &'s MpiState,
     pub call: &'s MpiThread,
     /// It had made no further call by then.
-    pub until_ns: u64,
+    until_ns: u64,
     thread: &'s ThreadView,
 }
 
@@ -40,6 +41,16 @@ impl<'s> MpiWait<'s> {
 
     pub fn age_ns(&self) -> u64 {
         self.until_ns.saturating_sub(self.call.since_ns)
+    }
+
+    /// The thread would have seen a message that came before this. It sees none while it is kept
+    /// off the CPUs, or held in the kernel, as by a page fault.
+    pub fn attentive_until_ns(&self) -> u64 {
+        match self.thread.activity.as_ref().map(|activity| activity.state) {
+            Some(TaskState::Running) => self.until_ns.min(self.thread.until_ns),
+            Some(TaskState::Uninterruptible) => self.call.since_ns,
+            _ => self.until_ns,
+        }
     }
 
     /// An exception may have left the call without a word, or MPI may be running a callback.

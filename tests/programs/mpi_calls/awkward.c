@@ -102,6 +102,12 @@ static void failures(void) {
     CALL(Irecv, 0, in, 1, MPI_INT, other, 0, WORLD, &request);
     SEND(Send, 8, out, 2, MPI_INT, other, 0, WORLD);
     failed += TRY(Wait, 0, &request, MPI_STATUS_IGNORE) != MPI_SUCCESS;
+    CALL(Recv_init, 0, in, 1, MPI_INT, other, 0, WORLD, &request);
+    CALL(Start, 0, &request);
+    CALL(Barrier, 0, WORLD);
+    SEND(Send, 8, out, 2, MPI_INT, other, 0, WORLD);
+    CALL(Barrier, 0, WORLD);
+    CHECK(TRY(Waitall, 0, 1, &request, MPI_STATUSES_IGNORE) != MPI_SUCCESS);
     if (rank == 0) printf("%d calls failed, and the handler ran %d times\n", failed, errors);
 
     handle_errors(jump_out);

@@ -121,6 +121,10 @@ static void collectives(void) {
     EACH_FORM(Neighbor_alltoallv, Ineighbor_alltoallv, 48, out, same, places, MPI_INT, in, same, places, MPI_INT, ring);
     EACH_FORM(Neighbor_alltoallw, Ineighbor_alltoallw, 48, out, same, offsets, ints, in, same, offsets, ints, ring);
     CALL(Comm_free, 0, &ring);
+    // Rank 0 has a neighbour only above it, and rank 1 only below.
+    CALL(Cart_create, 0, WORLD, 1, two, (int[]){0}, 0, &ring);
+    CALL(Neighbor_alltoallv, 4 * counts[other], out, counts, places, MPI_INT, in, (int[]){5, 3}, places, MPI_INT, ring);
+    CALL(Comm_free, 0, &ring);
     CALL(Dist_graph_create_adjacent, 0, WORLD, 1, &other, periods, 1, &other, periods, MPI_INFO_NULL, 0, &ring);
     CALL(Neighbor_alltoall, 52, out, 13, MPI_INT, in, 13, MPI_INT, ring);
     CALL(Comm_free, 0, &ring);
@@ -165,6 +169,7 @@ static void one_sided(MPI_Comm comm, int peer) {
 static void files(void) {
     MPI_File file;
     CALL(File_open, 0, WORLD, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+    CALL(File_set_atomicity, 0, file, 0);
     CALL(File_write, 12, file, out, 3, MPI_INT, MPI_STATUS_IGNORE);
     CALL(File_write_at_all, 400, file, 400 * rank, out, 100, MPI_INT, MPI_STATUS_IGNORE);
     CALL(File_iwrite_at, 20, file, 800 + 20 * rank, out, 5, MPI_INT, &request);

@@ -311,7 +311,7 @@ fn table(sums: &Sums, rows: &[MpiRow], in_mpi: f64) -> Table {
         }
         Subject::CallSite((None, _), _) => Cell::Nested(
             1,
-            "with no known caller, as on MPI's own threads".to_owned(),
+            "with no known caller, as before main or on MPI's own threads".to_owned(),
         ),
         Subject::Internal(function) => {
             Cell::Nested(1, format!("spent in {}", tally.label(function)))

@@ -76,7 +76,9 @@ pub fn brief(job: &Job, options: &ViewOptions, answer: &mut Answer) -> Result<()
     } else {
         usize::MAX
     });
-    heading(job, &pairs, answer);
+    if !pairs.is_empty() {
+        heading(job, &pairs, answer);
+    }
     answer.side_table("peers", table(&pairs[..shown]));
     if shown < pairs.len() {
         answer.say(Tone::Hint, hint);

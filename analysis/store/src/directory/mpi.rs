@@ -40,6 +40,7 @@ pub fn state(found: &profile::Process) -> Option<MpiState> {
     if found.phase == Phase::Exited && calls.clone().all(|(_, call)| call.presence == 0) {
         return None;
     }
+    let largest_send_mib = calls.clone().map(|(_, call)| call.largest_send_mib).max()?;
     let current = calls.filter(|(thread, _)| thread.ended_ns.is_none() || found.has_ended);
     let open = image
         .mpi
@@ -53,6 +54,7 @@ pub fn state(found: &profile::Process) -> Option<MpiState> {
         communicators: communicators.sorted_by_key(|it| it.number).collect(),
         threads_call_at_once: flags & stored::THREADS_CALL_AT_ONCE != 0,
         has_unseen_transfers: flags & stored::HAS_UNSEEN_TRANSFERS != 0,
+        largest_send_mib,
     })
 }
 

@@ -64,7 +64,7 @@ record! {
     TraceRows { tick_ns, rows }
 
     Traffic { from, to, messages, bytes }
-    MpiState { threads, open, communicators, threads_call_at_once, has_unseen_transfers }
+    MpiState { threads, open, communicators, threads_call_at_once, has_unseen_transfers, largest_send_mib }
     MpiThread { tid, calls, since_ns, is_inside, function, awaited, awaits_more }
     Operation { kind, communicator }
     Communicator { number, id, size, name, collectives, history }

@@ -73,8 +73,9 @@ pub enum Action {
     Init,
     InitSession,
     Finalize,
-    // These three are followed, but not counted: Fortran's bindings make such calls of their own.
+    // These four are followed, but not counted: Fortran's bindings make such calls of their own.
     Rename,
+    SetAttribute,
     /// Its last argument gets a datatype that is ready for use.
     DefineType,
     FreeType,
@@ -217,7 +218,7 @@ const FUNCTIONS: &[Function] = table! {
         File_read_all_end 2, File_read_at_all_end 2, File_read_ordered_end 2,
         File_write_all_end 2, File_write_at_all_end 2, File_write_ordered_end 2,
         File_close 1, File_delete 2, File_sync 1, File_seek 3, File_seek_shared 3,
-        File_set_view 6, File_set_size 2, File_preallocate 2;
+        File_set_view 6, File_set_size 2, File_preallocate 2, File_set_info 2, File_set_atomicity 2;
 
     Duplicate => Comm_dup 2, Comm_dup_with_info 3;
     create(0) =>
@@ -229,6 +230,7 @@ const FUNCTIONS: &[Function] = table! {
     Time => Comm_spawn 8, Comm_spawn_multiple 9, Session_finalize 1;
     Free => Comm_free 1, Comm_disconnect 1, Win_free 1;
     Rename => Comm_set_name 2;
+    SetAttribute => Comm_set_attr 3, Attr_put 3;
     DefineType => Type_commit 1, Type_dup 2;
     FreeType => Type_free 1;
 };

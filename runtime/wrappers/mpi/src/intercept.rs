@@ -6,6 +6,7 @@
 
 use core::ffi::{CStr, c_char};
 use core::mem::MaybeUninit;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use hprun_profile::mpi::{ANY, Operation, OperationKind, Presence, SharedPeer, UNKNOWN_PEER};
@@ -22,6 +23,9 @@ use crate::shared::{self, Shared};
 use crate::stubs::{Arguments, StubFrame};
 use crate::{datatypes, thread, volume};
 
+/// `MPI_Finalize` will begin with the callback that deletes an attribute, which may communicate.
+static HAS_LAST_CALLBACK: AtomicBool = AtomicBool::new(false);
+
 /// Every stub leads here.
 ///
 /// # Safety
@@ -35,7 +39,7 @@ pub unsafe extern "C" fn intercept(frame: *mut StubFrame, stub: u32) -> i32 {
         if !runtime::is_active()
             || matches!(
                 action,
-                Action::Rename | Action::DefineType | Action::FreeType
+                Action::Rename | Action::SetAttribute | Action::DefineType | Action::FreeType
             )
             || !thread.enter(frame)
         {
@@ -76,6 +80,11 @@ unsafe fn pass_on(entry: &Entry, arguments: Arguments) -> i32 {
             _ if result != SUCCESS => {}
             Action::DefineType => {
                 handle_at(arguments[function.arity - 1]).map(|it| datatypes::define(library, it));
+            }
+            Action::SetAttribute => {
+                let abi = &library.abi;
+                let is_predefined = [abi.own, abi.world].contains(&abi.handle(arguments[0]));
+                HAS_LAST_CALLBACK.fetch_or(is_predefined, Relaxed);
             }
             Action::Rename => {
                 let renamed = communicators::find(library.abi.handle(arguments[0]));
@@ -214,7 +223,9 @@ unsafe fn act_rarely(call: &mut Call, action: Action) -> i32 {
                 call.run(Some(Presence::Inside))
             }
             Action::Finalize => {
-                let (result, _) = run_collective(call, communicators::find(library.abi.world));
+                let world = communicators::find(library.abi.world);
+                let (result, _) =
+                    run_collective(call, world.filter(|_| !HAS_LAST_CALLBACK.load(Relaxed)));
                 communicators::forget_all();
                 result
             }
@@ -316,9 +327,11 @@ impl Envelope {
         }
         // SAFETY: the caller's promise.
         unsafe { self.resolve(call) };
+        let bytes = bytes();
+        call.record.note_send(bytes);
         Transfer {
             operation: self.operation,
-            bytes: Bytes::Sent(bytes()),
+            bytes: Bytes::Sent(bytes),
             peer: self.peer,
         }
     }

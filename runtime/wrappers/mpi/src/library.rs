@@ -1,8 +1,11 @@
 //! The program's MPI library: which ABI it has, and the few local questions that it is asked.
 
+use core::ffi::c_char;
 use core::mem::transmute;
 
 use hprun_wrappers::Module;
+
+use crate::call::SUCCESS;
 
 /// An `int` in MPICH's family and a pointer in the others, widened with zeros. Never zero if valid.
 pub type Handle = u64;
@@ -140,6 +143,8 @@ macro_rules! library {
             pub abi: Abi,
             /// The address of `MARK`, which tells this library from any other.
             mark: usize,
+            /// Open MPI's own function that hands a failed request to its error handler.
+            raise_failure: Option<usize>,
             $($query: usize,)+
         }
 
@@ -149,6 +154,7 @@ macro_rules! library {
                 Some(Self {
                     mark: module.function(MARK)?,
                     abi: Abi::of(module)?,
+                    raise_failure: module.function("ompi_errhandler_request_invoke"),
                     $($query: [$($name),+].into_iter().find_map(|it| module.function(it))?,)+
                 })
             }
@@ -174,6 +180,7 @@ library! {
     group_free: "PMPI_Group_free",
     topo_test: "PMPI_Topo_test",
     cartdim_get: "PMPI_Cartdim_get",
+    cart_shift: "PMPI_Cart_shift",
     graph_neighbors_count: "PMPI_Graph_neighbors_count",
     dist_graph_neighbors_count: "PMPI_Dist_graph_neighbors_count",
 }
@@ -247,6 +254,33 @@ impl Library {
         }
     }
 
+    /// Open MPI 4's `MPI_Waitall` overlooks the failure of a persistent request if it is given
+    /// statuses. This does what it would have done without ours, and returns its result.
+    ///
+    /// # Safety
+    /// `MPI_Waitall` has succeeded with so many requests and statuses, at these addresses.
+    #[inline]
+    pub unsafe fn raise_overlooked(&self, count: usize, requests: usize, statuses: usize) -> i32 {
+        const ERROR_OFFSET: usize = 8;
+        const ERROR_IN_STATUS: i32 = 18;
+        type Raise = unsafe extern "C" fn(i32, usize, *const c_char) -> i32;
+        let Some(raise) = self
+            .raise_failure
+            .filter(|_| self.abi.family == Family::OpenMpi)
+        else {
+            return SUCCESS;
+        };
+        // SAFETY: the caller's promise. `MPI_Waitall` itself calls the function with these arguments.
+        let has_raised = unsafe {
+            let mut errors =
+                (0..count).map(|it| statuses + it * self.abi.status_bytes + ERROR_OFFSET);
+            errors.any(|it| *(it as *const i32) != SUCCESS)
+                && transmute::<usize, Raise>(raise)(count as i32, requests, c"MPI_Waitall".as_ptr())
+                    != SUCCESS
+        };
+        if has_raised { ERROR_IN_STATUS } else { SUCCESS }
+    }
+
     /// # Safety
     /// The communicator is valid.
     pub unsafe fn membership(&self, communicator: Handle) -> Membership {
@@ -267,11 +301,11 @@ impl Library {
         }
     }
 
-    /// How many blocks a neighborhood collective sends.
+    /// Which blocks a neighborhood collective sends: none goes over the edge of a grid.
     ///
     /// # Safety
     /// The communicator is valid, and the caller has this rank in it.
-    pub unsafe fn neighbor_count(&self, communicator: Handle, rank: i32) -> i32 {
+    pub unsafe fn neighbors(&self, communicator: Handle, rank: i32) -> impl Iterator<Item = usize> {
         // SAFETY: the caller's promise, and each question fits the kind of topology.
         unsafe {
             let topology = ask!(self.topo_test, communicator => i32);
@@ -284,7 +318,13 @@ impl Library {
                 let degrees = (&raw mut sources, &raw mut destinations);
                 ask!(self.dist_graph_neighbors_count, communicator, degrees.0, degrees.1 => i32);
             }
-            destinations
+            let is_there = move |block: &i32| {
+                let (dimension, step) = (block / 2, block % 2 * 2 - 1);
+                topology != self.abi.cartesian
+                    || ask!(self.cart_shift, communicator, dimension, step, &raw mut sources => i32)
+                        != self.abi.null_rank
+            };
+            (0..destinations).filter(is_there).map(|it| it as usize)
         }
     }
 

@@ -261,10 +261,14 @@ pub unsafe fn complete(call: &mut Call, which: Which, waits: bool) -> i32 {
         );
         let (presence, wants_statuses) = claimed.unwrap_or((Presence::Inside, false));
         let statuses = call.arity();
-        if wants_statuses && call.arguments[statuses] == call.abi().ignored_status {
+        let lends = wants_statuses && call.arguments[statuses] == call.abi().ignored_status;
+        if lends {
             call.arguments[statuses] = room.add(count) as usize;
         }
-        let result = call.run(waits.then_some(presence));
+        let mut result = call.run(waits.then_some(presence));
+        if lends && waits && which == Which::All && result == SUCCESS {
+            result = (call.library()).raise_overlooked(count, array, room.add(count) as usize);
+        }
         shared::with(
             #[inline(always)]
             |shared| {

@@ -43,8 +43,10 @@ pub unsafe fn bytes(call: &Call, volume: Volume, members: Membership) -> Option<
             }
             Volume::ToNeighbors(layout) => {
                 let communicator = call.handle(call.arity() - 1);
-                let count = call.library().neighbor_count(communicator, members.rank);
-                blocks(call, 1, layout, first_blocks(count))
+                let neighbors = call.library().neighbors(communicator, members.rank);
+                neighbors.fold(0, |sum: u64, block| {
+                    sum.saturating_add(blocks(call, 1, layout, block..block + 1))
+                })
             }
             Volume::ReduceScatter(Layout::Uniform) => {
                 call.buffer_bytes(2).saturating_mul(members.size as u64)
