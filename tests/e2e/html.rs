@@ -1,4 +1,4 @@
-//! `hpprof report --format html`, read in Chromium by the scripts in `tests/programs/html`.
+//! `hpprof report --format html`, read in Chromium and Firefox by the scripts in `tests/programs/html`.
 
 use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -16,7 +16,9 @@ tests![
     every_view_of_a_realtime_run_agrees,
     two_runs_make_a_differential_flame_graph,
     markup_stays_text,
-    a_thousand_ranks_fit_in_ten_megabytes,
+    memory_is_drawn_and_its_tables_are_explained,
+    a_row_is_as_full_as_its_thread_is_busy,
+    ten_thousand_ranks_fit_in_ten_megabytes,
     source_can_be_left_out,
     a_job_without_samples_says_so,
     a_terminal_is_spared_the_page,
@@ -30,11 +32,14 @@ const PATIENCE: Duration = Duration::from_secs(300);
 #[track_caller]
 pub fn browse(scratch: &Scratch, script: &str, arguments: &[&str]) {
     let playwright = npm_package("web", "playwright-core");
-    let mut node = scratch.command(require("node"));
-    node.env("NODE_PATH", playwright.parent().unwrap());
-    node.env("CHROMIUM", require("chromium"));
-    node.arg(program_source(&format!("html/{script}.mjs")));
-    node.args(arguments).run_within(PATIENCE).success();
+    for browser in ["chromium", "firefox-esr"] {
+        let mut node = scratch.command(require("node"));
+        node.env("NODE_PATH", playwright.parent().unwrap());
+        node.env("BROWSER", require(browser));
+        node.arg(program_source(&format!("html/{script}.mjs")));
+        let outcome = node.args(arguments).run_within(PATIENCE);
+        assert!(outcome.status.success(), "in {browser}: {outcome}");
+    }
 }
 
 fn page(scratch: &Scratch) -> String {
@@ -175,27 +180,39 @@ fn source_can_be_left_out() {
     );
 }
 
-/// Names and paths are random, so that they compress badly and the tree has to be cut.
-fn a_thousand_ranks_fit_in_ten_megabytes() {
+fn memory_is_drawn_and_its_tables_are_explained() {
     let scratch = Scratch::new();
-    let random = |seed: (u32, u64, u64)| BuildHasherDefault::<DefaultHasher>::new().hash_one(seed);
-    for rank in 0..1000 {
-        let name = |stack, depth: u64| {
-            let parts = (0..8).map(|part| format!("{:x}", random((rank, stack, 8 * depth + part))));
+    let mut hprun = scratch.hprun();
+    hprun.args(["-t", "-e", "MEMORY,IO", "-o", "run"]);
+    let program = Fixture::new("memory/outgrow.c").build();
+    hprun.arg(program).arg("60").run();
+    made_up::read(&scratch, WRITE_PAGE).success();
+    browse(&scratch, "memory", &[]);
+}
+
+fn a_row_is_as_full_as_its_thread_is_busy() {
+    let step: [Stack; 2] = [("main", &[1]), ("", &[3])];
+    let scratch = made_up::serial(&step.repeat(5000));
+    made_up::read(&scratch, WRITE_PAGE).success();
+    browse(&scratch, "pauses", &[]);
+}
+
+/// Names and paths are random, so that they compress badly and the tree has to be cut.
+fn ten_thousand_ranks_fit_in_ten_megabytes() {
+    let scratch = Scratch::new();
+    let random = |seed: (u32, u64)| BuildHasherDefault::<DefaultHasher>::new().hash_one(seed);
+    for rank in 0..10_000 {
+        let name = |depth: u64| {
+            let parts = (0..8).map(|part| format!("{:x}", random((rank, 8 * depth + part))));
             parts.collect::<Vec<_>>().join("::")
         };
-        let path = |stack| {
-            (0..10).fold("main".to_owned(), |path, depth| {
-                path + ";" + &name(stack, depth)
-            })
-        };
-        let paths: Vec<String> = (0..10).map(path).collect();
-        let mut stacks: Vec<Stack> = paths.iter().map(|path| (&path[..], &[10][..])).collect();
+        let path = (0..10).fold("main".to_owned(), |path, depth| path + ";" + &name(depth));
+        let mut stacks: Vec<Stack> = vec![(&path, &[100])];
         if rank == 637 {
             stacks.push(("main;straggle", &[200]));
         }
         MadeUp::new("run")
-            .rank(rank, 1000)
+            .rank(rank, 10_000)
             .write(&scratch, &[&stacks]);
     }
     let mut hpprof = scratch.hpprof();

@@ -54,7 +54,8 @@ async function offerSource(session, element, at) {
 /** Goes to the short table that has this in its heading. @param {string} heading */
 export function showTable(heading) {
   const headings = [...document.querySelectorAll(".answers:not([hidden]) h2")];
-  const table = headings.find(({ textContent }) => textContent.includes(heading))?.parentElement;
+  const part = heading.toLowerCase();
+  const table = headings.find((it) => it.textContent.toLowerCase().includes(part))?.parentElement;
   if (!table) return;
   table.tabIndex = -1;
   table.focus();

@@ -16,6 +16,8 @@ const GROUPS = {
   activity: "Activity",
   function: "Function, with its library calls: work and waiting together",
 };
+/** The activity that belongs to no function. */
+const CPU_WAITING = "waiting for a CPU";
 /** Cells this wide show their values, and narrower ones than the second lose their borders. */
 const NARROWEST_NUMBERED = 64;
 const NARROWEST_BORDERED = 6;
@@ -72,7 +74,11 @@ export class Heat {
         (row) => row.group === group && (group === "activity" || this.session.passes(row.function)),
       );
       rows.sort((a, b) => b.greatest - a.greatest);
-      return rows.length > 0 ? [make("h3", "", title), ...rows.map((row) => this.render(row))] : [];
+      const heading = make("h3", "", title);
+      if (group === "function" && this.map.rows.some(({ name }) => name === CPU_WAITING)) {
+        heading.append(`, but not ${CPU_WAITING}`);
+      }
+      return rows.length > 0 ? [heading, ...rows.map((row) => this.render(row))] : [];
     });
     this.body.replaceChildren(...groups);
     if (this.session.matches && ![...this.strips.keys()].some((row) => row.group === "function")) {

@@ -2,10 +2,11 @@
 
 import { drawOnResize, FAINT_INK, INK, prepare } from "#canvas";
 import { css, isDark } from "#colours";
-import { checkbox, explain, make } from "#dom";
+import { checkbox, explain, make, pointAt, takeKeys } from "#dom";
 import { amount, count, percent, roundStep } from "#format";
 
 /**
+ * @import { State } from "#address"
  * @import { Messages } from "#data"
  * @import { Session } from "#session"
  */
@@ -19,7 +20,8 @@ const PALEST = 0.15;
 
 export class MessagesView {
   hasOneEvent = true;
-  showsMessages = false;
+  /** The cell that the keyboard is on. */
+  cursor = { from: 0, to: 0 };
   picture = make("canvas", "matrix");
   key = make("div", "key");
   bars = make("div", "bars");
@@ -32,18 +34,19 @@ export class MessagesView {
     this.side = Math.ceil(data.ranks / data.group);
     this.cells = new Map(data.cells.map((cell) => [cell[0] * this.side + cell[1], cell]));
 
-    const mode = checkbox("Count messages", false, (isOn) => {
-      this.showsMessages = isOn;
-      this.drawMatrix();
-    });
+    const changed = () => {
+      this.refresh();
+      session.moved();
+    };
+    this.mode = checkbox("Count messages", false, changed);
     const grouped = data.group > 1 ? ` A cell sums ${count(data.group)} ranks each way.` : "";
     const hint = make("p", "", `Rows send to columns. Collectives are not in it.${grouped}`);
     this.chooser.ariaLabel = "MPI function";
     const names = ["All functions", ...data.functions.map(({ name }) => name)];
     this.chooser.append(...names.map((name) => new Option(name)));
-    this.chooser.addEventListener("change", () => this.drawSizes());
+    this.chooser.addEventListener("change", changed);
 
-    const matrix = [make("div", "tools", hint, this.key, mode), this.picture];
+    const matrix = [make("div", "tools", hint, this.key, this.mode), this.picture];
     const sizes = [make("div", "tools", this.chooser), this.bars];
     panel.append(
       make(
@@ -54,7 +57,39 @@ export class MessagesView {
       ),
     );
     explain(this.picture, (x, y) => this.describe(x, y));
+    /** @param {"from" | "to"} axis @param {number} by */
+    const move = (axis, by) => () => {
+      this.cursor[axis] = Math.max(0, Math.min(this.side - 1, this.cursor[axis] + by));
+    };
+    const keys = {
+      ArrowUp: move("from", -1),
+      ArrowDown: move("from", 1),
+      ArrowLeft: move("to", -1),
+      ArrowRight: move("to", 1),
+    };
+    takeKeys(this.picture, "Traffic between ranks. The arrow keys move.", keys, () => {
+      const { step, cursor } = this;
+      const [left, top] = [cursor.to, cursor.from].map((index) => MARGIN + index * step);
+      pointAt(this.picture, { left, top, width: step, height: step });
+    });
     drawOnResize(this.picture, () => this.drawMatrix());
+  }
+
+  get showsMessages() {
+    return this.mode.input.checked;
+  }
+
+  /** @returns {State} */
+  save() {
+    const { selectedIndex, value } = this.chooser;
+    return { count: this.showsMessages ? "on" : "", sizes: selectedIndex > 0 ? value : "" };
+  }
+
+  /** @param {State} state */
+  restore(state) {
+    this.mode.input.checked = Boolean(state.count);
+    this.chooser.selectedIndex =
+      1 + this.data.functions.findIndex(({ name }) => name === state.sizes);
   }
 
   refresh() {

@@ -3,7 +3,7 @@
 import { indexIn } from "#address";
 import { drawOnResize, FAINT_INK, prepare } from "#canvas";
 import { css } from "#colours";
-import { explain, make, swatch } from "#dom";
+import { button, explain, make, swatch } from "#dom";
 import { amount, count, percent, roundStep } from "#format";
 import { isOffCpu, nodeOf, OTHER, Trace } from "#trace";
 import { Range, Zoom } from "#zoom";
@@ -114,9 +114,9 @@ export class TimelineView {
     /** @param {number} x @param {number} y */
     const select = (x, y) => {
       const { row, cell } = this.pointAt(x, y);
-      if (timeline.rows[row].hasCalls) return;
-      const drawn = cell ? this.trace.functionOf(cell) : OTHER;
-      session.select(drawn === OTHER ? null : drawn);
+      if (cell === 0) this.select(OTHER);
+      else if (timeline.rows[row].hasCalls) this.select(this.trace.called[cell - 1]);
+      else this.select(this.trace.functionOf(cell));
     };
     zoom.attach(this.picture, select);
     zoom.attachKeys(this.picture, "Timeline", select, (down) => this.threads.moveCursor(down));
@@ -135,6 +135,11 @@ export class TimelineView {
       zoom.changed();
     });
     drawOnResize(this.picture, () => this.draw());
+  }
+
+  /** @param {number} drawn A function, or `OTHER`. */
+  select(drawn) {
+    this.session.select(drawn === OTHER ? null : drawn);
   }
 
   /** @returns {State} */
@@ -247,17 +252,23 @@ export class TimelineView {
         "",
         index === OTHER ? "others" : this.session.functions[index].name,
       );
-      const key = make("li", "", swatch(css(colour)), name, make("b", "", percent(share, whole)));
-      key.addEventListener("click", () => this.session.select(index === OTHER ? null : index));
-      return [key];
+      const key = button("", () => this.select(index));
+      key.append(swatch(css(colour)), name, make("b", "", percent(share, whole)));
+      return [make("li", "", key)];
     });
     this.legend.replaceChildren(...keys);
   }
 
-  /** The first of a pixel's instants that has a sample. @param {number} row @param {number} x @param {number} width */
+  /**
+   * The first of a pixel's instants, so that a row is as full as its thread was busy. Where samples
+   * are rare, and would be missed, it is the first that has one.
+   * @param {number} row @param {number} x @param {number} width
+   */
   instantAt(row, x, width) {
-    const last = this.time.at((x + 1) / width) - 1;
+    const { isIdle, hasCalls } = this.timeline.rows[row];
     let instant = this.time.at(x / width);
+    if (hasCalls || (!isIdle && this.session.events[this.session.event].isTime)) return instant;
+    const last = this.time.at((x + 1) / width) - 1;
     while (instant < last && this.trace.rows[row][instant] === 0) instant++;
     return instant;
   }

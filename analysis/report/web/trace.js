@@ -20,6 +20,8 @@ export class Trace {
   colours = new Map();
   /** For each value of a cell, its pixel. @type {Uint32Array} */
   pixels = new Uint32Array();
+  /** The same for a row of MPI calls. @type {Uint32Array} */
+  callPixels = new Uint32Array();
 
   /** @param {Session} session @param {Timeline} timeline */
   constructor(session, { rows, instants, calls }) {
@@ -37,13 +39,8 @@ export class Trace {
       });
       return row;
     });
-    /** For each value of a cell in a row of MPI calls, its pixel. */
-    this.callPixels = new Uint32Array(calls.length + 1);
-    calls.forEach((_, index) => {
-      const { mpi } = session.palettes;
-      const colour = paler(mpi[index % mpi.length], (Math.floor(index / mpi.length) % 2) / 2);
-      new Uint8Array(this.callPixels.buffer).set([...colour, 255], 4 * (index + 1));
-    });
+    /** For each MPI function that was timed, the function that was sampled, or `OTHER`. */
+    this.called = calls.map((call) => session.functions.findIndex(({ name }) => name === call));
     this.isCall = labels.map(({ kind }) => kind === "call");
     /** For each node, how many real calls lead to it. */
     this.depth = new Int32Array(tree.size);
@@ -101,6 +98,8 @@ export class Trace {
       const colour = this.colours.get(this.functionOf(cell)) ?? GREY;
       bytes.set([...paler(colour, isOffCpu(cell) ? OFF_CPU_WHITENESS : 0), 255], 4 * cell);
     });
+    const ofCalls = this.called.flatMap((index) => [...(this.colours.get(index) ?? GREY), 255]);
+    this.callPixels = new Uint32Array(Uint8Array.from([0, 0, 0, 0, ...ofCalls]).buffer);
   }
 
   /** @param {number} cell Not an empty one. */

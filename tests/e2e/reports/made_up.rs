@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
@@ -77,9 +78,12 @@ impl MadeUp {
 
     /// Writes one process. Each thread runs its stacks one after the other.
     pub fn write(&self, scratch: &Scratch, threads: &[&[Stack]]) {
-        let pid = (FIRST_PID..)
-            .find(|pid| File::create_new(scratch.join(format!("pid-{pid}"))).is_ok())
-            .unwrap();
+        // The file has a byte for each pid that is taken.
+        let mut options = File::options();
+        let pids = options.create(true).append(true).open(scratch.join("pids"));
+        let mut pids = pids.unwrap();
+        let pid = FIRST_PID + pids.metadata().unwrap().len() as u32;
+        pids.write_all(b".").unwrap();
         fs::create_dir_all(scratch.join(self.folder)).unwrap();
         let path = scratch.join(self.folder).join(format!("{pid}.hprun"));
         let file = Box::new(ProfileFile::closed());

@@ -1,17 +1,25 @@
-// Opens report.html in Chromium, and works it as a reader would.
+// Opens report.html in the browser whose program BROWSER names, and works it as a reader would.
 
 import assert from "node:assert/strict";
 import { createRequire } from "node:module";
 import { pathToFileURL } from "node:url";
 
 // Unlike import, require looks in NODE_PATH.
-const { chromium } = createRequire(import.meta.url)("playwright-core");
+const { chromium, firefox } = createRequire(import.meta.url)("playwright-core");
 
 const PATIENCE_MS = 60_000;
 
+function launch() {
+  const executablePath = process.env.BROWSER;
+  if (!/firefox[^/]*$/.test(executablePath)) return chromium.launch({ executablePath });
+  // This channel drives an unpatched Firefox, which without DNS cannot call home.
+  const firefoxUserPrefs = { "network.dns.disabled": true };
+  return firefox.launch({ channel: "moz-firefox", executablePath, firefoxUserPrefs });
+}
+
 /** Runs the steps. The page must not fail, open a dialog or ask for anything. */
 export async function read(steps) {
-  const browser = await chromium.launch({ executablePath: process.env.CHROMIUM });
+  const browser = await launch();
   try {
     const page = await browser.newPage({ viewport: { width: 1400, height: 900 }, offline: true });
     page.setDefaultTimeout(PATIENCE_MS);
@@ -88,6 +96,33 @@ class Reader {
         `${part} is not in ${texts.join("\n")}`,
       );
     });
+  }
+
+  /** Waits for the address, which the page writes a moment after a change. */
+  addressIs(expected) {
+    return soon(async () => assert.match(await this.page.evaluate("location.hash"), expected));
+  }
+
+  async keys(...keys) {
+    for (const key of keys) await this.page.keyboard.press(key);
+  }
+
+  /** Checks that each short table lies within its own place, and cuts only very long names. */
+  async tablesFit() {
+    const isCut = (element) => element.scrollWidth > element.clientWidth + 1;
+    const boxes = await this.page.locator(".answers :is(article, td):visible").evaluateAll((all) =>
+      all.map(({ tagName, textContent, scrollWidth, clientWidth }) => ({
+        text: textContent,
+        mayBeCut: tagName === "TD" && textContent.length > 45,
+        scrollWidth,
+        clientWidth,
+      })),
+    );
+    assert(boxes.length > 0);
+    assert.deepEqual(
+      boxes.filter((box) => isCut(box) && !box.mayBeCut),
+      [],
+    );
   }
 
   /** A point of a picture: a fraction of the way across, and pixels down. */

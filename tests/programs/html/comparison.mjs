@@ -6,6 +6,7 @@ import { level, read } from "./browser.mjs";
 await read(async (reader) => {
   await reader.finds(".remark", "B uses 0.200 s less CPUTIME");
   await reader.finds(".answers tr", "kernel");
+  await reader.finds(".answers p", "~ marks a difference");
   const flame = reader.panel.locator("canvas");
   await reader.tip(flame, 0.2, level(2), /^<b>new Total 0.000 s in A, 0.498 s in B .*\(new\)$/);
   await reader.tip(flame, 0.6, level(2), /^setup .* within sampling noise$/);

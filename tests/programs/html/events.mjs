@@ -17,7 +17,7 @@ await read(async (reader) => {
   await reader.tab("Flat");
   await reader.search("main");
   await reader.sees("[role=treeitem] .name", ["main"]);
-  await reader.page.waitForURL(/event=1.*search=main/);
+  await reader.addressIs(/event=1.*search=main/);
   await reader.page.reload();
   await reader.finds("[role=treeitem]", "10,000 100.0% main");
 });

@@ -128,13 +128,13 @@ async function gestures(reader) {
 
 async function address(reader) {
   const { page } = reader;
-  await page.waitForURL(/timeline.zoom=0.8/);
+  await reader.addressIs(/timeline.zoom=0.8/);
   await page.reload();
   await reader.tip(reader.panel.locator(".picture"), 0.01, 100, /^rank 1 at 0.84/);
   await reader.sees("footer b", ["kernel"]);
   await reader.tab("Flat");
   await reader.sees(NAME, ["walk", "solve", "setup", "main", "kernel"]);
-  await page.waitForURL(/#flat/);
+  await reader.addressIs(/#flat/);
   await page.goBack();
   await reader.sees("[aria-current=true]", ["Timeline"]);
   await page.goto(page.url().replace(/#.*/, "#flame?event=9&function=x&flame.zoom=999"));
@@ -142,12 +142,9 @@ async function address(reader) {
 }
 
 async function keyboard(reader) {
-  const press = async (...keys) => {
-    for (const key of keys) await reader.page.keyboard.press(key);
-  };
   await reader.page.mouse.move(0, 0);
   await reader.panel.locator("canvas").focus();
-  await press("ArrowDown", "ArrowDown", "ArrowRight", "Enter");
+  await reader.keys("ArrowDown", "ArrowDown", "ArrowRight", "Enter");
   await reader.sees("footer b", ["setup"]);
   await reader.finds(".tip", "setup Total 0.400 s");
   assert(await reader.page.getByRole("button", { name: "Show source" }).isDisabled());
@@ -155,7 +152,7 @@ async function keyboard(reader) {
   await reader.page.locator(".finding", { hasText: "Rank 1 lags" }).getByRole("link").click();
   await reader.sees("[aria-current=true]", ["Ranks"]);
   await reader.panel.getByRole("application").first().focus();
-  await press("ArrowDown", "ArrowRight");
+  await reader.keys("ArrowDown", "ArrowRight");
   await reader.finds(".tip", "rank 1 on node kernel");
   await reader.search("main");
   await reader.finds(".heat .message", "is not among the largest");
@@ -164,9 +161,11 @@ async function keyboard(reader) {
 
   await reader.tab("Timeline");
   await reader.panel.locator(".picture").focus();
-  await press("ArrowDown", "+", "ArrowRight", "Enter");
+  await reader.keys("ArrowDown", "+", "ArrowRight", "Enter");
   await reader.finds(".tip", "rank 1 at 0.005");
   await reader.sees("footer b", ["setup"]);
+  await reader.keys("0", "Tab", "Tab", "Enter");
+  await reader.sees("footer b", ["walk"]);
 }
 
 await read(async (reader) => {

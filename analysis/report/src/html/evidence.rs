@@ -20,8 +20,11 @@ impl Links<'_> {
             "load_imbalance" if finding.text.contains("--view threads") => self.tab(Tab::Threads),
             "load_imbalance" | "oversubscribed" => self.balance(),
             "idle_cores" => self.tab(Tab::Threads).or_else(|| self.tab(Tab::Timeline)),
-            "late_ranks" | "serial" => self.table("Causes"),
-            "communication" => self.table("MPI"),
+            "late_ranks" | "serial" | "lock_contention" | "unexplained_waiting" => {
+                self.table("cause")
+            }
+            "communication" | "collective_waiting" | "small_messages" => self.table("MPI"),
+            "io" if self.job.has_counted("IO") => self.table("I/O"),
             "io_small_requests" | "io_metadata" | "io_one_rank" => self.table("I/O"),
             "blocked" => self
                 .event(|it| it == [Quantity::OffCpuTime])
@@ -46,7 +49,7 @@ impl Links<'_> {
         self.tab(Tab::Ranks).or_else(|| self.tab(Tab::Threads))
     }
 
-    /// The short table with this in its heading.
+    /// The short table with this in its heading, in any letter case.
     fn table(&self, heading: &str) -> Option<String> {
         Some(format!("{}&table={heading}", self.tab(Tab::Flame)?))
     }

@@ -3,6 +3,8 @@
 use std::io::Write;
 
 use anyhow::Result;
+use hpprof_model::harmless;
+use maud::{Markup, html};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::{Screen, Table};
@@ -24,7 +26,7 @@ pub enum Tone {
 }
 
 enum Block {
-    /// In text alone.
+    /// In text and HTML.
     Paragraph(Tone, String),
     /// In text alone: a paragraph that hangs to the right of a label.
     Beside(Tone, String, String),
@@ -103,22 +105,19 @@ impl Answer {
         Ok(())
     }
 
-    /// Each table as an HTML article, under the heading that came before it.
-    pub fn markup(&self, clip: impl Fn(&str) -> String) -> maud::Markup {
-        let mut heading = "";
-        let tables = self.blocks.iter().filter_map(|block| match block {
-            Block::Paragraph(Tone::Heading, text) => {
-                heading = text;
-                None
-            }
-            Block::Table(_, table) if !table.is_empty() => Some((heading, table)),
-            _ => None,
-        });
-        maud::html! {
-            @for (heading, table) in tables {
-                article { h2 { (heading) } (super::markup::table(table, &clip)) }
+    /// An HTML article for each section that has a table, with what the text says before and after
+    /// the table. What comes before the first section is left to the page's own header.
+    pub fn markup(&self, clip: impl Fn(&str) -> String) -> Markup {
+        let is_gap = |block: &Block| matches!(block, Block::Paragraph(_, text) if text.is_empty());
+        let (mut articles, mut blocks) = (Vec::new(), Vec::new());
+        for section in self.blocks.split(is_gap).skip(1) {
+            blocks.extend(section);
+            if section.iter().any(|it| matches!(it, Block::Table(..))) {
+                articles.push(article(&std::mem::take(&mut blocks), &clip));
             }
         }
+        articles.push(article(&blocks, &clip));
+        html! { @for article in articles { (article) } }
     }
 
     pub fn lines(&self, screen: &Screen) -> impl Iterator<Item = String> {
@@ -129,6 +128,26 @@ impl Answer {
             Block::Parts(_, parts) => parts.iter().flat_map(|it| it.lines(screen)).collect(),
             Block::Fact(..) => Vec::new(),
         })
+    }
+}
+
+/// Nothing, if there is only a heading.
+fn article(blocks: &[&Block], clip: &impl Fn(&str) -> String) -> Markup {
+    let (mut heading, mut parts) = ("", Vec::new());
+    for block in blocks {
+        match block {
+            Block::Paragraph(Tone::Heading, text) => heading = text,
+            Block::Paragraph(tone, text) => parts.push(html! {
+                p.hint[*tone == Tone::Hint].remark[*tone == Tone::Warning].doubt[*tone == Tone::Warning] { (harmless(text)) }
+            }),
+            Block::Table(_, table) if !table.is_empty() => {
+                parts.push(super::markup::table(table, clip));
+            }
+            _ => {}
+        }
+    }
+    html! {
+        @if !parts.is_empty() { article { h2 { (clip(heading)) } @for part in parts { (part) } } }
     }
 }
 
