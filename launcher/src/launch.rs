@@ -18,7 +18,7 @@ use crate::message::{Refusal, cause, quoted, say, say_once_on_node};
 use crate::report::RunningRanks;
 use crate::request::Request;
 use crate::steps::Steps;
-use crate::watcher::Watcher;
+use crate::watcher::{self, Watcher};
 
 /// Returns only if the program could not be started.
 pub fn launch(
@@ -244,6 +244,8 @@ fn settings(
 ) -> Vec<CString> {
     let pid = std::process::id();
     let file_name = claim.file_name.as_deref();
+    let hprun = watcher::is_allowed(request).then(std::env::current_exe);
+    let hprun = hprun.and_then(Result::ok);
     let settings = Settings {
         folder: absolute_folder.as_os_str().as_bytes(),
         experiment: folder.experiment,
@@ -255,6 +257,7 @@ fn settings(
         silent: request.is_silent(),
         size_limit: request.options.size_limit,
         copier,
+        watcher: hprun.as_ref().map(|it| it.as_os_str().as_bytes()),
         selection: request.selection,
         hold: request.options.hold(),
         launch: Launch::new(request.rank().and(claim.rank), &request.variables.lookup()),

@@ -56,6 +56,11 @@ pub unsafe fn main(build: &Build, argv: *const *const c_char, envp: *const *cons
         return copier::run(&variables);
     }
     let exec = Exec::prepare(&variables);
+    if let [name, target] = &arguments[..]
+        && *name == hprun_settings::WATCHER_NAME
+    {
+        return i32::from(watcher::follow_exec(target, &variables).is_none());
+    }
     if let [name, path, words @ ..] = &arguments[..]
         && *name == hprun_settings::always_on::PROGRAM_NAME
     {

@@ -1,16 +1,22 @@
 //! Measures a program that can load no runtime, from a process beside it.
 
+use std::ffi::{CStr, OsStr};
+use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use hprun_remote::{OutsideProfile, Plan, Purpose, Target, cpu_ns, record};
-use hprun_settings::Obstacle;
+use hprun_settings::copier::adopts_orphans;
+use hprun_settings::{EventKind, Inspection, Obstacle, Settings, WATCHER_NAME};
+use rustix::fs::AtFlags;
 
 use crate::attach;
 use crate::folder::Folder;
 use crate::request::Request;
+use crate::variables::Variables;
 
 /// It starts to sample when this process calls exec.
 pub struct Watcher {
@@ -18,21 +24,21 @@ pub struct Watcher {
     _closed_by_exec: PipeWriter,
 }
 
-pub fn is_wanted(request: &Request) -> bool {
-    let options = request.options;
-    matches!(
-        request.program.obstacle,
-        Some(Obstacle::Static | Obstacle::Musl)
-    ) && request.is_selected()
-        && !request.program.is_launcher()
-        && !(options.env || options.delay_sampling || options.hold().is_some())
+/// Whether the job's static and musl programs are to be sampled, where perf events allow it.
+pub fn is_allowed(request: &Request) -> bool {
+    let (options, events) = (request.options, request.events.events());
+    !(options.env || options.delay_sampling || options.hold().is_some())
+        && events.iter().all(|it| it.kind != EventKind::Counted)
         && !adopts_orphans()
-        && attach::obstacle(&request.events).is_none()
 }
 
-/// The watcher would be such a program's child, for which it might wait.
-fn adopts_orphans() -> bool {
-    std::process::id() == 1 || !matches!(rustix::process::child_subreaper(), Ok(None))
+/// Whether the program that `hprun` itself starts is one of those.
+pub fn is_wanted(request: &Request) -> bool {
+    (request.program.obstacle).is_some_and(Obstacle::allows_sampling_from_outside)
+        && request.is_selected()
+        && !request.program.is_launcher()
+        && is_allowed(request)
+        && attach::obstacle(&request.events).is_none()
 }
 
 impl Watcher {
@@ -96,22 +102,71 @@ impl Watcher {
 }
 
 fn watch(profile: OutsideProfile, plan: &Plan, mut exec: PipeReader, mut greeter: PipeWriter) {
+    leave_the_program(&[exec.as_raw_fd(), greeter.as_raw_fd()]);
+    let _ = greeter.write_all(&std::process::id().to_ne_bytes());
+    let _ = exec.read_to_end(&mut Vec::new());
+    record(&[profile], plan, || false);
+}
+
+/// `hprun-watcher`, as the runtime starts it just before an exec. That may yet fail.
+pub fn follow_exec(target: &CStr, variables: &Variables) -> Option<()> {
+    /// The brief commands of a script are over by the first look, and leave no file.
+    const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
+    const MOST_LOOKS: usize = 1000;
+    leave_the_program(&[]);
+    let settings = Settings::read(&variables.lookup()).ok()??;
+    let (pid, earlier_cpu_ns) = target.to_str().ok()?.split_once(':')?;
+    // In a new pid namespace with the old `/proc`, that would be another process.
+    let own_pid = std::fs::read_link("/proc/self").ok()?;
+    (own_pid == Path::new(&std::process::id().to_string())).then_some(())?;
+    // This directory stays the process's, whoever gets its pid next.
+    let process = File::open(format!("/proc/{pid}")).ok()?;
+    for _ in 0..MOST_LOOKS {
+        std::thread::sleep(BETWEEN_LOOKS);
+        rustix::fs::statat(&process, c"exe", AtFlags::empty()).ok()?;
+        let obstacle = Inspection::of(process.as_fd(), c"exe").obstacle;
+        if !obstacle.is_some_and(Obstacle::allows_sampling_from_outside) {
+            continue;
+        }
+        let mut target = Target::read(pid.parse().ok()?)?;
+        target.rank = target.rank_in(&settings.launch);
+        settings.selection.includes(target.rank).then_some(())?;
+        let plan = Plan {
+            purpose: Purpose::Launch {
+                earlier_cpu_ns: earlier_cpu_ns.parse().ok()?,
+            },
+            events: settings.events,
+            selection: Some(settings.selection),
+            traced: settings.trace,
+            size_limit: settings.size_limit,
+            folder: OsStr::from_bytes(settings.folder).into(),
+            experiment: settings.experiment,
+        };
+        let profile = OutsideProfile::create(target, &plan).ok()?;
+        record(&[profile], &plan, || false);
+        return Some(());
+    }
+    None
+}
+
+/// Gives up the program's session, directory and CPUs, and its descriptors but for those `kept`.
+fn leave_the_program(kept: &[RawFd]) {
     let _ = rustix::process::setsid();
-    let _ = rustix::thread::set_name(c"hprun-watcher");
+    let _ = rustix::thread::set_name(WATCHER_NAME);
     let _ = std::env::set_current_dir("/");
+    crate::copier::run_on_any_cpu();
     // Launchers wait for every holder of the program's pipes.
     let entries = std::fs::read_dir("/proc/self/fd")
         .into_iter()
         .flatten()
         .flatten();
     let open = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    for descriptor in open.collect::<Vec<i32>>() {
-        if ![exec.as_raw_fd(), greeter.as_raw_fd()].contains(&descriptor) {
+    for descriptor in open.collect::<Vec<RawFd>>() {
+        if !kept.contains(&descriptor) {
             // SAFETY: whatever owns it is never used or dropped in this process.
             unsafe { libc::close(descriptor) };
         }
     }
-    let _ = greeter.write_all(&std::process::id().to_ne_bytes());
-    let _ = exec.read_to_end(&mut Vec::new());
-    record(&[profile], plan, || false);
+    // A panic's message must not land in a profile.
+    std::mem::forget([(); 3].map(|()| File::open("/dev/null")));
 }

@@ -17,6 +17,10 @@ pub const ENTERED_UNIT_NS: u64 = 10_000_000;
 /// Stands for a rank, size or local rank that is not known.
 const UNKNOWN: u32 = u32::MAX;
 
+/// The flags of `Header::outside`.
+pub(crate) const SAMPLED_FROM_OUTSIDE: u32 = 1;
+pub(crate) const DETACHED: u32 = 2;
+
 /// A record that may be read from any bytes.
 ///
 /// # Safety
@@ -89,7 +93,8 @@ pub struct Header {
     pub peak_rss_bytes: AtomicU64,
     /// The cores that a batch system gave the job on this host, or zero.
     pub allocated_cores: AtomicU32,
-    pub(crate) spare: u32,
+    /// Flags, for a profile that another process writes.
+    pub(crate) outside: AtomicU32,
     /// How much of `length` is chunks of trace.
     pub(crate) trace_bytes: AtomicU64,
 }
@@ -124,6 +129,21 @@ impl Header {
         self.exit_status.store(status & 0xff, Relaxed);
         self.ended_ns.store(now_ns, Relaxed);
         self.set_phase(Phase::Exited);
+    }
+
+    pub fn set_sampled_from_outside(&self) {
+        self.may_end_unseen.store(1, Relaxed);
+        self.outside.fetch_or(SAMPLED_FROM_OUTSIDE, Relaxed);
+    }
+
+    /// The sampler has finished the profile, and the process runs on.
+    pub fn set_detached(&self) {
+        self.outside.fetch_or(DETACHED, Release);
+    }
+
+    /// The sampler has seen the process end, but not how.
+    pub fn set_ended(&self, now_ns: u64) {
+        self.ended_ns.store(now_ns, Release);
     }
 
     pub fn rank(&self) -> Option<Rank> {

@@ -262,6 +262,8 @@ bitflags::bitflags! {
         const SLOWED = 1 << 12;
         /// A counted metric that serves one view, and is no event to choose or export.
         const AUXILIARY = 1 << 13;
+        /// Waits are sampled, so time off the CPU at a sample's place was spent blocked.
+        const SAMPLED_WAITS = 1 << 14;
     }
 }
 

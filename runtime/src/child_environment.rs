@@ -17,7 +17,7 @@ use crate::environment::Strings;
 use crate::job::{Job, PRELOAD};
 
 /// The result lasts until this thread's next call, or its next `release`.
-pub fn prepare(given: Strings, program: Program) -> Strings {
+pub fn prepare(given: Strings, program: Program, is_exec: bool) -> Strings {
     let Some(job) = Job::get() else {
         return given;
     };
@@ -27,7 +27,7 @@ pub fn prepare(given: Strings, program: Program) -> Strings {
         return given;
     }
     let preload = preload_entries(given.value(PRELOAD).unwrap_or_default());
-    let list = program.preload(job);
+    let list = program.preload(job, is_exec);
     let ours = preload_entries(list.unwrap_or_default()).filter(|entry| is_runtime_library(entry));
     let is_missing = move |entry: &&[u8]| list.is_some() && given.value(name_of(entry)).is_none();
     let missing = job.variables().filter(is_missing);
@@ -51,7 +51,7 @@ pub fn for_shell<T>(call: impl FnOnce() -> T) -> T {
     let can_look =
         confinement::forbids_system_calls() || own.as_ptr().is_null() || own.is_readable();
     let lent = if can_look {
-        prepare(own, Program::At(CWD, c"/bin/sh"))
+        prepare(own, Program::At(CWD, c"/bin/sh"), false)
     } else {
         own
     };

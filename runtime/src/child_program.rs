@@ -11,7 +11,7 @@ use rustix::fs::{Access, CWD};
 use crate::child_libraries::{self, ShortPath};
 use crate::environment::Strings;
 use crate::job::Job;
-use crate::unmeasured;
+use crate::{unmeasured, watcher};
 
 #[derive(Clone, Copy)]
 pub enum Program<'a> {
@@ -23,7 +23,8 @@ pub enum Program<'a> {
 
 impl Program<'_> {
     /// The list with the libraries to preload into it. If it cannot be measured, the user is told.
-    pub fn preload(self, job: &'static Job) -> Option<&'static [u8]> {
+    /// If `is_exec`, it is to run in this process.
+    pub fn preload(self, job: &'static Job, is_exec: bool) -> Option<&'static [u8]> {
         if confinement::is_sandboxed() {
             return None;
         }
@@ -36,7 +37,9 @@ impl Program<'_> {
         let obstacle = obstacle.or(list.is_none().then_some(Obstacle::RuntimeHidden));
         // `ldd` tries every loader, and Python asks `ldconfig` for libraries. Neither is work.
         let is_lookup = is_loader(name.to_bytes()) || base_name(name.to_bytes()) == b"ldconfig";
-        if let Some(obstacle) = obstacle.filter(|_| !is_lookup) {
+        if let Some(obstacle) = obstacle.filter(|_| !is_lookup)
+            && !(is_exec && obstacle.allows_sampling_from_outside() && watcher::start(job))
+        {
             unmeasured::tell_of_program(name.to_bytes(), obstacle);
         }
         list

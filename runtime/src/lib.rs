@@ -34,6 +34,7 @@ mod process;
 mod profile_file;
 mod seccomp_filter;
 mod unmeasured;
+mod watcher;
 mod wrappers;
 
 #[used]

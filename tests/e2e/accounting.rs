@@ -128,7 +128,10 @@ fn children_that_cannot_be_measured_are_counted() {
     scratch.copy(fixture().flag("-static").build(), "static");
     scratch.copy(fixture().build(), "dynamic");
     let script = "./static 0.3 0; sh -c './static 0.1 0; ./dynamic 0.2 0'; true";
-    scratch.hprun().args(["sh", "-c", script]).run().success();
+    // With a counted event, static programs are not sampled from outside.
+    let mut hprun = scratch.hprun();
+    hprun.args(["-e", "CPUTIME", "-e", "IO", "sh", "-c", script]);
+    hprun.run().success();
     let profile = scratch.profile();
     let folded = profile.folded();
     for (path, seconds) in [("[unmeasured children]", 0.4), ("early", 0.2)] {

@@ -1,5 +1,7 @@
 //! What a stack was doing, in the broadest terms.
 
+use hprun_profile::MetricFlags;
+
 use super::{Job, Marker, MetricId, ModuleKind, NodeId, Place, Quantity, Role, spin_waits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,8 +57,12 @@ impl Activity {
 
     /// The activity of one metric's value at a node that has this one.
     pub fn of_cost(self, job: &Job, node: NodeId, metric: MetricId) -> Self {
-        match (self, job.metrics[metric.index()].quantity) {
-            (Self::Computing, Quantity::OffCpuTime) if is_sampled_code(job, node) => {
+        let metric = &job.metrics[metric.index()];
+        let samples_waits = metric.flags.contains(MetricFlags::SAMPLED_WAITS);
+        match (self, metric.quantity) {
+            (Self::Computing, Quantity::OffCpuTime)
+                if !samples_waits && is_sampled_code(job, node) =>
+            {
                 Self::CpuWaiting
             }
             (Self::Computing | Self::Unplaced, Quantity::OffCpuTime) => Self::OtherWaiting,

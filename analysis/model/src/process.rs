@@ -60,6 +60,10 @@ pub struct Process {
     pub memory_trace: Vec<MemoryLevel>,
     /// With `hprun -e MPI`, unless it has exited outside MPI.
     pub mpi: Option<crate::mpi::MpiState>,
+    /// It had no runtime, and was sent no signals.
+    pub is_sampled_from_outside: bool,
+    /// That was finished while it ran on, so its profile is whole whatever its state.
+    pub is_detached: bool,
 }
 
 impl Process {

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hprun_profile::{Identity, Process};
+use hprun_profile::{Identity, Phase, Process};
 use hprun_settings::RankList;
 use itertools::{Either, Itertools};
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
 use super::position::Names;
 use super::snapshot::ProfileSnapshot;
@@ -87,6 +88,7 @@ impl JobView {
         let (snapshots, events): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         let (mut snapshots, other_jobs) = choose_job(snapshots, filter.job)?;
         snapshots.retain(|it| filter.includes(&it.process.facts));
+        drop_former_programs(&mut snapshots);
 
         let is_here =
             |snapshot: &&mut ProfileSnapshot| snapshot.process.facts.state == State::Running;
@@ -132,6 +134,14 @@ impl JobView {
             other_jobs,
         })
     }
+}
+
+/// A process that has become a static program has a second profile, which speaks for it.
+fn drop_former_programs(snapshots: &mut Vec<ProfileSnapshot>) {
+    let key = |it: &ProfileSnapshot| (it.process.node.clone(), it.process.facts.pid);
+    let watched = (snapshots.iter()).filter(|it| it.process.facts.is_sampled_from_outside);
+    let watched: FxHashSet<_> = watched.map(key).collect();
+    snapshots.retain(|it| it.process.phase() != Phase::Replaced || !watched.contains(&key(it)));
 }
 
 /// Spares the file system, when every node of a large job looks for its own processes.

@@ -88,6 +88,9 @@ impl ProfilerOverhead {
         let handler_ns: f64 = threads.clone().map(|it| it.handler_ns as f64).sum();
         let cpu_ns: f64 = threads.clone().map(|it| it.cpu_ns as f64).sum();
         match threads.map(|thread| thread.longest_handler_ns).max() {
+            _ if (processes.iter()).all(|it| it.about.facts.is_sampled_from_outside) => {
+                evidence.push("it only looks from outside, and sends no signals".to_owned());
+            }
             None | Some(0) => evidence.push("its signal handler has never run".to_owned()),
             Some(longest_ns) => {
                 evidence.push(format!(

@@ -1,6 +1,7 @@
 //! What can be said of processes only when all of a job's are at hand.
 
 use hpprof_model::{Process, World, mark_helpers};
+use hprun_profile::Phase;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -61,5 +62,20 @@ pub fn arrange(processes: &mut [Process]) -> Vec<usize> {
         .map(|(slot, process)| std::mem::replace(&mut process.slot, slot))
         .collect();
     mark_helpers(processes);
+    follow_execs(processes);
     former_slots
+}
+
+/// A process that became a static program has a second profile, which knows how it went on.
+fn follow_execs(processes: &mut [Process]) {
+    let watched = processes.iter().filter(|it| it.is_sampled_from_outside);
+    let states: FxHashMap<_, _> = watched
+        .map(|it| ((it.host.clone(), it.pid), it.state))
+        .collect();
+    let has_called_exec = |it: &&mut Process| it.phase_code == Phase::Replaced as u32;
+    for process in processes.iter_mut().filter(has_called_exec) {
+        if let Some(state) = states.get(&(process.host.clone(), process.pid)) {
+            process.state = *state;
+        }
+    }
 }

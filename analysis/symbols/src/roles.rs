@@ -75,6 +75,7 @@ const SYSTEM_LIBRARIES: &[&str] = &[
 const START_UP: &[&str] = &[
     "_start",
     "__libc_start_main",
+    "__libc_start_call_main",
     "__libc_csu_init",
     "frame_dummy",
 ];

@@ -83,6 +83,10 @@ fn leave_the_programs_limits() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let current = maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    run_on_any_cpu();
+}
+
+pub fn run_on_any_cpu() {
     let mut every_cpu = CpuSet::new();
     (0..CpuSet::MAX_CPU).for_each(|cpu| every_cpu.set(cpu));
     let _ = rustix::thread::sched_setaffinity(None, &every_cpu);

@@ -22,10 +22,13 @@ pub struct Process {
     /// Present when the process called `exit` or `_exit`.
     pub exit_status: Option<i32>,
     pub version: u32,
-    /// It exited, or the copier saw it die.
+    /// It exited, or the copier or its sampler saw it die.
     pub has_ended: bool,
     /// Its exit would leave no record, so the lack of one does not mean a crash.
     pub may_end_unseen: bool,
+    pub is_sampled_from_outside: bool,
+    /// Sampling from outside was finished while it ran on.
+    pub is_detached: bool,
     pub started_ns: u64,
     /// Its end, if it recorded one; otherwise the latest instant that the file mentions.
     pub last_seen_ns: u64,

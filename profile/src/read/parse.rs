@@ -60,6 +60,7 @@ pub fn process(bytes: &[u8]) -> Result<Process, ReadError> {
 
     let exited = phase == Some(Phase::Exited);
     let ended_ns = header.ended_ns.into_inner();
+    let outside = header.outside.into_inner();
     let instants = [header.started_ns, ended_ns, header.written_ns.into_inner()];
     let last_seen_ns = contents.instants().chain(instants).max().unwrap_or(0);
     let mut process = Process {
@@ -73,6 +74,8 @@ pub fn process(bytes: &[u8]) -> Result<Process, ReadError> {
         version: header.version,
         has_ended: exited || ended_ns != 0,
         may_end_unseen: header.may_end_unseen.into_inner() != 0,
+        is_sampled_from_outside: outside & crate::layout::SAMPLED_FROM_OUTSIDE != 0,
+        is_detached: outside & crate::layout::DETACHED != 0,
         started_ns: header.started_ns,
         last_seen_ns,
         write_interval_ms: Some(header.write_interval_ms.into_inner()).filter(|&ms| ms != 0),

@@ -31,6 +31,7 @@ pub use hprun_profile::{PathText as Path, Text};
 pub use local::Local;
 pub use measurement::{FILE, Measurement, NewMeasurement};
 pub use pause::{is_paused, set_paused};
+pub use sources::has_perf_events;
 pub use stack::{StackBounds, Unloading, keep_code_names};
 pub use thread::{Start, Thread, unfollowed_percent};
 pub use warning::{Audience, Problem, await_last_copy, cannot_write, say, warn};

@@ -249,7 +249,7 @@ impl CpuClock {
     }
 }
 
-pub(crate) fn process_cpu_ns() -> u64 {
+pub fn process_cpu_ns() -> u64 {
     read_kernel_clock(libc::CLOCK_PROCESS_CPUTIME_ID as usize)
 }
 

@@ -37,8 +37,10 @@ pub use program::{Inspection, Obstacle, base_name, is_loader};
 pub use rank_list::{RankList, RankListError};
 pub use schedule::{MOST_SLOWDOWN, slowed_period_ns};
 pub use selection::{Fraction, Selection};
-pub use settings::{FOLDER_VARIABLE, LaunchedProfile, Settings, SettingsError, VARIABLE_PREFIX};
-pub use system_call::syscall;
+pub use settings::{
+    FOLDER_VARIABLE, LaunchedProfile, Settings, SettingsError, VARIABLE_PREFIX, WATCHER_NAME,
+};
+pub use system_call::{syscall, vfork_on};
 
 /// A `getenv` over bytes: a variable's value by its name.
 pub trait Environment<'a>: Fn(&str) -> Option<&'a [u8]> {}

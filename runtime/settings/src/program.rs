@@ -44,6 +44,10 @@ impl Obstacle {
         }
     }
 
+    pub fn allows_sampling_from_outside(self) -> bool {
+        matches!(self, Self::Static | Self::Musl)
+    }
+
     /// Whether LD_PRELOAD would have the program's loader complain or fail. A static program has
     /// no loader, and the programs that it starts can be measured.
     pub fn forbids_preload(self) -> bool {

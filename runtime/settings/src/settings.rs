@@ -8,6 +8,10 @@ use crate::{Environment, Events, Launch, RankList, Selection};
 /// Every variable of ours starts with this.
 pub const VARIABLE_PREFIX: &str = "HPRUN_";
 
+/// Under this name, `hprun` samples a process that is becoming a static or musl program. Its argument
+/// is `PID:NANOSECONDS`, with the CPU time that the process has had before.
+pub const WATCHER_NAME: &core::ffi::CStr = c"hprun-watcher";
+
 pub const FOLDER_VARIABLE: &str = "HPRUN_FOLDER";
 const EXPERIMENT: &str = "HPRUN_EXPERIMENT";
 const PROFILE: &str = "HPRUN_PROFILE";
@@ -17,6 +21,7 @@ const SELECTION: &str = "HPRUN_SELECTION";
 const HOLD: &str = "HPRUN_HOLD";
 const LAUNCH: &str = "HPRUN_LAUNCH";
 const COPIER: &str = "HPRUN_COPIER";
+const WATCHER: &str = "HPRUN_WATCHER";
 const SIZE_LIMIT: &str = "HPRUN_SIZE_LIMIT";
 
 /// Every variable is always written, so that none survives from an outer `hprun`.
@@ -38,6 +43,8 @@ pub struct Settings<'a> {
     pub size_limit: u64,
     /// Set where profiles are kept in the node's memory, and not mapped from the directory.
     pub copier: Option<Copier<'a>>,
+    /// The path of `hprun`, if programs that load no runtime are to be sampled from outside.
+    pub watcher: Option<&'a [u8]>,
     /// The processes to measure.
     pub selection: Selection<'a>,
     /// The ranks that wait for a debugger. A process outside MPI counts as rank 0.
@@ -88,6 +95,8 @@ impl<'a> Settings<'a> {
                 Some(value) if value == NONE.as_bytes() => None,
                 value => Some(value.and_then(Copier::parse).ok_or(SettingsError(COPIER))?),
             },
+            watcher: Some(env(WATCHER).ok_or(SettingsError(WATCHER))?)
+                .filter(|path| *path != NONE.as_bytes()),
             selection: field(env, SELECTION, Selection::parse)?,
             hold: optional_field(env, HOLD, |text| RankList::parse(text).ok())?,
             launch: field(env, LAUNCH, Launch::parse)?,
@@ -116,6 +125,8 @@ impl<'a> Settings<'a> {
             Some(copier) => set(COPIER, copier.program, format_args!("{}", copier.suffix())),
             None => set(COPIER, b"", format_args!("{NONE}")),
         }
+        let watcher = self.watcher.unwrap_or(NONE.as_bytes());
+        set(WATCHER, watcher, format_args!(""));
         let mut set = |name, text: fmt::Arguments| set(name, b"", text);
         let experiment = u128::from_be_bytes(self.experiment);
         set(EXPERIMENT, format_args!("{experiment:032x}"));

@@ -36,6 +36,7 @@ fn plain() -> Settings<'static> {
         size_limit: 1 << 20,
         verbose: false,
         copier: None,
+        watcher: None,
         selection: Selection::default(),
         hold: None,
         launch: Launch::default(),
@@ -87,6 +88,7 @@ fn with_every_option() -> Settings<'static> {
             address: copier::Address::of(b"job", 7),
             interval_ms: 250,
         }),
+        watcher: Some(b"/opt/a:b/hprun"),
         selection: Selection {
             ranks: RankList::parse("0,5,8-:4").ok(),
             local_ranks: RankList::parse("1").ok(),

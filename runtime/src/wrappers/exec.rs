@@ -89,7 +89,9 @@ unsafe fn start(
 ) -> c_int {
     // SAFETY: the caller's promise.
     let given = unsafe { Strings::new(variables) };
-    let variables = program.map_or(given, |program| child_environment::prepare(given, program));
+    let variables = program.map_or(given, |program| {
+        child_environment::prepare(given, program, is_exec)
+    });
     let ours = OurSignalState::set_aside(is_exec);
     let result = call(variables.as_ptr());
     ours.restore();

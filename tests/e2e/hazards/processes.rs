@@ -89,6 +89,7 @@ fn static_child() {
     check_foreign_child(fixture("processes/foreign.c").flag("-static").build());
 }
 
+/// With perf events, it would be sampled from outside.
 fn static_program_behind_a_wrapper() {
     let program = fixture("processes/foreign.c").flag("-static").build();
     // These start it by exec, by vfork and by fork.
@@ -99,7 +100,8 @@ fn static_program_behind_a_wrapper() {
     ] {
         let scratch = Scratch::new();
         scratch.copy(&program, "app");
-        let outcome = scratch.hprun().args([shell, "-c", script]).run();
+        let mut denied = scratch.command(Fixture::new("deny_perf_event.c").build());
+        let outcome = denied.arg(hprun_path()).args([shell, "-c", script]).run();
         let report = scratch.profile().hpprof(&["report"]).stdout;
         let warning = "app is not measured: it is statically linked";
         assert_eq!(outcome.stderr.matches(warning).count(), 1, "{outcome}");

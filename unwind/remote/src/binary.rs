@@ -6,19 +6,20 @@ use std::fs::{self, File};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use hprun_profile::ModuleFlags;
 use hprun_unwind::Module;
 use memmap2::{Mmap, MmapMut, MmapOptions};
-use object::{Object, ObjectSegment};
+use object::{Object, ObjectSection, ObjectSegment};
 
 use crate::MappedModule;
 use crate::memory::read_memory;
 
 const VDSO: &str = "[vdso]";
+const DELETED: &[u8] = b" (deleted)";
 
 /// Each file is mapped once, however many processes have loaded it, and only the pages that a walk
 /// needs are read.
@@ -35,11 +36,13 @@ struct Binary {
     /// Each segment's bytes in the file, and where it starts in `image`.
     segments: Vec<(Range<u64>, u64)>,
     stamp: (u64, u64),
+    /// What the process calls it, and where we find it if that is elsewhere.
+    path: PathBuf,
     path_in_proc: Option<PathBuf>,
 }
 
-/// A mapping of executable memory.
 pub(crate) struct Mapping {
+    pub is_code: bool,
     pub addresses: Range<u64>,
     offset: u64,
     file: FileId,
@@ -58,15 +61,22 @@ impl Mapping {
         &self.file.0
     }
 
-    /// From a line of `/proc/PID/maps`.
-    pub fn parse(line: &[u8]) -> Option<Self> {
+    /// In order of address.
+    pub fn all(tid: u32) -> std::io::Result<Vec<Self>> {
+        let maps = fs::read(format!("/proc/{tid}/maps"))?;
+        let lines = maps.split(|&byte| byte == b'\n');
+        Ok(lines.filter_map(Self::parse).collect())
+    }
+
+    fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();
         let (range, rights, offset, device, inode) = (text()?, text()?, text()?, text()?, text()?);
-        let (start, end) = range.split_once('-').filter(|_| rights.contains('x'))?;
+        let (start, end) = range.split_once('-')?;
         let path = OsStr::from_bytes(fields.next()?.trim_ascii_start());
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
         Some(Self {
+            is_code: rights.contains('x'),
             addresses: hex(start)?..hex(end)?,
             offset: hex(offset)?,
             file: (path.into(), device.to_owned(), inode.parse().ok()?),
@@ -92,8 +102,7 @@ impl Binaries {
         let module = Module::of_other_process(header_address, file, image)?;
 
         let listed = &mapping.file.0;
-        let path = listed.as_os_str().as_bytes();
-        let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
+        let path = binary.path.as_os_str().as_bytes();
         let mut flags = ModuleFlags::empty();
         flags.set(ModuleFlags::VDSO, path == VDSO.as_bytes());
         flags.set(
@@ -137,23 +146,37 @@ impl Binary {
         let process = PathBuf::from(format!("/proc/{tid}"));
         let is_in_our_root =
             fs::read_link(process.join("ns/mnt")).ok() == fs::read_link("/proc/self/ns/mnt").ok();
-        let path_in_proc = match path.strip_prefix("/").ok()? {
-            _ if is_in_our_root && path.is_file() => None,
+        let in_root = process.join("root").join(path.strip_prefix("/").ok()?);
+        let path_in_proc = match () {
+            _ if is_in_our_root && path.is_file() || is_same_file(path, &in_root) => None,
+            _ if in_root.is_file() => Some(in_root),
             // A program that has been rebuilt since it started is still there under this name.
-            _ if is_executable(tid, path) => Some(process.join("exe")),
-            relative => Some(process.join("root").join(relative)),
+            _ => is_executable(tid, path).then(|| process.join("exe")),
         };
         let name = path_in_proc.as_ref().unwrap_or(path);
+        let listed = path.as_os_str().as_bytes();
         // Opening a named pipe would wait for ever.
-        let opened = name.is_file().then(|| File::open(name))?.ok()?;
+        let opened = match name.is_file() {
+            true => File::open(name).ok()?,
+            false => listed.ends_with(DELETED).then(|| recover(tid, mapping))??,
+        };
         let status = opened.metadata().ok()?;
         // SAFETY: the mapping is only read, and linkers replace a binary rather than rewrite it.
         let file = unsafe { Mmap::map(&opened) }.ok()?;
         let segments = segments(&file)?;
         let modified_ns = status.mtime() as u64 * 1_000_000_000 + status.mtime_nsec() as u64;
+        let mut path = PathBuf::from(OsStr::from_bytes(
+            listed.strip_suffix(DELETED).unwrap_or(listed),
+        ));
+        // The kernel lists `libz.so.1.2.13`, where the loader opened a link called `libz.so.1`.
+        if let Some(link) = soname(&file).filter(|it| is_same_file(name, &name.with_file_name(it)))
+        {
+            path.set_file_name(link);
+        }
         Some(Self {
             image: lay_out(&opened, &segments)?,
             file,
+            path,
             segments,
             stamp: (status.size(), modified_ns),
             path_in_proc,
@@ -172,9 +195,49 @@ impl Binary {
             file,
             image: copy()?,
             stamp: (0, 0),
+            path: VDSO.into(),
             path_in_proc: None,
         })
     }
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identify = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    identify(one).is_some_and(|it| Some(it) == identify(other))
+}
+
+fn soname(file: &[u8]) -> Option<&OsStr> {
+    const DT_SONAME: u64 = 14;
+    let object = object::File::parse(file).ok()?;
+    let section = |name| object.section_by_name(name)?.data().ok();
+    let (words, _) = section(".dynamic")?.as_chunks();
+    let (entries, _) = words.as_chunks();
+    let [_, offset] = (entries.iter()).find(|[tag, _]| u64::from_ne_bytes(*tag) == DT_SONAME)?;
+    let text = section(".dynstr")?.get(u64::from_ne_bytes(*offset) as usize..)?;
+    text.split(|&byte| byte == 0).next().map(OsStr::from_bytes)
+}
+
+/// What the process has loaded of a library that is deleted. That is enough to unwind, and has the
+/// build id by which another copy gives the names.
+fn recover(tid: u32, code: &Mapping) -> Option<File> {
+    use object::elf::FileHeader64;
+    type Header = FileHeader64<object::NativeEndian>;
+    let all = Mapping::all(tid).ok()?;
+    let parts = || all.iter().filter(|it| it.file == code.file);
+    // Generated code may lie in a deleted file too.
+    let (header, mut magic) = (parts().find(|it| it.offset == 0)?, [0; 4]);
+    read_memory(tid, header.addresses.start, &mut magic);
+    let file = (magic == *b"\x7fELF").then(tempfile::tempfile)?.ok()?;
+    for part in parts() {
+        let mut bytes = vec![0; (part.addresses.end - part.addresses.start) as usize];
+        let length = read_memory(tid, part.addresses.start, &mut bytes);
+        file.write_all_at(&bytes[..length], part.offset).ok()?;
+    }
+    // The table of sections is not loaded.
+    let erase = |bytes, offset| file.write_all_at(bytes, offset as u64).ok();
+    erase(&[0; 8], std::mem::offset_of!(Header, e_shoff))?;
+    erase(&[0; 4], std::mem::offset_of!(Header, e_shnum))?;
+    Some(file)
 }
 
 /// `None` if one reaches past the end of the file, where a read would raise SIGBUS.

@@ -1,5 +1,6 @@
 //! Takes snapshots: two looks at each process, to see which threads wake in between.
 
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
@@ -112,6 +113,7 @@ impl Subject {
             snapshot,
             memory: memory.ok(),
         };
+        let tids: HashMap<_, _> = tasks.iter().map(|it| (it.own_tid, it.tid)).collect();
         for task in tasks {
             let is_blocked = task.state != TaskState::Running;
             let is_asleep = is_blocked
@@ -138,6 +140,9 @@ impl Subject {
             };
             if is_blocked {
                 subject.walk_blocked(&mut thread);
+            }
+            if let Some(Futex { owner, .. }) = &mut thread.activity.futex {
+                *owner = tids.get(owner).copied().unwrap_or(*owner);
             }
             subject.snapshot.threads.push(thread);
         }

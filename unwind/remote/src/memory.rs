@@ -23,12 +23,12 @@ pub struct CodeMap {
 
 impl CodeMap {
     pub fn of(tid: u32, binaries: &Binaries) -> io::Result<Self> {
-        let maps = std::fs::read(format!("/proc/{tid}/maps"))?;
-        let lines = maps.split(|&byte| byte == b'\n');
+        let mut mappings = Mapping::all(tid)?;
+        mappings.retain(|it| it.is_code);
         Ok(Self {
             tid,
             binaries: binaries.clone(),
-            mappings: lines.filter_map(Mapping::parse).collect(),
+            mappings,
             loaded: Vec::new(),
         })
     }

@@ -1,10 +1,13 @@
 //! Reads Python's frames from outside.
 
+use std::collections::HashMap;
+
 use hprun_python::{Frame, Function, Interpreter, NativeStack, Reader, Thread};
 use hprun_unwind::NativeFrame;
 
 use crate::PythonFrame;
 use crate::memory::{CodeMap, RemoteMemory};
+use crate::task::Task;
 
 #[derive(Default)]
 pub struct Python {
@@ -13,6 +16,7 @@ pub struct Python {
     found: Option<(Interpreter, Box<Reader>)>,
     /// By id, with no line or place.
     functions: Vec<PythonFrame>,
+    own_tids: HashMap<u32, u32>,
 }
 
 impl Python {
@@ -36,8 +40,9 @@ impl Python {
         let Some((interpreter, reader)) = &mut self.found else {
             return Vec::new();
         };
+        let own_tid = || Task::read(tid, tid).map_or(tid, |it| it.own_tid);
         let native = NativeStack {
-            thread: Thread::Tid(tid),
+            thread: Thread::Tid(*self.own_tids.entry(tid).or_insert_with(own_tid)),
             frames: native,
             is_whole,
         };

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use hprun_profile::{Rank, Stat};
-use hprun_settings::{LAUNCHERS, base_name, is_launcher_daemon};
+use hprun_settings::{LAUNCHERS, Launch, base_name, is_launcher_daemon};
 
 /// A process to be looked at from outside.
 #[derive(Clone, Debug)]
@@ -51,7 +51,10 @@ pub fn find_targets(
         }
     }
     if let Some(job) = slurm_job.map(str::trim) {
-        let ranks = all.ranks(all.0.values().filter(|it| it.is_in_slurm_job(job)), 0);
+        // A shell from `srun --overlap --pty`, in which we were typed, is a rank of another step.
+        let own_family = all.0.get(&std::process::id()).map(|it| all.family(it));
+        let members = (all.0.values()).filter(|it| it.is_in_slurm_job(job));
+        let ranks = all.ranks(members.filter(|it| Some(all.family(it)) != own_family), 0);
         if ranks.is_empty() && !may_find_none {
             return Err(format!(
                 "you have no rank of Slurm job {job:?} on this node; run this on the job's nodes, \
@@ -80,6 +83,14 @@ impl Processes {
         std::iter::successors(Some(process), |it| self.0.get(&it.parent_pid)).take(self.0.len())
     }
 
+    /// The pid of its outermost ancestor with the same rank.
+    fn family(&self, process: &Target) -> u32 {
+        let relatives = self
+            .lineage(process)
+            .take_while(|it| it.rank == process.rank);
+        relatives.last().map_or(process.pid, |it| it.pid)
+    }
+
     fn at_or_below(&self, pid: u32) -> Result<Vec<&Target>, String> {
         let top = self.0.get(&pid).ok_or_else(|| why_hidden(pid))?;
         let is_below = |it: &&Target| self.lineage(it).any(|above| above.pid == pid);
@@ -105,10 +116,10 @@ impl Processes {
     ) -> Vec<&'a Target> {
         let mut families = BTreeMap::<_, Vec<_>>::new();
         for process in processes.filter(|it| it.rank.is_some() && !it.is_ours()) {
-            let family = self.lineage(process);
-            let first = family.take_while(|it| it.rank == process.rank).last();
-            let first = first.map(|it| it.pid);
-            families.entry(first).or_default().push(process);
+            families
+                .entry(self.family(process))
+                .or_default()
+                .push(process);
         }
         let claim = |it: &&Target| (it.maps(b"/libmpi"), it.pid == named_pid, cpu_ns(it.pid));
         let families = families.into_values();
@@ -193,6 +204,12 @@ impl Target {
         Some(target)
     }
 
+    /// Its rank in the job that `hprun` started.
+    pub fn rank_in(&self, launch: &Launch) -> Option<Rank> {
+        let environment = self.environment();
+        launch.current_rank(&|name: &str| variable(&environment, name))
+    }
+
     pub fn age_ns(&self) -> u64 {
         let now_ns = clock_ns(libc::CLOCK_BOOTTIME).unwrap_or(0);
         now_ns.saturating_sub(self.start_ticks * tick_ns())
@@ -231,9 +248,15 @@ impl Target {
     fn is_in_slurm_job(&self, wanted: &str) -> bool {
         let environment = self.environment();
         let has = |name, value: &str| variable(&environment, name) == Some(value.as_bytes());
+        let is_job = |job: &str| match job.split_once('_') {
+            Some((array, task)) => {
+                has("SLURM_ARRAY_JOB_ID", array) && has("SLURM_ARRAY_TASK_ID", task)
+            }
+            None => has("SLURM_JOB_ID", job),
+        };
         match wanted.split_once('.') {
-            Some((job, step)) => has("SLURM_JOB_ID", job) && has("SLURM_STEP_ID", step),
-            None => has("SLURM_JOB_ID", wanted),
+            Some((job, step)) => is_job(job) && has("SLURM_STEP_ID", step),
+            None => is_job(wanted),
         }
     }
 }

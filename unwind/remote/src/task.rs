@@ -7,6 +7,8 @@ use crate::TaskState;
 #[derive(Clone, Debug)]
 pub struct Task {
     pub tid: u32,
+    /// What the thread knows as its id, which differs in a container.
+    pub own_tid: u32,
     pub name: String,
     pub state: TaskState,
     pub switches: u64,
@@ -33,8 +35,10 @@ impl Task {
                 .and_then(|text| text.parse().ok())
                 .unwrap_or(0u64)
         };
+        let own_tid = field("NSpid:\t").and_then(|it| it.rsplit('\t').next()?.parse().ok());
         Some(Self {
             tid,
+            own_tid: own_tid.unwrap_or(tid),
             name: field("Name:\t")?.to_owned(),
             state: match field("State:\t")?.bytes().next()? {
                 b'R' => TaskState::Running,

@@ -79,6 +79,12 @@ pub fn who(processes: &[&Process]) -> String {
     }
 }
 
+/// Whether most samples were. A script that starts a static program has few of its own.
+pub fn is_sampled_from_outside(job: &Job) -> bool {
+    let most_sampled = job.processes.iter().max_by_key(|it| it.samples());
+    most_sampled.is_some_and(|it| it.is_sampled_from_outside)
+}
+
 impl Warnings<'_> {
     fn add(&mut self, kind: &'static str, text: String) {
         self.found.push(Warning { kind, text });
@@ -176,13 +182,13 @@ impl Warnings<'_> {
     }
 
     fn endings(&mut self) {
-        if let Some(who) = self.processes(|process| process.state == State::Running) {
+        if let Some(who) = self.processes(|it| it.state == State::Running && !it.is_detached) {
             self.add(
                 "running",
                 format!("Still running: {who}. These are the figures so far."),
             );
         }
-        if let Some(who) = self.processes(|process| process.state == State::Unknown) {
+        if let Some(who) = self.processes(|it| it.state == State::Unknown && !it.is_detached) {
             self.add(
                 "no_end",
                 format!("No end is recorded for {who}: still running elsewhere, or killed."),
@@ -309,7 +315,15 @@ impl Warnings<'_> {
             self.add("partial_stacks", format!("{share:.1}% of stacks are partial, so callers' totals are low; hpprof info says why."));
         }
         if let share @ NOTABLE_PERCENT.. = share(&values, |marker| marker == Marker::Unsampled) {
-            self.add("unsampled", format!("{share:.1}% is [unsampled]: threads that ended between samples, blocked our signal, or could not be sampled."));
+            let why = match is_sampled_from_outside(job) {
+                true => {
+                    "threads before they were found, and samples that hprun could not collect in time"
+                }
+                false => {
+                    "threads that ended between samples, blocked our signal, or could not be sampled"
+                }
+            };
+            self.add("unsampled", format!("{share:.1}% is [unsampled]: {why}."));
         }
         if let share @ NOTABLE_PERCENT.. =
             share(&values, |marker| marker == Marker::UnmeasuredChildren)

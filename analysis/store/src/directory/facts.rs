@@ -63,6 +63,8 @@ pub fn process(file: String, found: &profile::Process) -> Process {
         joins_regions: found.version > 1,
         memory_trace: super::memory::levels(found),
         mpi: super::mpi::state(found),
+        is_sampled_from_outside: found.is_sampled_from_outside,
+        is_detached: found.is_detached,
     }
 }
 

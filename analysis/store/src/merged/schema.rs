@@ -48,7 +48,7 @@ record! {
         phase_code, started_ns, last_seen_ns, traced, measured_ranks, write_interval_ms,
         threads_started, lost_samples, threads, notes, damage, unlisted_threads,
         children_cpu_ns, surplus_ns, shortfall_ns, peak_rss_bytes, allocated_cores,
-        joins_regions, memory_trace, mpi; not slot
+        joins_regions, memory_trace, mpi, is_sampled_from_outside, is_detached; not slot
     }
     Rank { world, number }
     MemoryLevel { time_ns, live_bytes, resident_bytes }

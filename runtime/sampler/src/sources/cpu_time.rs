@@ -29,7 +29,7 @@ use super::{Account, Pending, Source, Tick, TimePlan};
 use crate::sys::{CpuClock, THIS_THREAD};
 use crate::{Problem, warn};
 
-const TASK_CLOCK: Counter = Counter {
+pub(super) const TASK_CLOCK: Counter = Counter {
     perf_type: 1,
     config: 1,
     config1: 0,

@@ -18,6 +18,7 @@ use crate::stack::read_code;
 pub(crate) use counter::Counters;
 pub(crate) use cpu_time::{CpuTime, Tail};
 pub(crate) use pending::{Account, Pending};
+pub use perf::has_perf_events;
 pub(crate) use plan::{Plan, TimePlan};
 
 /// What a thread was doing at the tick that sent the timer's signal.

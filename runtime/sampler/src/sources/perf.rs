@@ -109,6 +109,24 @@ impl fmt::Display for Refusal {
     }
 }
 
+fn open_disabled(event: &Counter, rate: Rate, readings: bool) -> Result<OwnedFd, Refusal> {
+    if !seccomp::is_perf_event_safe_to_try() {
+        return Err(Refusal::Seccomp);
+    }
+    let attributes = attributes(event, rate, readings);
+    let any = usize::MAX;
+    let arguments = [address(&attributes), 0, any, any, FLAG_CLOSE_ON_EXEC];
+    // SAFETY: the pointer is to live attributes, and nothing else owns the new descriptor.
+    unsafe {
+        let number = sys::call(libc::SYS_perf_event_open, arguments);
+        Ok(OwnedFd::from_raw_fd(number.map_err(Refusal::Open)? as i32))
+    }
+}
+
+pub fn has_perf_events() -> bool {
+    open_disabled(&super::cpu_time::TASK_CLOCK, Rate::Period(1 << 30), false).is_ok()
+}
+
 /// A page of control fields and a page of records.
 pub(super) struct Ring {
     pages: NonNull<u8>,
@@ -118,17 +136,7 @@ pub(super) struct Ring {
 impl Ring {
     /// Starts the event on the calling thread, `tid`. A `Period` is in the event's own unit.
     pub fn open(event: &Counter, rate: Rate, readings: bool, tid: u32) -> Result<Self, Refusal> {
-        if !seccomp::is_perf_event_safe_to_try() {
-            return Err(Refusal::Seccomp);
-        }
-        let attributes = attributes(event, rate, readings);
-        let any = usize::MAX;
-        let arguments = [address(&attributes), 0, any, any, FLAG_CLOSE_ON_EXEC];
-        // SAFETY: the pointer is to live attributes, and nothing else owns the new descriptor.
-        let file = unsafe {
-            let number = sys::call(libc::SYS_perf_event_open, arguments);
-            OwnedFd::from_raw_fd(number.map_err(Refusal::Open)? as i32)
-        };
+        let file = open_disabled(event, rate, readings)?;
         let ring = Self::map(&file).map_err(Refusal::Map)?;
         start_signalling(&file, tid).map_err(Refusal::Open)?;
         Ok(ring)

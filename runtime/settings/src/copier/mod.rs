@@ -17,7 +17,7 @@ use rustix::net::{self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage
 use rustix::net::{SendAncillaryBuffer, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::StableHash;
-pub use start::PROGRAM_NAME;
+pub use start::{PROGRAM_NAME, adopts_orphans, awaits_first_child};
 
 /// The longest that anyone waits for an answer, and so that an exit waits for the last write.
 pub const PATIENCE: Duration = Duration::from_secs(10);

@@ -61,9 +61,7 @@ impl Copier<'_> {
 
     /// Returns a connection to the new copier. Binding its address decides who starts it.
     fn start<'a>(&self, variables: impl Iterator<Item = &'a [u8]>) -> Result<OwnedFd, Errno> {
-        // After `unshare(CLONE_NEWPID)`, the first child is the namespace's init, and must be the program's.
-        let for_children = c"/proc/self/ns/pid_for_children";
-        if rustix::fs::lstat(for_children).is_ok() && rustix::fs::stat(for_children).is_err() {
+        if awaits_first_child() {
             return Err(Errno::PERM);
         }
         let listener = new_socket()?;
@@ -75,8 +73,7 @@ impl Copier<'_> {
         for (place, variable) in environment[..31].iter_mut().zip(variables) {
             *place = variable.as_ptr().cast();
         }
-        let adopts_orphans =
-            process::getpid().is_init() || process::child_subreaper().is_ok_and(|it| it.is_some());
+        let adopts_orphans = adopts_orphans();
         // SAFETY: the child makes only system calls, on its own copy of our memory, and never
         // returns. Its end sends no signal, and only a wait with `__WALL` can see it.
         unsafe {
@@ -129,6 +126,17 @@ impl Copier<'_> {
             }
         }
     }
+}
+
+/// After `unshare(CLONE_NEWPID)`, the first child is the namespace's init, and must be the program's.
+pub fn awaits_first_child() -> bool {
+    let for_children = c"/proc/self/ns/pid_for_children";
+    rustix::fs::lstat(for_children).is_ok() && rustix::fs::stat(for_children).is_err()
+}
+
+/// Whether a daemon that this process starts would become its child, for which it might wait.
+pub fn adopts_orphans() -> bool {
+    process::getpid().is_init() || process::child_subreaper().is_ok_and(|it| it.is_some())
 }
 
 /// A launcher waits for every holder of its pipes.

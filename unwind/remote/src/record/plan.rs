@@ -4,7 +4,6 @@ use std::ffi::CString;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::Relaxed;
 
 use hprun_profile::{
     self as profile, FILE_EXTENSION, Identity, ImageId, MetricFlags, NewImage, NewMetric,
@@ -147,11 +146,8 @@ fn describe(
             columns.period_ns.get_or_insert(period_ns + period_ns / 97);
         }
     }
-    if plan.purpose != Purpose::Glance {
-        file.add_note(NoteKind::Other, b"it was sampled from outside")?;
-    }
     if let Some(header) = file.header() {
-        header.may_end_unseen.store(1, Relaxed);
+        header.set_sampled_from_outside();
         header.set_phase(Phase::Running);
     }
     Ok((image, columns))
@@ -164,6 +160,7 @@ fn metric<'a>(event: &Event<'a>, quantity: Quantity) -> NewMetric<'a> {
     };
     let mut flags = MetricFlags::PERF_EVENT;
     flags.set(MetricFlags::USER_ONLY, is_user_only);
+    flags.set(MetricFlags::SAMPLED_WAITS, quantity == Quantity::OffCpuTime);
     NewMetric {
         name: event.name,
         requested: event.requested,

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::fd::RawFd;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hprun_profile::Stat;
+use hprun_profile::{Stat, wall_clock_ns};
 
 use super::stacks::Stacks;
 use super::thread::ThreadRecorder;
@@ -30,6 +30,8 @@ pub struct ProcessRecorder<'a> {
     rounds: u64,
     /// What the process's clock shows that is not ours to count, or that `threads` no longer holds.
     settled_ns: u64,
+    /// When a thread was last seen to end.
+    ended_ns: Option<u64>,
     warnings: HashSet<String>,
 }
 
@@ -58,6 +60,7 @@ impl<'a> ProcessRecorder<'a> {
             listed: HashSet::new(),
             rounds: 0,
             settled_ns: 0,
+            ended_ns: None,
             warnings: HashSet::new(),
         };
         process.follow_new_threads();
@@ -109,6 +112,7 @@ impl<'a> ProcessRecorder<'a> {
                 return true;
             }
             thread.finish(&mut self.stacks);
+            self.ended_ns = Some(wall_clock_ns());
             // The process's memory may have been read through this thread.
             self.stacks.is_stale = true;
             self.settled_ns += if stays { 0 } else { thread.cpu_ns() };
@@ -180,6 +184,13 @@ impl<'a> ProcessRecorder<'a> {
         if self.plan.purpose != Purpose::Glance {
             for thread in &mut self.threads {
                 thread.finish(&mut self.stacks);
+            }
+            match self.profile.file.header() {
+                Some(header) if self.has_ended() => {
+                    header.set_ended(self.ended_ns.unwrap_or_else(wall_clock_ns));
+                }
+                Some(header) => header.set_detached(),
+                None => {}
             }
         }
         let _ = self.profile.file.trim();

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::output::numbers::{count, counted, duration, percent};
 use crate::output::{Cell, Columns, Table};
+use crate::views::warnings::is_sampled_from_outside;
 
 fn sum(job: &Job, value: fn(&Thread) -> u64) -> u64 {
     job.processes
@@ -26,6 +27,8 @@ pub struct Handler {
     longest_ns: u64,
     percent_of_cpu: f64,
     skipped_samples: u64,
+    #[serde(skip)]
+    is_from_outside: bool,
 }
 
 impl Handler {
@@ -41,12 +44,16 @@ impl Handler {
                 .unwrap_or(0),
             percent_of_cpu: percent(total_ns as f64, sum(job, |thread| thread.cpu_ns) as f64),
             skipped_samples: sum(job, |thread| thread.skipped),
+            is_from_outside: is_sampled_from_outside(job),
         }
     }
 
     pub fn describe(&self) -> String {
         let Some(mean_ns) = self.total_ns.checked_div(self.signals) else {
-            return "The handler never ran.".to_owned();
+            return match self.is_from_outside {
+                true => "Samples were taken from outside, with no signals.".to_owned(),
+                false => "The handler never ran.".to_owned(),
+            };
         };
         let skipped = match self.skipped_samples {
             0 => String::new(),
