@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
+use crate::storage::file_systems::{Kind, Mount};
 use crate::support::*;
 
 tests![
@@ -13,6 +14,7 @@ tests![
     a_million_files_take_bounded_room_and_are_a_finding,
     tiny_requests_are_a_finding,
     one_rank_doing_all_is_a_finding,
+    a_slow_file_system_explains_blocking,
 ];
 
 #[track_caller]
@@ -198,4 +200,19 @@ fn one_rank_doing_all_is_a_finding() {
     job.args(["-n", "4"]).arg(hprun_path()).args(["-e", "IO"]);
     job.arg(program).arg("funnel").run().success();
     assert_only_finding(&scratch.profile(), "io_one_rank", &["Rank 0", "rewrite"]);
+}
+
+fn a_slow_file_system_explains_blocking() {
+    let (mount, program) = (Mount::new(Kind::Fuse), Fixture::new("io/habits.c").build());
+    let mut hprun = mount.scratch.hprun();
+    hprun
+        .args(["-e", "IO", "-o"])
+        .arg(mount.scratch.join("run"));
+    hprun.arg(program).arg("few").current_dir(mount.path());
+    hprun.run().success();
+    let report = Profile::at(mount.scratch.join("run")).json_report("");
+    let finding = &report["summary"]["findings"][0];
+    assert_eq!(finding["kind"], "blocked", "{report:#}");
+    assert!(finding["text"].as_str().unwrap().contains("--view io"));
+    assert!(finding["saving_seconds"].as_f64() > Some(0.8), "{finding}");
 }

@@ -27,6 +27,7 @@ int main(int count, char **arguments) {
     const char *rank = getenv("PMI_RANK");
     assert(count == 2);
     if (strcmp(arguments[1], "tiny") == 0) rewrite(8, 400000);
+    if (strcmp(arguments[1], "few") == 0) rewrite(4096, 50);
     if (strcmp(arguments[1], "search") == 0) search(1000000);
     if (strcmp(arguments[1], "funnel") == 0 && strcmp(rank, "0") == 0) rewrite(sizeof buffer, 1000);
     return 0;

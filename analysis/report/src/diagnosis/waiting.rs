@@ -12,6 +12,7 @@ use super::evidence::Evidence;
 use super::rank_times::RankTimes;
 use super::{Finding, late_ranks};
 use crate::output::numbers::duration;
+use crate::views::io::{self, traffic::Traffic};
 
 pub(super) fn find(evidence: &Evidence) -> Result<Vec<Finding>> {
     let rest_ns = evidence.elapsed_ns - evidence.longest_work_ns();
@@ -25,9 +26,10 @@ pub(super) fn find(evidence: &Evidence) -> Result<Vec<Finding>> {
     let blocked_ns = Some(blocked_ns.min(rest_ns)).filter(|ns| 2.0 * ns >= rest_ns);
     let in_mpi = 2.0 * evidence.greatest(|rank| rank.mpi_wall_ns) >= rest_ns
         && (!pacer.is_team || blocked_ns.is_some() || 2.0 * pacer.mpi_wall_ns >= rest_ns);
+    let files_ns = blocked_ns.map_or(Ok(None), |ns| on_files(evidence, pacer, ns))?;
     let finding = match blocked_ns {
-        Some(blocked_ns) if evidence.clock.off_cpu.is_some() || !in_mpi => {
-            Some(blocked(evidence, pacer, blocked_ns)?)
+        Some(blocked_ns) if evidence.clock.off_cpu.is_some() || files_ns.is_some() || !in_mpi => {
+            Some(blocked(evidence, pacer, blocked_ns, files_ns)?)
         }
         _ if in_mpi => late_ranks::explain(evidence, rest_ns)?.or_else(|| {
             let blocked = blocked_ns.map(|ns| (pacer, ns));
@@ -102,7 +104,24 @@ fn in_teams(evidence: &Evidence, rest_ns: f64) -> Finding {
     Finding::new("unexplained_waiting", rest_ns, text)
 }
 
-fn blocked(evidence: &Evidence, rank: &RankTimes, blocked_ns: f64) -> Result<Finding> {
+/// The time that `hprun -e IO` counted on the rank's files, if that could be most of its blocking.
+fn on_files(evidence: &Evidence, rank: &RankTimes, blocked_ns: f64) -> Result<Option<u64>> {
+    let job = evidence.job;
+    if !job.has_counted(io::EVENT) {
+        return Ok(None);
+    }
+    let traffic = Traffic::of(job)?;
+    let own = (traffic.on_files()).filter(|it| job.processes[it.process].slot == rank.process.slot);
+    let files_ns: u64 = own.map(|it| it.counts.ns()).sum();
+    Ok(Some(files_ns).filter(|&ns| 2.0 * (ns as f64 - rank.io_ns) >= blocked_ns))
+}
+
+fn blocked(
+    evidence: &Evidence,
+    rank: &RankTimes,
+    blocked_ns: f64,
+    files_ns: Option<u64>,
+) -> Result<Finding> {
     let who = match rank.process.rank {
         Some(_) => rank.process.label(),
         None => "the program".to_owned(),
@@ -116,6 +135,10 @@ fn blocked(evidence: &Evidence, rank: &RankTimes, blocked_ns: f64) -> Result<Fin
         let culprit = evidence.culprit(&suspects, "in");
         format!(
             "{who} is {state} for {time}{culprit}. --event off-CPU --view bottom-up shows the calls."
+        )
+    } else if let Some(files) = files_ns.map(duration) {
+        format!(
+            "{who} is {state} for {time}, and its calls on files take {files}. --view io shows the files."
         )
     } else {
         format!(

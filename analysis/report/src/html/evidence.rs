@@ -26,6 +26,7 @@ impl Links<'_> {
             "communication" | "collective_waiting" | "small_messages" => self.table("MPI"),
             "io" if self.job.has_counted("IO") => self.table("I/O"),
             "io_small_requests" | "io_metadata" | "io_one_rank" => self.table("I/O"),
+            "blocked" if finding.text.contains("--view io") => self.table("I/O"),
             "blocked" => self
                 .event(|it| it == [Quantity::OffCpuTime])
                 .map(|event| format!("#{}?event={event}", Tab::BottomUp.id())),
