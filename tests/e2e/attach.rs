@@ -14,6 +14,7 @@ use crate::support::*;
 tests![
     new_threads_are_sampled_and_the_total_is_kept,
     a_stack_beyond_the_copy_is_partial,
+    untouched_pages_do_not_cut_a_stack,
     system_time_is_in_the_total,
     realtime_places_a_wait_and_does_not_interrupt_it,
     a_counter_is_sampled,
@@ -100,6 +101,13 @@ fn a_stack_beyond_the_copy_is_partial() {
     assert_eq!(stacks.value_where(|it| is_whole(it) && depth(it) > 70), 0);
     let is_partial = |frames: &[String]| frames[0].starts_with("[partial") && depth(frames) > 41;
     assert!(stacks.value_where(is_partial) > 50_000, "{stacks}");
+}
+
+fn untouched_pages_do_not_cut_a_stack() {
+    let scratch = Scratch::new();
+    let stacks = profile_of(&scratch, job(&scratch, "holes"), &[]).folded();
+    let whole = stacks.seconds("on_new_stack;with_unused_array;heavy");
+    assert!(whole > 0.1, "{stacks}");
 }
 
 fn system_time_is_in_the_total() {

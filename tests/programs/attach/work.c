@@ -30,6 +30,18 @@ FRAME static void descend(int kilobytes) {
     }
 }
 
+FRAME static void with_unused_array(void) {
+    char array[40000];
+    __asm__ volatile("" : : "r"(array) : "memory");
+    heavy();
+}
+
+/* A new thread's stack has no page that an earlier call has touched. */
+FRAME static void *on_new_stack(void *unused) {
+    with_unused_array();
+    return unused;
+}
+
 FRAME static void fault_pages(void) {
     FOR_SECONDS(0.4) {
         munmap(mmap(NULL, 1 << 22, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0), 1 << 22);
@@ -53,6 +65,10 @@ int main(int argc, char **argv) {
     if (strcmp(way, "deep") == 0) {
         descend(40);
         descend(200);
+    } else if (strcmp(way, "holes") == 0) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, on_new_stack, NULL);
+        pthread_join(thread, NULL);
     } else if (strcmp(way, "system") == 0) {
         fault_pages();
     } else if (strcmp(way, "faults") == 0) {

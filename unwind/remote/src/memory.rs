@@ -7,6 +7,7 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
 use crate::binary::{Binaries, Loaded, Mapping};
+use crate::sampler::MOST_STACK_BYTES;
 
 /// How much is read at once, so that a walk makes a system call for each page and not each word.
 const WINDOW_BYTES: usize = 4096;
@@ -73,6 +74,16 @@ impl<'a> RemoteMemory<'a> {
             is_copy_only: false,
         }
     }
+
+    /// The kernel's copy ends at the first page that is not present, such as one in the unused part
+    /// of a large array. Reading maps the shared page of zeros there, so later copies get past it.
+    fn fill_holes_below(&self, wanted: u64) {
+        let (sp, end) = (self.copy.0, self.copy.0 + self.copy.1.len() as u64);
+        if end % page_bytes() == 0 && (end..sp + MOST_STACK_BYTES as u64).contains(&wanted) {
+            let mut unused = vec![0; (wanted - end) as usize + 1];
+            read_memory(self.code.tid, end, &mut unused);
+        }
+    }
 }
 
 impl Memory for RemoteMemory<'_> {
@@ -82,7 +93,11 @@ impl Memory for RemoteMemory<'_> {
             rest.first_chunk().copied().map(u64::from_ne_bytes)
         };
         if self.is_copy_only {
-            return word_in(self.copy.0, self.copy.1);
+            let word = word_in(self.copy.0, self.copy.1);
+            if word.is_none() {
+                self.fill_holes_below(address);
+            }
+            return word;
         }
         let (start, bytes) = &mut self.window;
         let known = word_in(self.copy.0, self.copy.1).or_else(|| word_in(*start, bytes));

@@ -14,6 +14,8 @@ use crate::arch;
 use crate::memory::page_bytes;
 use crate::target::clock_ns;
 
+/// The most that a sample has room for.
+pub(crate) const MOST_STACK_BYTES: usize = 63 << 10;
 /// Room for five samples. It is locked memory, of which a user has little.
 const SMALL_RING: Ring = Ring {
     bytes: 128 << 10,

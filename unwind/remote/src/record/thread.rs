@@ -12,12 +12,10 @@ use hprun_settings::{Counter, Rate};
 use super::stacks::{CallPath, Stacks};
 use super::{OutsideProfile, Plan};
 use crate::Sampler;
-use crate::sampler::{Ring, task_clock};
+use crate::sampler::{MOST_STACK_BYTES, Ring, task_clock};
 use crate::target::tick_ns;
 
 pub const LEAST_RING_BYTES: usize = 64 << 10;
-/// The most that a sample has room for.
-const MOST_STACK_BYTES: usize = 63 << 10;
 /// Time off the CPU is kept for so long, for a round that finds the thread blocked.
 const MOST_UNPLACED_NS: u64 = 100_000_000;
 /// The period of a clock that is only read.
