@@ -95,8 +95,11 @@ impl<'a> Settings<'a> {
                 Some(value) if value == NONE.as_bytes() => None,
                 value => Some(value.and_then(Copier::parse).ok_or(SettingsError(COPIER))?),
             },
-            watcher: Some(env(WATCHER).ok_or(SettingsError(WATCHER))?)
-                .filter(|path| *path != NONE.as_bytes()),
+            watcher: match env(WATCHER) {
+                Some(value) if value == NONE.as_bytes() => None,
+                Some(path @ [b'/', ..]) => Some(path),
+                _ => return Err(SettingsError(WATCHER)),
+            },
             selection: field(env, SELECTION, Selection::parse)?,
             hold: optional_field(env, HOLD, |text| RankList::parse(text).ok())?,
             launch: field(env, LAUNCH, Launch::parse)?,
