@@ -213,6 +213,7 @@ fn ten_thousand_ranks_fit_in_ten_megabytes() {
         }
         MadeUp::new("run")
             .rank(rank, 10_000)
+            .starting_at(0)
             .write(&scratch, &[&stacks]);
     }
     let mut hpprof = scratch.hpprof();

@@ -105,7 +105,8 @@ export class TimelineView {
     if (sampled < timeline.rows.length) hint.append(" Rows marked MPI show timed calls.");
     if (timeline.threads > sampled) {
       const shown = `${count(sampled)} of ${count(timeline.threads)}`;
-      hint.append(` ${shown} threads are shown; hpprof --ranks and --threads choose others.`);
+      hint.append(` ${shown} threads are shown, each the busiest of its neighbours;`);
+      hint.append(" hpprof --ranks and --threads choose others.");
     }
     const depth = make("label", "", "Call depth", this.depth, this.depthName);
     this.plot = make("div", "plot", this.axis, this.names, this.picture);

@@ -172,7 +172,7 @@ impl Timeline {
 }
 
 /// How many threads have a trace, and those that get a row. Of too many, each process keeps its
-/// first, and then the processes are thinned evenly.
+/// first, and then the busiest of each few neighbours stays, so that one which lags is not lost.
 fn choose_threads(job: &Job) -> (usize, Vec<(&Process, &Thread)>) {
     let has_waits = job
         .measure
@@ -199,7 +199,11 @@ fn choose_threads(job: &Job) -> (usize, Vec<(&Process, &Thread)>) {
             .collect();
     }
     let stride = threads.len().div_ceil(MOST_ROWS).max(1);
-    (count, threads.into_iter().step_by(stride).collect())
+    let busiest = threads.chunks(stride).filter_map(|neighbours| {
+        let neighbours = neighbours.iter().copied();
+        neighbours.min_by_key(|(_, thread)| std::cmp::Reverse(thread.cpu_ns))
+    });
+    (count, busiest.collect())
 }
 
 /// The chosen event's entries, laid along the time axis so that none covers another.
