@@ -132,9 +132,11 @@ def long_run(lab: Lab, rounds: int) -> None:
     runs = interleaved(
         3 * rounds,
         ["bare", "hprun"],
-        lambda name: lab.run(name, command)
-        if name == "bare"
-        else lab.profile(command, HIGH_RATE),
+        lambda name: (
+            lab.run(name, command)
+            if name == "bare"
+            else lab.profile(command, HIGH_RATE)
+        ),
     )
     outside = [
         (high.seconds - bare.seconds - high.handler_ns / 1e9) / high.signals
