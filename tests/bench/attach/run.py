@@ -215,14 +215,17 @@ def compare(recordings: dict[str, Recording], seconds: int) -> None:
             flush=True,
         )
 
-    output_of(*lammps([HPRUN, *EVENT, "-o", "launched"], seconds))
-    outside, inside = shares("hprun"), shares("launched")
-    pairs = {it: (outside.get(it, 0), inside.get(it, 0)) for it in outside | inside}
-    function, (own, other) = max(pairs.items(), key=lambda it: abs(it[1][0] - it[1][1]))
-    print(
-        f"Largest difference from a launched run: {abs(own - other):.1f} points,",
-        f"in {function} ({own:.1f}% attached, {other:.1f}% launched)",
-    )
+    # The time that ranks wait for each other differs from run to run, hence the control.
+    for folder in ["launched", "control"]:
+        output_of(*lammps([HPRUN, *EVENT, "-o", folder], seconds))
+    print("The largest difference from a launched run, in a function's inclusive share")
+    launched = shares("launched")
+    for folder in ["hprun", "control"]:
+        its = shares(folder)
+        points, function = max(
+            (abs(its.get(it, 0) - launched.get(it, 0)), it) for it in its | launched
+        )
+        print(f"  {folder:<8} {points:.1f} points, in {function}")
 
 
 def main() -> None:

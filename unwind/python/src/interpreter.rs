@@ -108,6 +108,11 @@ impl Interpreter {
         })
     }
 
+    /// A program may link CPython and never start it.
+    pub fn has_started(&self, memory: &mut impl Memory) -> bool {
+        memory.read_word(self.first_interpreter) != Some(0)
+    }
+
     /// Whether a native frame at this address runs Python's.
     #[inline]
     pub fn is_evaluating(&self, address: u64) -> bool {

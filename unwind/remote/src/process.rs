@@ -98,6 +98,10 @@ impl RemoteProcess {
         })
     }
 
+    pub(crate) fn has_dormant_python(&mut self) -> bool {
+        crate::python::is_dormant(&mut self.code)
+    }
+
     pub(crate) fn mapped_files(&self) -> impl Iterator<Item = &Path> {
         self.code.mappings.iter().map(|it| it.path())
     }

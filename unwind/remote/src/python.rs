@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use hprun_python::{Frame, Function, Interpreter, NativeStack, Reader, Thread};
-use hprun_unwind::NativeFrame;
+use hprun_unwind::{Module, NativeFrame};
 
 use crate::PythonFrame;
+use crate::binary::Mapping;
 use crate::memory::{CodeMap, RemoteMemory};
 use crate::task::Task;
 
@@ -17,6 +18,22 @@ pub struct Python {
     /// By id, with no line or place.
     functions: Vec<PythonFrame>,
     own_tids: HashMap<u32, u32>,
+}
+
+fn interpreter_in(module: &Module, code: &mut CodeMap) -> Option<Interpreter> {
+    Interpreter::landmark(module)?;
+    Interpreter::of(module, &mut RemoteMemory::new(code, 0, &[])).ok()
+}
+
+/// Whether the process has a CPython that it has not started, as LAMMPS mostly has.
+pub fn is_dormant(code: &mut CodeMap) -> bool {
+    let is_library = |it: &&Mapping| it.path().to_string_lossy().contains("/libpython");
+    let library = code.mappings.iter().find(is_library);
+    let address = library.map(|it| it.addresses.start);
+    let interpreter = (address.and_then(|it| code.load(it)))
+        .map(|index| code.loaded[index].module)
+        .and_then(|module| interpreter_in(&module, code));
+    interpreter.is_some_and(|it| !it.has_started(&mut RemoteMemory::new(code, 0, &[])))
 }
 
 impl Python {
@@ -31,8 +48,7 @@ impl Python {
             && let Some(loaded) = code.loaded.get(self.modules_seen)
         {
             let module = loaded.module;
-            let interpreter = Interpreter::landmark(&module)
-                .and_then(|_| Interpreter::of(&module, &mut RemoteMemory::new(code, 0, &[])).ok());
+            let interpreter = interpreter_in(&module, code);
             // SAFETY: all-zero bytes are an empty reader.
             self.found = interpreter.map(|it| (it, unsafe { Box::new_zeroed().assume_init() }));
             self.modules_seen += 1;

@@ -11,7 +11,7 @@ use super::stacks::Stacks;
 use super::thread::ThreadRecorder;
 use super::{OutsideProfile, Plan, Purpose};
 use crate::Binaries;
-use crate::target::{cpu_ns, has_mapped};
+use crate::target::cpu_ns;
 
 /// Reading a running thread's clock interrupts its CPU, so only one round in so many does.
 const ROUNDS_PER_SETTLING: u64 = 10;
@@ -50,12 +50,13 @@ impl<'a> ProcessRecorder<'a> {
         ring_bytes: usize,
     ) -> Self {
         let pid = profile.target.pid;
+        let mut stacks = Stacks::new(profile, plan, binaries);
         let mut process = Self {
             profile,
             plan,
-            stacks: Stacks::new(profile, plan, binaries),
+            has_python: stacks.may_run_python(),
+            stacks,
             ring_bytes,
-            has_python: has_mapped(pid, b"python"),
             threads: Vec::new(),
             listed: HashSet::new(),
             rounds: 0,

@@ -10,6 +10,7 @@ use hprun_profile::{Location, NamedFrame, NewFrame, NewModule};
 use hprun_settings::StableHash;
 
 use super::{OutsideProfile, Plan, Purpose};
+use crate::target::has_mapped;
 use crate::task::KernelEntry;
 use crate::{Binaries, MappedModule, MixedFrame, RemoteProcess, Sample, Stack, StackFrame};
 
@@ -68,6 +69,17 @@ impl<'a> Stacks<'a> {
             self.current.clear();
         }
         self.remote.as_mut()
+    }
+
+    /// Python's frames have to be read as soon as possible after each sample.
+    pub fn may_run_python(&mut self) -> bool {
+        let pid = self.profile.target.pid;
+        let is_starting = matches!(self.plan.purpose, Purpose::Launch { .. });
+        has_mapped(pid, b"python")
+            && (is_starting
+                || !self
+                    .remote(pid)
+                    .is_some_and(RemoteProcess::has_dormant_python))
     }
 
     pub fn of_sample(&mut self, tid: u32, sample: &Sample) -> Option<CallPath> {
