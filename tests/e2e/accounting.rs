@@ -207,17 +207,17 @@ fn the_handlers_share_leaves_out_preemption() {
 }
 
 fn the_default_rate_falls() {
-    let (scratch, outcome) = measure(&[], "phases", &["11", "2"]);
-    assert!(outcome.stderr.contains("falling to 10"), "{outcome}");
+    let (scratch, outcome) = measure(&[], "phases", &["5.5", "1"]);
+    assert!(outcome.stderr.contains("falling to 8"), "{outcome}");
     let profile = scratch.profile();
     let folded = profile.folded();
     assert_total_is_the_kernels(&folded, &outcome);
-    folded.assert_share("late", 100.0 * 2.0 / 13.0, 1.0);
+    folded.assert_share("late", 100.0 * 1.0 / 6.5, 1.0);
 
     let report = profile.hpprof(&["report", "--view", "flat", "--format", "json"]);
     let report: Value = serde_json::from_str(&report.stdout).unwrap();
     let rows = report["rows"].as_array().unwrap();
     let late = rows.iter().find(|row| row["name"] == "late").unwrap();
-    // It would have 400 at the first rate.
-    assert!(late["total_samples"].as_u64().unwrap() < 360, "{late}");
+    // It would have 200 at the first rate.
+    assert!(late["total_samples"].as_u64().unwrap() < 180, "{late}");
 }

@@ -49,7 +49,7 @@ fn ls_is_unchanged_and_one_line_says_where_the_profile_goes() {
     assert_eq!(measured.stdout, bare.stdout);
     let folder = format!("hprun-ls-{}", measured.pid);
     let line = format!(
-        "hprun: sampling CPUTIME at 200 samples a second (falling to 10 in a long run) into {folder}\n"
+        "hprun: sampling CPUTIME at 200 samples a second (falling to 8 in a long run) into {folder}\n"
     );
     assert_eq!(measured.stderr, line);
     assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 1);

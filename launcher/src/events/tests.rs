@@ -154,7 +154,7 @@ fn timers_ask_the_kernel_nothing() {
     let default = resolve_on(&machine, &[], None).unwrap();
     assert_eq!(
         default.to_string(),
-        "CPUTIME at 200 samples a second (falling to 10 in a long run)"
+        "CPUTIME at 200 samples a second (falling to 8 in a long run)"
     );
     for text in [
         "realtime@5000",
@@ -345,7 +345,7 @@ fn cycles_fall_back_to_cputime_with_one_warning() {
     for (text, expected) in [
         (
             "cycles@4000000",
-            "CPUTIME (for cycles) at 200 samples a second (falling to 10 in a long run)",
+            "CPUTIME (for cycles) at 200 samples a second (falling to 8 in a long run)",
         ),
         (
             "PAPI_TOT_CYC@f500 cycles",

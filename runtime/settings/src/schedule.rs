@@ -4,9 +4,9 @@
 //! number of samples, and a phase that is a given share of the run so far is seen equally well.
 
 /// The rate stays as it began for this much CPU time.
-const FULL_RATE_NS: u64 = 8_000_000_000;
+const FULL_RATE_NS: u64 = 4_000_000_000;
 /// The lowest rate is the first one divided by this. `hpprof status` needs a few samples a second.
-pub const MOST_SLOWDOWN: u64 = 20;
+pub const MOST_SLOWDOWN: u64 = 25;
 
 /// The period of a timer that began with `first_ns`, after `cpu_ns` of CPU time.
 pub fn slowed_period_ns(first_ns: u64, cpu_ns: u64) -> u64 {

@@ -113,10 +113,11 @@ def slowdown(lab: Lab, rounds: int) -> None:
 
 def long_run(lab: Lab, rounds: int) -> None:
     """LAMMPS with no rate named, followed until the rate is at its floor"""
-    two_minutes, settled, last = lab.follow(lammps(lab, 10**8), [120, 170, 200])
+    two_minutes, last = lab.follow(lammps(lab, 10**8), [120, 160])
 
     def extended(count: Callable[[Run], int], seconds: int) -> float:
-        each_second = (count(last) - count(settled)) / (last.seconds - settled.seconds)
+        at_floor = last.seconds - two_minutes.seconds
+        each_second = (count(last) - count(two_minutes)) / at_floor
         return count(last) + each_second * (seconds - last.seconds)
 
     def signals(seconds: int) -> float:

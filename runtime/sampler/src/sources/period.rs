@@ -132,7 +132,7 @@ mod tests {
                 let samples = samples(seed, run_ns, |cpu_ns| slowed_period_ns(MEAN_NS, cpu_ns));
                 // The POSIX timer signals as often as perf does.
                 assert!(2 * samples.len() as u64 <= most_signals * seconds);
-                assert!(samples.iter().all(|(_, weight)| *weight < SECOND / 8));
+                assert!(samples.iter().all(|(_, weight)| *weight < SECOND / 6));
                 let late = share(&samples, |time_ns| time_ns > run_ns / 10 * 9);
                 assert!((late - 0.1).abs() < 0.002, "{late}");
             }
