@@ -59,6 +59,8 @@ pub struct Evidence<'j> {
     pub clock: Clock,
     /// Outside MPI, the one process that did most of the work, if there is one.
     pub ranks: Vec<RankTimes<'j>>,
+    /// Those that have a profile, whether or not it was read.
+    pub rank_count: usize,
     /// How many ranks the job had, where some were not measured or not read.
     pub part_of: Option<usize>,
     /// It is one program, and no profile is cut short, which would make its rank seem to do less.
@@ -151,6 +153,7 @@ impl<'j> Evidence<'j> {
         let mut evidence = Self {
             job,
             clock,
+            rank_count: summary::rank_count(job),
             part_of: Some(size).filter(|size| *size > ranks.len()),
             ranks,
             is_admissible,
@@ -212,7 +215,7 @@ impl<'j> Evidence<'j> {
 
     /// The wall time that a sum over all the job's ranks stands for.
     pub fn wall_share(&self, sum_ns: f64) -> f64 {
-        sum_ns / summary::rank_count(self.job).max(1) as f64
+        sum_ns / self.rank_count.max(1) as f64
     }
 
     pub fn matters(&self, saving_ns: f64) -> bool {

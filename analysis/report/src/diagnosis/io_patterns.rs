@@ -84,7 +84,7 @@ pub(super) fn find(evidence: &Evidence) -> Result<Vec<Finding>> {
     }
 
     // Of a few measured ranks, one may do nearly all without being alone in the job.
-    let ranks = summary::rank_count(job);
+    let ranks = evidence.rank_count;
     let sizes = job.worlds.iter().filter_map(|world| world.size);
     let has_all_ranks = ranks > 1 && ranks >= sizes.sum::<u32>() as usize;
     if let Some(busiest) = worst(|it| it.calls() + it.syncs() > 0).filter(|_| has_all_ranks) {

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::evidence::Evidence;
 use super::{Finding, most_at_once};
 use crate::output::numbers::{amount, count, counted, percent};
-use crate::views::{summary, warnings};
+use crate::views::warnings;
 
 /// Starting a job always takes some CPU time from it, so others are blamed only for this much.
 const CROWDED_PART: f64 = 0.1;
@@ -219,21 +219,22 @@ fn describe_crowd(job: &Job, crowd: &Crowd) -> String {
 /// Only a batch system gives cores to a job. On a workstation, all may run on every core.
 pub(super) fn idle_cores(evidence: &Evidence) -> Result<Vec<Finding>> {
     let job = evidence.job;
-    let given: usize = by_host(job)
-        .values()
-        .map(|on_host| allocated(on_host))
-        .sum();
     let is_whole =
         job.narrowed_by.iter().all(|it| it.starts_with("--program")) && evidence.part_of.is_none();
+    if !is_whole {
+        return Ok(Vec::new());
+    }
+    let hosts = by_host(job);
+    let given: usize = hosts.values().map(|on_host| allocated(on_host)).sum();
     let workers: usize = evidence.ranks.iter().map(|rank| rank.width).sum();
     // Workers that are bound together use no more than they are allowed.
     let usable = |on_host: &Vec<&Process>| allowed(on_host.iter().flat_map(|it| &it.threads)).len();
-    let usable: usize = by_host(job).values().map(usable).sum();
+    let usable: usize = hosts.values().map(usable).sum();
     let used = workers
         .min(usable)
         .max(evidence.placement.cores_used.round() as usize);
     let idle = given.saturating_sub(used);
-    if !is_whole || workers == 0 || given == 0 || (idle as f64) < IDLE_PART * given as f64 {
+    if workers == 0 || given == 0 || (idle as f64) < IDLE_PART * given as f64 {
         return Ok(Vec::new());
     }
     let text = format!(
@@ -241,7 +242,7 @@ pub(super) fn idle_cores(evidence: &Evidence) -> Result<Vec<Finding>> {
         count(idle as u64),
         counted(given, "core"),
         if idle == 1 { "is" } else { "are" },
-        if summary::rank_count(job) > 0 {
+        if evidence.rank_count > 0 {
             "ranks or threads"
         } else {
             "threads"
