@@ -282,6 +282,7 @@ pub fn enter_sandbox() {
         });
         Measurement::end();
         Local::get().thread().inspect(|thread| thread.end(&blocked));
+        Thread::quiet_all(&blocked);
         signal::uninstall(&mut blocked);
     }
     confinement::set_sandboxed();

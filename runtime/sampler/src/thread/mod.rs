@@ -15,6 +15,7 @@ mod node_table;
 mod overflow;
 mod placement;
 mod pool;
+mod quiet;
 mod recorder;
 mod sampling;
 mod signal_stack;

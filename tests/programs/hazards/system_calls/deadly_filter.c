@@ -40,7 +40,10 @@ int main(int argc, char **argv) {
         SPIN(30000000);
         syscall(SYS_exit, 0);
     } else if (strcmp(kind, "all-but-its-own") == 0) {
-        start_thread(spin, NULL);
+        /* With more threads than CPUs, one may be preempted in the sample's handler. */
+        for (int thread = 0; thread < 6; thread++) {
+            start_thread(spin, NULL);
+        }
         usleep(20000);
         INSTALL(IF(BPF_JEQ, SYS_exit_group, ALLOW), ANSWER(KILL_PROCESS));
         SPIN(30000000);
