@@ -29,6 +29,10 @@ int main(void) {
     CHECK(fcntl(event, F_SETFL, O_ASYNC) == 0);
     WORK();
     WORK();
+    /* At a high rate, many of its ticks fall in the kernel, or coincide with a sample's signal. */
+    while (own < 5 && thread_cpu_seconds() < 1) {
+        SPIN(100000);
+    }
     uint64_t nanoseconds;
     CHECK(read(event, &nanoseconds, sizeof nanoseconds) == sizeof nanoseconds);
     /* Of some 80 samples, one that falls due inside the profiler's handler can pass for ours. */
