@@ -9,6 +9,7 @@ plain_hazards![
     own_perf_event,
     locked_memory,
     no_cycle_counter,
+    alignment_checks,
 ];
 
 tests![
