@@ -18,6 +18,7 @@ use super::placement::Placement;
 use super::rank_times::RankTimes;
 use super::{LEAST_PART, LEAST_SAVING_NS};
 use crate::views::balance::outermost_regions;
+use crate::views::io::{self, traffic::Traffic};
 use crate::views::summary;
 
 /// Starting and ending MPI may block every rank for so long, which CPUTIME cannot place.
@@ -70,6 +71,8 @@ pub struct Evidence<'j> {
     /// How much longer it took because they had not.
     pub queued_ns: f64,
     pub placement: Placement,
+    /// With `hprun -e IO`, if the rules are to run.
+    pub traffic: Option<Traffic<'j>>,
     pub(super) suspects: OnceLock<Vec<Option<Suspect>>>,
 }
 
@@ -150,6 +153,7 @@ impl<'j> Evidence<'j> {
         let ranks = ranks.into_iter().flatten().collect_vec();
         let world = peers.first().and_then(|process| process.world_size);
         let size = world.map_or(0, |size| size as usize).max(peers.len());
+        let traffic = (is_admissible && job.has_counted(io::EVENT)).then(|| Traffic::of(job));
         let mut evidence = Self {
             job,
             clock,
@@ -160,6 +164,7 @@ impl<'j> Evidence<'j> {
             elapsed_ns: 0.0,
             queued_ns: 0.0,
             placement: Placement::of(job),
+            traffic: traffic.transpose()?,
             suspects: OnceLock::new(),
         };
         (evidence.elapsed_ns, evidence.queued_ns) = evidence.durations();

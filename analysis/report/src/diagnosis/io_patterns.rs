@@ -9,8 +9,7 @@ use super::Finding;
 use super::evidence::Evidence;
 use crate::output::numbers::{amount, count, counted, duration, percent};
 use crate::views::callers::Callers;
-use crate::views::io::EVENT;
-use crate::views::io::traffic::{Access, Counts, Traffic};
+use crate::views::io::traffic::{Access, Counts};
 use crate::views::options::ViewOptions;
 use crate::views::summary;
 
@@ -28,11 +27,10 @@ struct Worst<'a, 'j> {
 }
 
 pub(super) fn find(evidence: &Evidence) -> Result<Vec<Finding>> {
-    let job = evidence.job;
-    if !job.has_counted(EVENT) {
+    let Some(traffic) = &evidence.traffic else {
         return Ok(Vec::new());
-    }
-    let (traffic, options) = (Traffic::of(job)?, ViewOptions::default());
+    };
+    let (job, options) = (evidence.job, ViewOptions::default());
     let callers = Callers::of(job, &options);
     let worst = |is_guilty: fn(&Counts) -> bool| {
         let guilty = traffic.on_files().filter(|it| is_guilty(&it.counts));

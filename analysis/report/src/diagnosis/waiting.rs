@@ -12,7 +12,6 @@ use super::evidence::Evidence;
 use super::rank_times::RankTimes;
 use super::{Finding, late_ranks};
 use crate::output::numbers::duration;
-use crate::views::io::{self, traffic::Traffic};
 
 pub(super) fn find(evidence: &Evidence) -> Result<Vec<Finding>> {
     let rest_ns = evidence.elapsed_ns - evidence.longest_work_ns();
@@ -26,7 +25,7 @@ pub(super) fn find(evidence: &Evidence) -> Result<Vec<Finding>> {
     let blocked_ns = Some(blocked_ns.min(rest_ns)).filter(|ns| 2.0 * ns >= rest_ns);
     let in_mpi = 2.0 * evidence.greatest(|rank| rank.mpi_wall_ns) >= rest_ns
         && (!pacer.is_team || blocked_ns.is_some() || 2.0 * pacer.mpi_wall_ns >= rest_ns);
-    let files_ns = blocked_ns.map_or(Ok(None), |ns| on_files(evidence, pacer, ns))?;
+    let files_ns = blocked_ns.and_then(|ns| on_files(evidence, pacer, ns));
     let finding = match blocked_ns {
         Some(blocked_ns) if evidence.clock.off_cpu.is_some() || files_ns.is_some() || !in_mpi => {
             Some(blocked(evidence, pacer, blocked_ns, files_ns)?)
@@ -105,15 +104,11 @@ fn in_teams(evidence: &Evidence, rest_ns: f64) -> Finding {
 }
 
 /// The time that `hprun -e IO` counted on the rank's files, if that could be most of its blocking.
-fn on_files(evidence: &Evidence, rank: &RankTimes, blocked_ns: f64) -> Result<Option<u64>> {
-    let job = evidence.job;
-    if !job.has_counted(io::EVENT) {
-        return Ok(None);
-    }
-    let traffic = Traffic::of(job)?;
+fn on_files(evidence: &Evidence, rank: &RankTimes, blocked_ns: f64) -> Option<u64> {
+    let (job, traffic) = (evidence.job, evidence.traffic.as_ref()?);
     let own = (traffic.on_files()).filter(|it| job.processes[it.process].slot == rank.process.slot);
     let files_ns: u64 = own.map(|it| it.counts.ns()).sum();
-    Ok(Some(files_ns).filter(|&ns| 2.0 * (ns as f64 - rank.io_ns) >= blocked_ns))
+    (2.0 * (files_ns as f64 - rank.io_ns) >= blocked_ns).then_some(files_ns)
 }
 
 fn blocked(
